@@ -1,0 +1,82 @@
+"""Agent names, and the addresses made of them."""
+
+import re
+
+from .codec import excerpt
+from .errors import SendError
+from .limits import MAX_MEMBERS
+
+NAME_RULE = "a name is 3 to 32 lowercase letters and digits, with single hyphens between them"
+_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
+_SHAPES = "write agent:NAME or group:NAME,NAME"
+
+
+def is_name(text: str) -> bool:
+    """Whether `text` is an agent's name in its canonical spelling."""
+    return 3 <= len(text) <= 32 and _NAME.fullmatch(text) is not None
+
+
+def normalise_name(text: str) -> str:
+    """A name without the case and spacing that people add. It may still be no name."""
+    text = text.strip()
+    return text.lower() if text.isascii() else text  # lower() maps the Kelvin sign to "k"
+
+
+def parse_address(address: str, me: str) -> tuple[str, ...]:
+    """Every member of the conversation that `me` means by `address`, in ASCII order."""
+    prefix, _, listed = address.partition(":")
+    kind = normalise_name(prefix)
+    if listed.count(",") >= MAX_MEMBERS:
+        raise _too_many()
+    names = [normalise_name(name) for name in listed.split(",")]
+    if not (kind == "group" or (kind == "agent" and len(names) == 1)) or not all(
+        map(is_name, names)
+    ):
+        raise SendError(
+            "invalid-address", f"{excerpt(address)} is not an address; {_advice(address)}"
+        )
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise SendError("membership-invalid", f"{repeated} is listed more than once")
+    members = tuple(sorted({me, *names}))
+    if len(members) == 1:
+        raise SendError("membership-invalid", f"you are {me}; name at least one other agent")
+    if len(members) > MAX_MEMBERS:
+        raise _too_many()
+    return members
+
+
+def format_address(members: tuple[str, ...], me: str) -> str:
+    """The canonical address at which `me` reaches the conversation of `members`."""
+    if len(members) == 2:
+        return agent_address(members[1] if members[0] == me else members[0])
+    return "group:" + ",".join(members)
+
+
+def agent_address(name: str) -> str:
+    """The address of one agent."""
+    return "agent:" + name
+
+
+def group_members(address: str) -> list[str]:
+    """A group's members as `agent:` addresses, in its order. A direct address has none."""
+    kind, _, listed = address.partition(":")
+    if normalise_name(kind) != "group":
+        return []
+    return [agent_address(normalise_name(name)) for name in listed.split(",")]
+
+
+def _too_many() -> SendError:
+    return SendError(
+        "membership-invalid", f"a group has at most {MAX_MEMBERS} members, you included"
+    )
+
+
+def _advice(address: str) -> str:
+    """The spelling that the writer probably meant, or else the rule."""
+    pieces = address.split(",", MAX_MEMBERS)
+    names = [normalise_name(piece.rpartition(":")[2].strip().lstrip("@")) for piece in pieces]
+    names = [name for name in names if name]
+    if not names or not all(map(is_name, names)):
+        return f"{_SHAPES}, where {NAME_RULE}"
+    return f"did you mean {'agent' if len(names) == 1 else 'group'}:{','.join(names)}?"

@@ -1,0 +1,101 @@
+"""The one door for JSON from outside, and the way outside text is quoted."""
+
+import json
+import math
+import re
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from .limits import MAX_DEPTH, describe_size
+
+_MAX_DIGITS = 400  # more than any float has; Python's own limit varies with its settings
+_NOT_BRACKETS = bytes(sorted(set(range(256)) - set(b"[]{}")))
+_DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+# What JSON leaves bare but splits lines, drives a terminal or cannot be encoded.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
+
+encode = msgspec.json.Encoder().encode
+
+
+class CodecError(ValueError):
+    """The data is not JSON that we admit. The message says why."""
+
+
+def check_bounds(data: bytes, limit: int) -> None:
+    """Refuse oversized or deeply nested JSON before any decoder sees it."""
+    if len(data) > limit:
+        raise CodecError(f"{len(data):,} bytes is over the limit of {describe_size(limit)}")
+    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+        return
+    outside_strings = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]
+    brackets = b"".join(outside_strings).translate(None, _NOT_BRACKETS)
+    if max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0) > MAX_DEPTH:
+        raise CodecError(_TOO_DEEP)
+
+
+def decode(data: bytes, limit: int) -> Any:
+    """Decode UTF-8 JSON with no repeated key, NaN, infinity or lone surrogate."""
+    check_bounds(data, limit)
+    try:
+        value = _DECODER.decode(data.decode())
+        if b"\\u" in data:
+            encode(value)
+    except UnicodeError:
+        raise CodecError("not well-formed Unicode") from None
+    except json.JSONDecodeError as error:
+        raise CodecError(f"not JSON: {error}") from None
+    return value
+
+
+def admit(value: object, limit: int) -> Any:
+    """A host's Python value as a private copy in plain JSON types, by the rules of `decode`."""
+    try:
+        data = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    except RecursionError:
+        raise CodecError(_TOO_DEEP) from None
+    except UnicodeError:
+        raise CodecError("not well-formed Unicode") from None
+    except (TypeError, ValueError) as error:
+        raise CodecError(f"not JSON: {error}") from None
+    return decode(data, limit)
+
+
+def quote(value: object) -> str:
+    """A JSON value as compact JSON that stays on one line and holds no control character."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def excerpt(text: str, length: int = 80) -> str:
+    """The start of outside text, quoted for an error message."""
+    return quote(text if len(text) <= length else text[:length] + "…")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in result:
+            raise CodecError(f"the key {excerpt(key)} is repeated")
+        result[key] = value
+    return result
+
+
+def _integer(text: str) -> int:
+    if len(text) > _MAX_DIGITS:
+        raise CodecError(f"a number has more than {_MAX_DIGITS} digits")
+    return int(text)
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise CodecError(f"{excerpt(text)} is not a finite number")
+    return number
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=_integer, parse_float=_finite, parse_constant=_finite
+)

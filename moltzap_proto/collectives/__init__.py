@@ -1,0 +1,1 @@
+"""Questions with a form and a deadline: gather and all_gather."""
