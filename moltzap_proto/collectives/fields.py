@@ -1,0 +1,145 @@
+"""The kinds of field in a form, and the values that each one accepts."""
+
+import math
+import re
+from typing import Any, TypeGuard
+
+import msgspec
+
+from ..codec import CodecError, decode, quote
+from ..limits import MAX_ANSWER
+from .formats import FORMATS
+
+_NUMBER = re.compile(r"-?[0-9][0-9.eE+-]*")  # only a sieve: the codec decides
+_BOOLEANS = {"true": True, "false": False}
+_MAX_EXACT_FLOAT = 2**53
+
+
+def is_number(value: object) -> TypeGuard[int | float]:
+    """Whether `value` is a JSON number. To Python, but not to JSON, `True` is one."""
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
+def is_integer(value: object) -> TypeGuard[int | float]:
+    """Whether `value` is an integer as JSON Schema counts them, which includes `1.0`."""
+    return is_number(value) and value % 1 == 0
+
+
+def is_text_list(value: object) -> TypeGuard[list[str]]:
+    """Whether `value` is a list of nothing but strings."""
+    return isinstance(value, list) and all(isinstance(entry, str) for entry in value)
+
+
+class Bounds(msgspec.Struct, frozen=True):
+    """An inclusive range. An end that is None is open."""
+
+    least: float | None = None
+    most: float | None = None
+
+    def __contains__(self, number: float) -> bool:
+        return (self.least is None or self.least <= number) and (
+            self.most is None or number <= self.most
+        )
+
+    def __str__(self) -> str:
+        ends = (("at least", self.least), ("at most", self.most))
+        return " and ".join(f"{words} {end}" for words, end in ends if end is not None)
+
+
+class Field(msgspec.Struct, frozen=True):
+    """One field of a form."""
+
+    def problem(self, value: object) -> str | None:
+        """What `value` must be instead, or None if it fits. Never repeats the value."""
+        raise NotImplementedError
+
+    def coerce(self, value: object) -> object:
+        """What `value` can only have meant, or else `value` itself."""
+        return value
+
+
+class OneChoice(Field, frozen=True):
+    options: tuple[str, ...]
+
+    def problem(self, value: object) -> str | None:
+        return None if value in self.options else f"must be one of {_listed(self.options)}"
+
+
+class SeveralChoices(Field, frozen=True):
+    options: tuple[str, ...]
+    count: Bounds
+
+    def problem(self, value: object) -> str | None:
+        if not is_text_list(value) or not set(self.options).issuperset(value):
+            return f"must be a list of choices from {_listed(self.options)}"
+        return None if len(value) in self.count else f"the number of choices must be {self.count}"
+
+
+class Boolean(Field, frozen=True):
+    def problem(self, value: object) -> str | None:
+        return None if isinstance(value, bool) else "must be true or false"
+
+    def coerce(self, value: object) -> object:
+        return _BOOLEANS.get(value.strip().lower(), value) if isinstance(value, str) else value
+
+
+class Text(Field, frozen=True):
+    length: Bounds
+    format: str | None
+
+    def problem(self, value: object) -> str | None:
+        if not isinstance(value, str):
+            return "must be a string"
+        if len(value) not in self.length:
+            return f"the number of characters must be {self.length}"
+        if self.format is not None and not FORMATS[self.format].accepts(value):
+            return f"must be {FORMATS[self.format].description}"
+        return None
+
+
+class Number(Field, frozen=True):
+    whole: bool
+    bounds: Bounds = Bounds()
+
+    def problem(self, value: object) -> str | None:
+        if not is_number(value) or (self.whole and not is_integer(value)):
+            return "must be an integer" if self.whole else "must be a number"
+        return None if value in self.bounds else f"must be {self.bounds}"
+
+    def coerce(self, value: object) -> object:
+        if not isinstance(value, str) or not _NUMBER.fullmatch(text := value.strip()):
+            return value
+        try:
+            number = decode(text.encode(), MAX_ANSWER)
+        except CodecError:
+            return value
+        if self.whole and is_integer(number) and abs(number) <= _MAX_EXACT_FLOAT:
+            return int(number)
+        return number
+
+
+def build_field(schema: dict[str, Any]) -> Field:
+    """The field that a normalised schema states."""
+    get = schema.get
+    match schema["type"]:
+        case "string" if "enum" in schema or "oneOf" in schema:
+            return OneChoice(_options(schema, "oneOf"))
+        case "string":
+            return Text(Bounds(get("minLength"), get("maxLength")), get("format"))
+        case "array":
+            count = Bounds(get("minItems"), get("maxItems"))
+            return SeveralChoices(_options(schema["items"], "anyOf"), count)
+        case "boolean":
+            return Boolean()
+        case kind:
+            return Number(kind == "integer", Bounds(get("minimum"), get("maximum")))
+
+
+def _options(schema: dict[str, Any], titled: str) -> tuple[str, ...]:
+    return tuple(schema.get("enum") or (option["const"] for option in schema[titled]))
+
+
+def _listed(options: tuple[str, ...]) -> str:
+    return quote(options)[1:-1]

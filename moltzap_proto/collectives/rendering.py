@@ -1,0 +1,125 @@
+"""Inbound items as text for a model, with peer text quoted so that it cannot add a line."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import assert_never
+
+from ..codec import quote
+from ..values import (
+    Answered,
+    CollectiveRequest,
+    CollectiveResult,
+    Declined,
+    Guidance,
+    InboundItem,
+    Invalid,
+    Message,
+    Multicast,
+    NoAnswer,
+    OperationFailed,
+    Outcome,
+    Part,
+    TextPart,
+)
+
+_EPOCH = datetime(1970, 1, 1)
+_MILLISECOND = timedelta(milliseconds=1)
+_EARLIEST = (datetime.min - _EPOCH) // _MILLISECOND
+_LATEST = (datetime.max - _EPOCH) // _MILLISECOND
+
+_AUDIENCES = {
+    "gather": "Only the requester sees your answer.",
+    "all_gather": "Every member sees all the answers, once the question closes.",
+}
+_ENDINGS = {
+    "settled": "everyone replied",
+    "deadline": "the deadline passed",
+    "offline": "the deadline passed with the router out of reach, so answers may be missing",
+}
+_INVALID = {"form": "it does not fit the form", "unreadable": "it could not be opened"}
+
+
+def format_time(unix_ms: int) -> str:
+    """A time in ISO 8601, UTC, with milliseconds if it has any. It stops at years 1 and 9999."""
+    moment = _EPOCH + _MILLISECOND * min(max(unix_ms, _EARLIEST), _LATEST)
+    return moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds") + "Z"
+
+
+def render_content(content: Iterable[Part]) -> str:
+    """Text parts as written and data parts as compact JSON, one part a line. Text is not quoted."""
+    return "\n".join(
+        part.text if isinstance(part, TextPart) else quote(part.value) for part in content
+    )
+
+
+def render_collective_request(
+    item: CollectiveRequest, how_to_answer: str, guidance: Guidance | None = None
+) -> str:
+    """Who asks what until when, the form, the texts that answer, and last `how_to_answer`."""
+    lines = [
+        f"{item.op} request from {item.sender}{_where(item.to, item.sender)},"
+        f" open until {format_time(item.deadline_at)}. {_AUDIENCES[item.op]}",
+        f"Question: {quote(item.question)}",
+        f"Form: {quote(item.requested_schema)}",
+        "To answer, write only this, with the form's fields as the content:"
+        f' {{"action":"accept","id":{quote(item.id)},"content":{{...}}}}',
+        f'To decline, write only this: {{"action":"decline","id":{quote(item.id)}}}',
+        *_advice(guidance),
+    ]
+    return "\n".join([*lines, how_to_answer] if how_to_answer else lines)
+
+
+def render_collective_result(item: CollectiveResult) -> str:
+    """A line with the question, then one line for each member."""
+    lines = [f"{item.op} result for {quote(item.question)} ({_ENDINGS[item.closed_by]}):"]
+    lines += [f"- {entry.member}: {_outcome(entry.outcome)}" for entry in item.outcomes]
+    return "\n".join(lines)
+
+
+def render_item(item: InboundItem, how_to_answer: str, guidance: Guidance | None = None) -> str:
+    """Any inbound item, with the owner's guidance. Only a request shows `how_to_answer`."""
+    match item:
+        case CollectiveRequest():
+            return render_collective_request(item, how_to_answer, guidance)
+        case CollectiveResult():
+            text = render_collective_result(item)
+        case Multicast():
+            text = _message(item.message)
+        case OperationFailed():
+            text = f"Operation {item.id} to {item.to} failed: {' '.join(item.error.splitlines())}"
+        case _:
+            assert_never(item)
+    return "\n".join([text, *_advice(guidance)])
+
+
+def _message(message: Message) -> str:
+    where = _where(message.address, message.sender)
+    lines = [f"Message from {message.sender}{where} at {format_time(message.sent_at)}:"]
+    lines += [
+        quote(part.text) if isinstance(part, TextPart) else f"Data: {quote(part.value)}"
+        for part in message.content
+    ]
+    return "\n".join(lines)
+
+
+def _where(address: str, sender: str) -> str:
+    return "" if address == sender else f" in {address}"  # a direct address is the sender's
+
+
+def _outcome(outcome: Outcome) -> str:
+    match outcome:
+        case Answered():
+            return f"answered {quote(outcome.content)}"
+        case Declined():
+            return "declined"
+        case Invalid():
+            return f"invalid answer ({_INVALID[outcome.reason]})"
+        case NoAnswer():
+            return "no answer"
+        case _:
+            assert_never(outcome)
+
+
+def _advice(guidance: Guidance | None) -> list[str]:
+    instructions = guidance.instructions if guidance else []
+    return [f"Guidance from your owner: {entry.instruction}" for entry in instructions]
