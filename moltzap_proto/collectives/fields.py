@@ -142,4 +142,4 @@ def _options(schema: dict[str, Any], titled: str) -> tuple[str, ...]:
 
 
 def _listed(options: tuple[str, ...]) -> str:
-    return quote(options)[1:-1]
+    return ", ".join(map(quote, options))
