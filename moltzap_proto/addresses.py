@@ -3,7 +3,7 @@
 import re
 
 from .codec import excerpt
-from .errors import SendError
+from .errors import SendError, ServiceConfigError
 from .limits import MAX_MEMBERS
 
 NAME_RULE = "a name is 3 to 32 lowercase letters and digits, with single hyphens between them"
@@ -14,6 +14,12 @@ _SHAPES = "write agent:NAME or group:NAME,NAME"
 def is_name(text: str) -> bool:
     """Whether `text` is an agent's name in its canonical spelling."""
     return 3 <= len(text) <= 32 and _NAME.fullmatch(text) is not None
+
+
+def check_name(name: str) -> None:
+    """Refuse to be an agent under something that is no name."""
+    if not is_name(name):
+        raise ServiceConfigError(f"{excerpt(name)} cannot be an agent's name: {NAME_RULE}")
 
 
 def normalise_name(text: str) -> str:

@@ -4,11 +4,13 @@ import json
 import math
 import re
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from .limits import MAX_DEPTH, describe_size
+
+T = TypeVar("T")
 
 _MAX_DIGITS = 400  # more than any float has; Python's own limit varies with its settings
 _NOT_BRACKETS = bytes(sorted(set(range(256)) - set(b"[]{}")))
@@ -48,6 +50,14 @@ def decode(data: bytes, limit: int) -> Any:
     except json.JSONDecodeError as error:
         raise CodecError(f"not JSON: {error}") from None
     return value
+
+
+def decode_as(data: bytes | msgspec.Raw, shape: type[T]) -> T:
+    """Decode JSON that has passed `check_bounds`, where a repeated key can do no harm."""
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise CodecError(excerpt(str(error), 200)) from None
 
 
 def admit(value: object, limit: int) -> Any:

@@ -135,3 +135,7 @@ class ClosedError(MoltZapError):
 
 class WaitTimeoutError(MoltZapError, TimeoutError):
     """A wait ran past its `timeout`. Catch it as `TimeoutError`."""
+
+
+class ServiceConfigError(MoltZapError):
+    """A profile, a name, a server URL or a listening address is missing or wrong."""

@@ -1,0 +1,44 @@
+"""The profile's side of registering: what is saved before the router is asked, and after."""
+
+import os
+
+from msgspec import structs
+
+from moltzap_proto import ServiceConfigError, ServiceRpcError, calls
+
+from .profiles import Home, Profile, discard_profile, profile_folder, read_profile, save_profile
+
+
+class Registration:
+    """Saves the secret first, so that a registration that is cut off can be repeated."""
+
+    def __init__(
+        self, name: str, server_url: str, home: Home, profile: str | None, invite: str | None
+    ) -> None:
+        name = name.strip().lower()
+        fresh = calls.Register(name, os.urandom(32), server_url.strip(), invite=invite)
+        self._folder = folder = profile_folder(profile or name, home)
+        save_profile(
+            Profile(name, fresh.secret, fresh.server_url, folder=str(folder)), replace=False
+        )
+        saved = read_profile(folder)
+        assert saved
+        if saved.name != name:
+            raise ServiceConfigError(
+                f"profile {folder.name} belongs to the agent {saved.name}; name another profile"
+            )
+        self._saved = saved
+        self.request = structs.replace(fresh, secret=saved.secret, router_id=saved.router_id)
+
+    def succeeded(self, router_id: str) -> Profile:
+        url = self.request.server_url
+        profile = structs.replace(self._saved, server_url=url, router_id=router_id)
+        if profile != self._saved:
+            save_profile(profile)
+        return profile
+
+    def failed(self, error: ServiceRpcError) -> None:
+        """A secret is dropped only if it can never have claimed a name."""
+        tried_elsewhere = self._saved.server_url != self.request.server_url
+        if error.reason == "name-taken" and not self._saved.router_id and not tried_elsewhere:
+            discard_profile(self._folder)

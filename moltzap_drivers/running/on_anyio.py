@@ -1,0 +1,165 @@
+"""A runner as tasks on asyncio or trio."""
+
+import math
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+import anyio.abc
+import anyio.lowlevel
+import anyio.to_thread
+
+from moltzap_proto import Machine, Stop, Tick
+
+from ..stores.base import Store
+from .runner import Pending, Runner
+
+T = TypeVar("T")
+
+
+class AnyioReactor:
+    """Its tasks are shielded: they must outlive a cancelled host to stop the machine cleanly."""
+
+    def __init__(self, tasks: anyio.abc.TaskGroup, machine: Machine, store: Store | None) -> None:
+        self.runner = Runner(machine, self, store, on_loop=True)
+        self.finished = anyio.Event()
+        self.runner.stopped.wake = self.finished.set
+        self._tasks = tasks
+        self._scopes: set[anyio.CancelScope] = set()
+        self._sleep = anyio.CancelScope()
+        self._wakes_at = math.inf
+        self.spawn(self._tick)
+
+    async def call(self, request: object) -> Any:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        pending = self.runner.call(request)
+        try:
+            await self.flush_with_others()
+            await _ended(pending)
+        except BaseException:
+            self.runner.cancel(pending)
+            raise
+        return pending.outcome()
+
+    async def flush_with_others(self) -> None:
+        """Let every task that is ready feed its event first, so that they share one commit."""
+        await anyio.lowlevel.cancel_shielded_checkpoint()
+        self.runner.flush()
+
+    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_Watch":
+        return _Watch(self, sock.fileno(), ready)
+
+    def wake_at(self, deadline: float | None) -> None:
+        if deadline is not None and deadline < self._wakes_at:
+            self._wakes_at = deadline
+            self._sleep.deadline = anyio.current_time() + deadline - time.monotonic()
+
+    def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
+        async def run() -> None:
+            # A limiter of its own, so that the host's threads cannot hold up a commit.
+            limiter = anyio.CapacityLimiter(1)
+            then(await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=limiter))
+            self.runner.flush()
+
+        self.spawn(run)
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> anyio.CancelScope:
+        scope = anyio.CancelScope(shield=True)
+
+        async def run() -> None:
+            try:
+                with scope:
+                    await work()
+            except BaseException as error:  # also asyncio's own cancellation, which no shield stops
+                self.runner.fail(error)
+            finally:
+                self._scopes.discard(scope)
+
+        self._scopes.add(scope)
+        self._tasks.start_soon(run)
+        return scope
+
+    async def stop(self) -> None:
+        try:
+            with anyio.CancelScope(shield=True):
+                self.runner.feed(Stop())
+                self.runner.flush()
+                await self.finished.wait()
+        except BaseException as error:
+            self.runner.fail(error)
+        finally:
+            for scope in self._scopes:
+                scope.cancel()
+
+    async def _tick(self) -> None:
+        while True:
+            with self._sleep:
+                await anyio.sleep_forever()
+            self._sleep, self._wakes_at = anyio.CancelScope(), math.inf
+            self.runner.feed(Tick())
+            self.runner.flush()
+
+
+class _Watch:
+    def __init__(self, reactor: AnyioReactor, descriptor: int, ready: Callable[[], None]) -> None:
+        self._reactor = reactor
+        self._descriptor = descriptor
+        self._ready = ready
+        self._wanted = (False, False)
+        self._waiting: dict[bool, anyio.CancelScope] = {}  # by whether it waits to write
+        self._closing: socket.socket | None = None
+
+    def want(self, read: bool, write: bool) -> None:
+        if (read, write) != self._wanted and not self._closing:
+            self._wanted = (read, write)
+            for writing in (False, True):
+                if self._wanted[writing] and writing not in self._waiting:
+                    self._waiting[writing] = self._reactor.spawn(partial(self._wait, writing))
+
+    def close(self, sock: socket.socket) -> None:
+        """The descriptor stays open while a task waits on it, lest its number be reused."""
+        self._closing, self._wanted = sock, (False, False)
+        for scope in self._waiting.values():
+            scope.cancel()
+        if not self._waiting:
+            sock.close()
+
+    async def _wait(self, writing: bool) -> None:
+        wait = anyio.wait_writable if writing else anyio.wait_readable
+        try:
+            while self._wanted[writing]:
+                await wait(self._descriptor)
+                if self._wanted[writing]:
+                    self._ready()
+                    await self._reactor.flush_with_others()
+        finally:
+            del self._waiting[writing]
+            if self._closing and not self._waiting:
+                self._closing.close()
+
+
+async def _ended(pending: Pending) -> None:
+    if not pending.done:
+        event = anyio.Event()
+        pending.wake = event.set
+        await event.wait()
+
+
+@asynccontextmanager
+async def running(machine: Machine, store: Store | None = None) -> AsyncIterator[AnyioReactor]:
+    raised: BaseException | None = None
+    async with anyio.create_task_group() as tasks:
+        reactor = AnyioReactor(tasks, machine, store)
+        try:
+            try:
+                yield reactor
+            finally:
+                await reactor.stop()
+        except BaseException as error:  # kept from the task group, which would wrap it
+            raised = error
+    if raised:
+        raise raised

@@ -1,0 +1,171 @@
+"""Runners on the calling thread's selector, with no event loop."""
+
+import os
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from moltzap_proto import Machine, Stop, Tick
+
+from ..stores.base import Store
+from .runner import Pending, Runner
+
+T = TypeVar("T")
+
+_LONGEST_SLEEP = 3600.0  # selectors overflow on a wait of some weeks
+_local = threading.local()
+
+
+class _Loop:
+    """One selector for all of a thread's handles, so that waiting in one drives them all."""
+
+    def __init__(self) -> None:
+        self.owner = (os.getpid(), threading.current_thread())
+        self.selector = selectors.DefaultSelector()
+        self.deadlines: dict[SelectorReactor, float] = {}
+        self.users = 0
+
+    def turn(self, *, wait: bool) -> None:
+        timeout = 0.0
+        if wait:
+            earliest = min(self.deadlines.values(), default=float("inf"))
+            timeout = min(max(earliest - time.monotonic(), 0), _LONGEST_SLEEP)
+        ready = self.selector.select(timeout)
+        touched: dict[Runner, None] = {}
+        try:
+            for key, _ in ready:
+                touched[key.data.reactor.runner] = None
+                key.data.ready()
+            now = time.monotonic()
+            for reactor in [reactor for reactor, due in self.deadlines.items() if due <= now]:
+                touched[reactor.runner] = None
+                reactor.runner.feed(Tick())
+            for runner in touched:
+                runner.flush()
+        except BaseException as error:  # such as Ctrl-C between a read and its event
+            _fail_all(list(touched), error)
+            raise
+
+
+def _fail_all(runners: list[Runner], error: BaseException) -> None:
+    for runner in runners:
+        with suppress(type(error)):
+            runner.fail(error)
+
+
+class SelectorReactor:
+    def __init__(self, loop: _Loop, machine: Machine, store: Store | None) -> None:
+        self.loop = loop
+        self.runner = Runner(machine, self, store, on_loop=False)
+
+    @property
+    def is_ours(self) -> bool:
+        return self.loop.owner == (os.getpid(), threading.current_thread())
+
+    def call(self, request: object) -> Any:
+        self.check_owner()
+        if not self.runner.stopped.done:
+            self.loop.turn(wait=False)  # take in what has happened since the last call
+        pending = self.runner.call(request)
+        try:
+            self.wait_for(pending)
+        except BaseException:
+            self.runner.cancel(pending)
+            raise
+        return pending.outcome()
+
+    def check_owner(self) -> None:
+        if not self.is_ours:
+            raise RuntimeError(
+                "a blocking handle works only in the thread and process that opened it"
+            )
+
+    def wait_for(self, pending: Pending) -> None:
+        self.runner.flush()
+        while not pending.done:
+            self.loop.turn(wait=True)
+
+    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_Watch":
+        return _Watch(self, sock.fileno(), ready)
+
+    def wake_at(self, deadline: float | None) -> None:
+        if deadline is None:
+            self.loop.deadlines.pop(self, None)
+        else:
+            self.loop.deadlines[self] = deadline
+
+    def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
+        """The worker tells the selector that it is done by closing its end of a socket pair."""
+        ours, theirs = socket.socketpair()
+        future: Future[T] = Future()
+
+        def run() -> None:
+            with theirs:
+                try:
+                    future.set_result(work())
+                except BaseException as error:
+                    future.set_exception(error)
+
+        def done() -> None:
+            watch.close(ours)
+            then(future.result())
+
+        watch = self.watch(ours, done)
+        watch.want(True, False)
+        threading.Thread(target=run, name="moltzap worker", daemon=True).start()
+
+
+class _Watch:
+    def __init__(
+        self, reactor: SelectorReactor, descriptor: int, ready: Callable[[], None]
+    ) -> None:
+        self.reactor = reactor
+        self.ready = ready
+        self._descriptor = descriptor
+        self._events = 0
+
+    def want(self, read: bool, write: bool) -> None:
+        events = read * selectors.EVENT_READ | write * selectors.EVENT_WRITE
+        selector = self.reactor.loop.selector
+        if events == self._events or self._descriptor < 0:
+            return
+        if not events:
+            selector.unregister(self._descriptor)
+        elif self._events:
+            selector.modify(self._descriptor, events, self)
+        else:
+            selector.register(self._descriptor, events, self)
+        self._events = events
+
+    def close(self, sock: socket.socket) -> None:
+        self.want(False, False)
+        self._descriptor = -1
+        sock.close()
+
+
+@contextmanager
+def running(machine: Machine, store: Store | None = None) -> Iterator[SelectorReactor]:
+    loop: _Loop | None = getattr(_local, "loop", None)
+    if loop is None or not loop.users or loop.owner[0] != os.getpid():
+        loop = _local.loop = _Loop()
+    loop.users += 1
+    reactor = SelectorReactor(loop, machine, store)
+    try:
+        yield reactor
+    finally:
+        reactor.check_owner()
+        try:
+            reactor.runner.feed(Stop())
+            reactor.wait_for(reactor.runner.stopped)
+        except BaseException as error:
+            reactor.runner.fail(error)
+        finally:
+            reactor.wake_at(None)
+            loop.users -= 1
+            if not loop.users:
+                loop.selector.close()

@@ -1,0 +1,28 @@
+"""The little that a runner needs from an I/O style: readiness, a timer and a worker thread."""
+
+import socket
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Watch(Protocol):
+    """A reactor's interest in one socket."""
+
+    def want(self, read: bool, write: bool) -> None:
+        """Call back whenever the socket is ready in one of these ways."""
+
+    def close(self, sock: socket.socket) -> None:
+        """Stop watching and close the socket, which TLS may have wrapped since."""
+
+
+class Reactor(Protocol):
+    """After any callback, a reactor flushes its runner."""
+
+    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> Watch: ...
+
+    def wake_at(self, deadline: float | None) -> None:
+        """Tick the runner at this `time.monotonic()`, or earlier."""
+
+    def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None: ...

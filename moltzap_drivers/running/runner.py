@@ -1,0 +1,188 @@
+"""Performing any machine's actions on real sockets and a real store. It decides nothing."""
+
+import errno
+import itertools
+import logging
+import socket
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import moltzap_proto as proto
+
+from ..stores.base import Store
+from .channel import Channel
+from .reactor import Reactor, Watch
+
+log = logging.getLogger("moltzap")
+_system_tls = cache(ssl.create_default_context)
+_ACCEPTS_AT_ONCE = 64
+
+
+class Pending:
+    """A call in progress. `wake` is called when it ends."""
+
+    __slots__ = ("done", "error", "id", "value", "wake")
+
+    def __init__(self, id: int) -> None:
+        self.id = id
+        self.done = False
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self.wake: Callable[[], None] | None = None
+
+    def end(self, value: object, error: BaseException | None) -> None:
+        self.done, self.value, self.error = True, value, error
+        if self.wake:
+            self.wake()
+
+    def outcome(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.value
+
+
+class Runner:
+    """Events can be fed at any time. Their actions are performed together by the next `flush`."""
+
+    def __init__(
+        self, machine: proto.Machine, reactor: Reactor, store: Store | None, *, on_loop: bool
+    ) -> None:
+        self.stopped = Pending(0)
+        self._machine = machine
+        self._reactor = reactor
+        self._store = store
+        self._on_loop = on_loop
+        self._failure: BaseException | None = None
+        self._call_ids = itertools.count(1)
+        self._accepted_ids = itertools.count(-1, -1)
+        self._pending: dict[int, Pending] = {}
+        self._channels: dict[int, Channel] = {}
+        self._listener: tuple[socket.socket, Watch] | None = None
+        self._storage: deque[proto.StorageAction] = deque()
+        self._storing = False
+
+    def listen(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+        sock.setblocking(False)
+        self._listener = sock, self._reactor.watch(sock, partial(self._accept, tls))
+        self._listener[1].want(True, False)
+
+    def call(self, request: object) -> Pending:
+        pending = Pending(next(self._call_ids))
+        self._pending[pending.id] = pending
+        self.feed(proto.Call(pending.id, request))
+        if self._failure:
+            self.fail(self._failure)
+        return pending
+
+    def cancel(self, pending: Pending) -> None:
+        self._pending.pop(pending.id, None)
+        self.feed(proto.Cancel(pending.id))
+        self.flush()
+
+    def feed(self, event: proto.Event) -> None:
+        if self._failure:
+            return
+        if isinstance(event, proto.Disconnected):
+            self._forget(event.connection)
+        try:
+            self._machine.handle(event, time.monotonic())
+        except BaseException as error:
+            self.fail(error)
+
+    def flush(self) -> None:
+        try:
+            while not self._failure and (actions := self._machine.take_actions()):
+                for action in actions:
+                    self._perform(action)
+            self._reactor.wake_at(None if self._failure else self._machine.next_deadline())
+        except BaseException as error:
+            self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        """A machine that was cut short cannot be trusted again. Its store is as after a crash."""
+        interrupted = not isinstance(error, Exception)
+        self._failure = self._failure or (
+            proto.ClosedError("it was interrupted; open it again") if interrupted else error
+        )
+        while self._pending:
+            self._pending.popitem()[1].end(None, self._failure)
+        self._finish(self._failure)
+        if interrupted:
+            raise error
+
+    def _perform(self, action: proto.Action) -> None:
+        match action:
+            case proto.Write():
+                if channel := self._channels.get(action.connection):
+                    channel.write(action.data)
+            case proto.Load() | proto.Commit() | proto.Scan() | proto.Transact():
+                self._storage.append(action)
+                self._work_on_storage()
+            case proto.Reply():
+                if pending := self._pending.pop(action.call, None):
+                    pending.end(action.value, action.error)
+            case proto.Connect():
+                tls = _system_tls() if action.tls else None
+                self._open(action.connection).dial(action.host, action.port, tls)
+            case proto.Close():
+                self._forget(action.connection)
+            case proto.PauseReading() | proto.ResumeReading():
+                if channel := self._channels.get(action.connection):
+                    channel.pause(isinstance(action, proto.PauseReading))
+            case proto.Report():
+                log.warning("%s: %s", action.problem.kind, action.problem.detail)
+            case proto.Stopped():
+                self._finish(action.error)
+
+    def _work_on_storage(self) -> None:
+        assert self._store
+        while self._storage and not self._storing and not self._failure:
+            action = self._storage.popleft()
+            if self._on_loop and self._store.blocks(action):
+                self._storing = True
+                self._reactor.in_thread(partial(self._store.execute, action), self._on_stored)
+            else:
+                self.feed(self._store.execute(action))
+
+    def _on_stored(self, event: proto.StorageEvent) -> None:
+        self._storing = False
+        self.feed(event)
+        self._work_on_storage()
+
+    def _open(self, connection: int) -> Channel:
+        channel = self._channels[connection] = Channel(connection, self._reactor, self.feed)
+        return channel
+
+    def _forget(self, connection: int) -> None:
+        if channel := self._channels.pop(connection, None):
+            channel.close()
+            if self._listener:
+                self._listener[1].want(True, False)
+
+    def _accept(self, tls: ssl.SSLContext | None) -> None:
+        for _ in range(_ACCEPTS_AT_ONCE):
+            if not self._listener:
+                return
+            try:
+                sock, _ = self._listener[0].accept()
+            except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE) and self._channels:
+                    log.warning("out of file descriptors; accepting again when a connection ends")
+                    self._listener[1].want(False, False)
+                return
+            connection = next(self._accepted_ids)
+            self.feed(proto.Accepted(connection))
+            self._open(connection).adopt(sock, tls)
+
+    def _finish(self, error: BaseException | None) -> None:
+        if self._listener:
+            self._listener[1].close(self._listener[0])
+            self._listener = None
+        for connection in list(self._channels):
+            self._forget(connection)
+        if not self.stopped.done:
+            self.stopped.end(None, error)

@@ -1,0 +1,1 @@
+"""Ordered key-value stores that perform a machine's storage actions."""

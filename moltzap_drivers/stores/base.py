@@ -1,0 +1,75 @@
+"""What a store must do, and how storage actions map onto that."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from moltzap_proto import (
+    Commit,
+    Committed,
+    Load,
+    Loaded,
+    Scan,
+    StorageAction,
+    StorageEvent,
+    StoreError,
+    StoreFailed,
+)
+
+Row = tuple[bytes, bytes]
+
+
+class Store(ABC):
+    """Serves one endpoint or one router. Its methods raise `StoreError` when they fail."""
+
+    def execute(self, action: StorageAction) -> StorageEvent:
+        """Perform one action, and give the event that answers it."""
+        try:
+            if isinstance(action, Load):
+                return Loaded(self.load(action.keys))
+            if isinstance(action, Scan):
+                return Loaded(self.scan(action))
+            with self.transaction(action.sync):
+                if isinstance(action, Commit):
+                    changes, result = action.changes, None
+                else:
+                    found = dict(self.load(action.transaction.keys()))
+                    changes, result = action.transaction.apply(found)
+                self.write(changes)
+            return Committed(result)
+        except StoreError as error:
+            return StoreFailed(error)
+
+    def blocks(self, action: StorageAction) -> bool:
+        """Whether the action may wait for a disk or a network, and so must leave an event loop."""
+        return False
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the store."""
+
+    @abstractmethod
+    def load(self, keys: Sequence[bytes]) -> list[Row]:
+        """The rows that exist among these keys."""
+
+    @abstractmethod
+    def scan(self, scan: Scan) -> list[Row]:
+        """The rows that a `Scan` asks for."""
+
+    @abstractmethod
+    def transaction(self, sync: bool) -> AbstractContextManager[object]:
+        """Keep other writers out, and keep all of what is written inside or none of it."""
+
+    @abstractmethod
+    def write(self, changes: Mapping[bytes, bytes | None]) -> None:
+        """Put rows, and delete those whose value is None. Called last in a `transaction`."""
+
+
+def up_to(size: int, rows: Iterable[Row]) -> list[Row]:
+    """The rows up to and including the one that brings their values to `size` bytes."""
+    taken = []
+    for row in rows:
+        taken.append(row)
+        size -= len(row[1])
+        if size <= 0:
+            break
+    return taken

@@ -1,0 +1,156 @@
+"""What a host can ask of a machine. Each goes in a `Call`, and its docstring names the reply."""
+
+import math
+
+from msgspec import Struct
+
+from .addresses import check_name
+from .link.url import parse_url
+from .values import FailureDelivery, SendInput
+
+__all__ = [
+    "Acknowledge",
+    "Ask",
+    "CatchUp",
+    "Flush",
+    "ReadAgents",
+    "ReadHistory",
+    "ReadInbox",
+    "ReadOpenRequests",
+    "ReadStatus",
+    "Ready",
+    "Receive",
+    "Register",
+    "Result",
+    "Send",
+    "StopListening",
+    "Verify",
+]
+
+
+class _Waiting(Struct, frozen=True, kw_only=True):
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and math.isnan(self.timeout):
+            raise ValueError("timeout must be a number of seconds or None")
+
+
+class _Paged(Struct, frozen=True, kw_only=True):
+    cursor: str | None = None
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.limit < 1:
+            raise ValueError("limit must be at least 1")
+
+
+class Ready(Struct, frozen=True):
+    """None, once an endpoint's or a router's store is open."""
+
+
+class Register(Struct, frozen=True):
+    """The router's id, once it knows this name by this secret's keys. `router_id` pins it."""
+
+    name: str
+    secret: bytes
+    server_url: str
+    router_id: str | None = None
+    invite: str | None = None
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        parse_url(self.server_url)
+
+    def __repr__(self) -> str:
+        return f"Register({self.name!r}, server_url={self.server_url!r})"
+
+    def __rich_repr__(self) -> list[tuple[str, object]]:
+        return [("name", self.name), ("server_url", self.server_url)]
+
+
+class Send(Struct, frozen=True):
+    """A `SendResult`, once the posts are certified or have been in the outbox for 5 s."""
+
+    input: SendInput
+    idempotency_key: str | None = None
+    failure_delivery: FailureDelivery = "result"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.input, SendInput):
+            raise TypeError(f"expected a SendInput, not {type(self.input).__name__}")
+        if self.failure_delivery not in ("result", "inbound"):
+            raise ValueError('failure_delivery must be "result" or "inbound"')
+
+
+class Ask(Struct, frozen=True):
+    """The `CollectiveResult` of the gather or all_gather that `input` states, acknowledged."""
+
+    input: SendInput
+    idempotency_key: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.input.collective or self.input.collective.op == "multicast":
+            raise ValueError("Ask needs a gather or an all_gather")
+
+
+class Receive(_Waiting, frozen=True):
+    """The next `Delivery` not yet offered to `listener`, a name for the host's handle."""
+
+    listener: str = ""
+
+
+class StopListening(Struct, frozen=True):
+    """None. Frees the listener's place, so that the next is offered every unread item."""
+
+    listener: str = ""
+
+
+class Acknowledge(Struct, frozen=True):
+    """None, once the item has left the inbox."""
+
+    token: str
+
+
+class Result(_Waiting, frozen=True):
+    """The `Delivery` of an operation's terminal item, acknowledged or not."""
+
+    operation_id: str
+
+
+class Flush(_Waiting, frozen=True):
+    """None, once the outbox is empty."""
+
+
+class CatchUp(_Waiting, frozen=True):
+    """Whether the router was reached, and all that it held for this agent is now certified."""
+
+
+class ReadInbox(_Paged, frozen=True):
+    """A `Page` of unacknowledged `Delivery` values, oldest first, after up to `wait` s for one."""
+
+    wait: float = 0
+
+
+class ReadOpenRequests(_Paged, frozen=True):
+    """A `Page` of the `CollectiveRequest` items that can be answered, soonest deadline first."""
+
+
+class ReadHistory(_Paged, frozen=True):
+    """A `Page` of a conversation's `Message` values, oldest first."""
+
+    address: str
+
+
+class ReadAgents(Struct, frozen=True):
+    """A `Page` of the addresses in the router's directory."""
+
+    cursor: str | None = None
+
+
+class ReadStatus(Struct, frozen=True):
+    """The endpoint's `Status`."""
+
+
+class Verify(Struct, frozen=True):
+    """A `Verification` of every stored record, made without the router."""

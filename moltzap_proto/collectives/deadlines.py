@@ -1,0 +1,67 @@
+"""Noticing that a deadline has passed, and asking the router to make that final."""
+
+from collections import deque
+from collections.abc import Callable
+
+from ..errors import ServiceRpcError
+from ..kernel.agenda import Agenda
+from ..kernel.kernel import Steps, Wait
+from ..kernel.tables import damaged
+from ..mailbox.mailbox import Mailbox
+from .operations import Operation, Operations
+
+PATIENCE = 10  # seconds without the router before a gather ends with what it holds
+_BATCH = 64
+
+Ending = Callable[[Operation, int], Steps[None]]
+
+
+class Deadlines:
+    def __init__(self, mailbox: Mailbox, operations: Operations) -> None:
+        self._box = mailbox
+        self._operations = operations
+
+    def settle(self, agenda: Agenda[str], end: Ending) -> Steps[None]:
+        """Our clock only says when to ask. What ends an operation is the time a sync promises."""
+        box = self._box
+        while True:
+            yield from self._until_due(agenda)
+            box.uplink.hurry(box.kernel.now + PATIENCE)
+            try:
+                time = yield from box.uplink.sync(None)
+            except ServiceRpcError:
+                return  # the link has stopped for good
+            yield from self._end_due(agenda, time, end)
+
+    def give_up(self, agenda: Agenda[str], end: Ending) -> Steps[None]:
+        """Seconds count as they pass, so that a pause of ours is not held against the router."""
+        box = self._box
+        while True:
+            yield from self._until_due(agenda)
+            silent: deque[int] = deque()  # the time at each second without a word from the router
+            heard = box.uplink.heard
+            while (yield from agenda.due(box.clock.time(), 1)):
+                if heard != box.uplink.heard:
+                    heard = box.uplink.heard
+                    silent.clear()
+                silent.append(box.clock.time())
+                if len(silent) == PATIENCE // 2 + 1:
+                    box.uplink.redial()
+                if len(silent) > PATIENCE:
+                    yield from self._end_due(agenda, silent.popleft(), end)
+                box.uplink.hurry(box.kernel.now + 1)
+                yield from box.kernel.sleep(1)
+
+    def _until_due(self, agenda: Agenda[str]) -> Steps[None]:
+        clock = self._box.clock
+        while not (yield from agenda.due(clock.time(), 1)):
+            yield Wait(clock, clock.when(agenda.earliest))
+
+    def _end_due(self, agenda: Agenda[str], time: int, end: Ending) -> Steps[None]:
+        while ids := (yield from agenda.due(time, _BATCH)):
+            for id in ids:
+                found = yield from self._operations.find(id)
+                if not found:
+                    raise damaged(f"operation {id} is due but missing")
+                yield from end(found[0], time)
+            yield from self._box.kernel.sleep(0)

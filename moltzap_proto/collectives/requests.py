@@ -1,0 +1,141 @@
+"""The member's side: requests put to this agent, and its one answer to each."""
+
+import msgspec
+from msgspec import Struct, structs
+
+from .. import codec
+from ..errors import CollectiveError, SendError
+from ..kernel.agenda import Agenda
+from ..kernel.kernel import Steps
+from ..kernel.tables import END, Table, number
+from ..limits import describe_size
+from ..mailbox.certified import Certified
+from ..mailbox.conversations import Conversation
+from ..mailbox.mailbox import Mailbox
+from ..mailbox.receipt import Receipt
+from ..posts.body import Terms
+from ..posts.hashing import digest
+from ..posts.post import Draft, Role
+from ..values import CollectiveFailure, CollectiveRequest, CollectiveResponse
+from . import rules
+from .forms import parse_form
+
+_LISTED = 10  # requests named in an error
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """Kept for good, so that no id is taken twice and a repeated answer is recognised."""
+
+    conversation: bytes
+    requester: str
+    post: bytes
+    terms: Terms
+    ended: bool = False
+    answer: bytes | None = None  # its hash
+    receipt: Receipt | None = None
+
+
+OPEN = Table("request-open", CollectiveRequest, json=True)  # by deadline and id
+_OPEN_AT = Table("request-open-at", str)  # ids, by conversation, deadline and id
+_LATEST = Table("request-latest", str)  # the id last shown or answered, by conversation
+_REQUESTS = Table("request", Request, json=True)  # by id
+
+
+class Requests:
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._box = mailbox
+        self._journal = mailbox.journal
+        self._open = Agenda(mailbox.journal, OPEN)
+
+    def find(self, id: str) -> Steps[Request | None]:
+        return self._journal.get(_REQUESTS, id.encode())
+
+    def take(self, certified: Certified, item: CollectiveRequest, terms: Terms) -> Steps[None]:
+        """Remember a request, and show it to the host unless it has already expired."""
+        post, now = certified.post, self._box.clock.time()
+        for expired in (yield from self._open.due(now - 1, 4)):
+            yield from self.end(expired.id)
+        request = Request(post.conversation, post.author, post.id, terms)
+        self._journal.keep(_REQUESTS, item.id.encode(), request)
+        self._journal.put(_LATEST, post.conversation, item.id)
+        if now <= terms.deadline_at:
+            self._open.add(terms.deadline_at, item.id.encode(), item)
+            self._journal.put(_OPEN_AT, _place(request, item.id), item.id)
+            self._box.inbox.add(item.post_id, item)
+
+    def end(self, id: str) -> Steps[None]:
+        request = yield from self.find(id)
+        if request and not request.answer:
+            self._close(id, structs.replace(request, ended=True))
+
+    def answer(
+        self, conversation: Conversation | None, response: CollectiveResponse
+    ) -> Steps[Receipt]:
+        id, request = yield from self._choose(conversation, response.id)
+        assert conversation
+        terms, content = request.terms, response.content
+        form = parse_form(terms.requested_schema)
+        content = None if content is None else form.coerce(content)
+        fingerprint = digest(msgspec.json.encode(content, order="sorted"))
+        if request.receipt and request.answer == fingerprint:
+            return request.receipt
+        if request.receipt:
+            raise CollectiveError(id, CollectiveFailure("request-answered"))
+        if request.ended or self._box.clock.time() > terms.deadline_at:
+            raise CollectiveError(id, CollectiveFailure("request-expired"))
+        if content is not None and (fields := form.problems(content)):
+            raise CollectiveError(id, CollectiveFailure("answer-invalid", fields=fields))
+        body = rules.encode_answer(content)
+        if len(body) > terms.answer_limit:
+            limit = describe_size(terms.answer_limit)
+            detail = f"the answer is {len(body):,} bytes, and this request's limit is {limit}"
+            raise SendError("content-invalid", detail)
+        self._box.outbox.check_room(1)
+        readers = yield from self._box.contacts.known(sorted((self._box.me, request.requester)))
+        draft = Draft(
+            conversation.id,
+            conversation.window.head,
+            list(readers.values()),
+            rules.pad(body) if terms.op == "all_gather" else body,
+            Role.ANSWER,
+            request.post,
+        )
+        sealed = self._box.outbox.add(draft)
+        receipt = Receipt.of(conversation.address, draft, sealed, id, terms.deadline_at)
+        self._close(id, structs.replace(request, answer=fingerprint, receipt=receipt))
+        self._journal.put(_LATEST, conversation.id, id)
+        return receipt
+
+    def _close(self, id: str, request: Request) -> None:
+        self._journal.put(_REQUESTS, id.encode(), request)
+        self._journal.delete(_OPEN_AT, _place(request, id))
+        self._open.remove(request.terms.deadline_at, id.encode())
+
+    def _choose(
+        self, conversation: Conversation | None, id: str | None
+    ) -> Steps[tuple[str, Request]]:
+        if conversation and id is None:
+            id = yield from self._only_open(conversation.id)
+        request = (yield from self.find(id)) if id else None
+        if not (id and request and conversation and request.conversation == conversation.id):
+            raise CollectiveError(id, CollectiveFailure("request-none"))
+        return id, request
+
+    def _only_open(self, conversation: bytes) -> Steps[str | None]:
+        """The one open request here. With none, the latest, which explains the refusal."""
+        start = conversation + number(self._box.clock.time())
+        rows, more = yield from self._journal.scan(
+            _OPEN_AT, start, conversation + END, limit=_LISTED + 1
+        )
+        if len(rows) < 2:
+            return rows[0][1] if rows else (yield from self._journal.get(_LATEST, conversation))
+        choices = []
+        for key, id in rows[:_LISTED]:
+            item = yield from self._journal.require(OPEN, key.removeprefix(conversation))
+            choices.append(f"{id} asks {codec.excerpt(item.question)}")
+        detail = "; ".join(choices) + ("; and more" if more else "")
+        raise CollectiveError(None, CollectiveFailure("request-ambiguous", detail=detail))
+
+
+def _place(request: Request, id: str) -> bytes:
+    return request.conversation + number(request.terms.deadline_at) + id.encode()

@@ -1,0 +1,80 @@
+"""How answers and closes are written, and how everyone derives outcomes from them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from .. import codec
+from ..limits import DAY, KIB, MAX_ALL_ANSWERS, MAX_ANSWER, MAX_POST
+from ..posts.hashing import digest, domain, spell
+from ..posts.identity import Card, Fault
+from ..posts.post import Post
+from ..values import Answered, Declined, Invalid, Outcome, Value
+from .forms import Form
+
+MAX_LEAD = 31 * DAY * 1000  # from a request's stamp to its deadline
+CLOSE_GRACE = DAY * 1000  # from the deadline to the last stamp at which a close counts
+NONCE_SIZE = 16
+UNREADABLE = Invalid("unreadable")
+_GATHER = domain("gather")
+_ALL_GATHER = domain("all_gather")
+
+
+def gather_id(requester: Card, nonce: bytes) -> str:
+    return spell("col", digest(_GATHER, requester.signing_key, nonce))
+
+
+def all_gather_id(request_post: bytes) -> str:
+    return spell("col", digest(_ALL_GATHER, request_post))
+
+
+def answer_limit(members_asked: int) -> int:
+    return min(MAX_ANSWER, MAX_ALL_ANSWERS // members_asked)
+
+
+def encode_answer(content: Mapping[str, Any] | None) -> bytes:
+    """An answer's body is its content, or `null` to decline."""
+    return codec.encode(content)
+
+
+def pad(body: bytes) -> bytes:
+    """A blind answer's length must not give it away."""
+    return body.ljust(max(KIB, 1 << (len(body) - 1).bit_length()))
+
+
+def judge(body: bytes, form: Form, limit: int) -> Outcome:
+    """The outcome of an answer that could be opened."""
+    body = body.rstrip(b" ")
+    if len(body) > limit:
+        return Invalid("form")
+    try:
+        content = codec.decode(body, limit)
+    except codec.CodecError:
+        return UNREADABLE
+    if content is None:
+        return Declined()
+    if not isinstance(content, dict) or form.problems(content):
+        return Invalid("form")
+    return Answered(content)
+
+
+def judge_revealed(answer: Post, key: bytes | None, form: Form, limit: int) -> Outcome:
+    """The outcome of a blind answer, from nothing but the key that the close gives for it."""
+    try:
+        return judge(answer.open(key or b""), form, limit)
+    except Fault:
+        return UNREADABLE
+
+
+class Close(Value, frozen=True):
+    """A close's body: the content keys of the answers that counted, by member name."""
+
+    keys: dict[str, bytes]
+
+
+def decode_close(body: bytes) -> Close:
+    try:
+        return msgspec.convert(codec.decode(body, MAX_POST), Close)
+    except (codec.CodecError, msgspec.ValidationError) as error:
+        raise Fault("collective-malformed", codec.excerpt(str(error))) from None

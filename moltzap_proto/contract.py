@@ -1,0 +1,208 @@
+"""What passes between a machine and its runner: events in, actions out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+from msgspec import Struct
+
+from .errors import MoltZapError, StoreError
+from .values import Problem
+
+Entropy: TypeAlias = Callable[[int], bytes]
+Rows: TypeAlias = Sequence[tuple[bytes, bytes]]
+Changes: TypeAlias = Mapping[bytes, bytes | None]
+Durability: TypeAlias = Literal["power", "process"]
+
+
+def syncs(durability: Durability) -> bool:
+    """Whether a machine of this durability ever asks for a sync."""
+    if durability not in ("power", "process"):
+        raise ValueError(f'durability must be "power" or "process", not {durability!r}')
+    return durability == "power"
+
+
+class Tick(Struct, frozen=True):
+    """Event: the time that `next_deadline` named has come. An early one is harmless."""
+
+
+class Connected(Struct, frozen=True):
+    """Event: a `Connect` succeeded, its TLS handshake included."""
+
+    connection: int
+
+
+class Accepted(Struct, frozen=True):
+    """Event: a peer connected to us. The runner numbers these -1, -2, …; machines count up."""
+
+    connection: int
+
+
+class Received(Struct, frozen=True):
+    """Event: bytes arrived."""
+
+    connection: int
+    data: bytes
+
+
+class Drained(Struct, frozen=True):
+    """Event: `size` more bytes of our writes have left the runner's buffer."""
+
+    connection: int
+    size: int
+
+
+class Disconnected(Struct, frozen=True):
+    """Event: a `Connect` failed, or a connection ended. Harmless after a `Close`."""
+
+    connection: int
+    reason: str
+
+
+class Loaded(Struct, frozen=True):
+    """Event: the (key, value) rows that a `Load` or a `Scan` found."""
+
+    rows: Rows
+
+
+class Committed(Struct, frozen=True):
+    """Event: a `Commit` or a `Transact` has finished. `result` is the transaction's."""
+
+    result: Any = None
+
+
+class StoreFailed(Struct, frozen=True):
+    """Event: a storage action failed. The reason `full` promises that nothing of it was kept."""
+
+    error: StoreError
+
+
+class Call(Struct, frozen=True):
+    """Event: the host asks for one of `moltzap_proto.calls`, under an id it never uses again."""
+
+    id: int
+    request: Any
+
+
+class Cancel(Struct, frozen=True):
+    """Event: the host will not see this call's reply, even if that has been given already."""
+
+    id: int
+
+
+class Stop(Struct, frozen=True):
+    """Event: commit what is in hand, close every connection, and end with `Stopped`."""
+
+
+class Connect(Struct, frozen=True):
+    """Action: dial, and answer with `Connected` or `Disconnected`."""
+
+    connection: int
+    host: str
+    port: int
+    tls: bool
+
+
+class Write(Struct, frozen=True):
+    """Action: send these bytes after the earlier ones, and report them with `Drained`."""
+
+    connection: int
+    data: bytes
+
+
+class Close(Struct, frozen=True):
+    """Action: end a connection or a dial now. Bytes not yet drained may be dropped."""
+
+    connection: int
+
+
+class PauseReading(Struct, frozen=True):
+    """Action: stop reading from a connection."""
+
+    connection: int
+
+
+class ResumeReading(Struct, frozen=True):
+    """Action: read from a paused connection again."""
+
+    connection: int
+
+
+class Load(Struct, frozen=True):
+    """Action: read these keys, and answer with `Loaded`, holding those that exist."""
+
+    keys: Sequence[bytes]
+
+
+class Scan(Struct, frozen=True):
+    """Action: read rows with `start <= key < stop` in byte order, and answer with `Loaded`.
+
+    Stop after `limit` rows, or after the row that brings the values to `size` bytes or more.
+    """
+
+    start: bytes
+    stop: bytes
+    limit: int
+    size: int
+    reverse: bool = False
+
+
+class Commit(Struct, frozen=True):
+    """Action: write all of these or none (None deletes), and answer with `Committed`.
+
+    With `sync`, this commit and all before it must survive a power cut.
+    """
+
+    changes: Changes
+    sync: bool
+
+
+class Transaction(Protocol):
+    """A read, a pure function and a write that no other writer may come between."""
+
+    def keys(self) -> Sequence[bytes]:
+        """The keys to read."""
+
+    def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, Any]:
+        """The changes to write and the result, given the rows that exist."""
+
+
+class Transact(Struct, frozen=True):
+    """Action: run a router's transaction under the store's lock, and answer with `Committed`."""
+
+    transaction: Transaction
+    sync: bool
+
+
+class Reply(Struct, frozen=True):
+    """Action: end a call, raising `error` if there is one and else returning `value`."""
+
+    call: int
+    value: Any = None
+    error: MoltZapError | None = None
+
+
+class Report(Struct, frozen=True):
+    """Action: log a problem that no call is there to raise."""
+
+    problem: Problem
+
+
+class Notice(Struct, frozen=True):
+    """Action: something happened that observers may want to know. A runner may ignore it."""
+
+    topic: str
+    value: Any = None
+
+
+class Stopped(Struct, frozen=True):
+    """Action: the machine has ended, by `Stop` or with `error`. It still replies to calls."""
+
+    error: MoltZapError | None = None
+
+
+StorageAction: TypeAlias = Load | Scan | Commit | Transact
+StorageEvent: TypeAlias = Loaded | Committed | StoreFailed
+StreamEvent: TypeAlias = Connected | Received | Drained | Disconnected
+Event: TypeAlias = Tick | Accepted | StreamEvent | StorageEvent | Call | Cancel | Stop
+StreamAction: TypeAlias = Connect | Write | Close | PauseReading | ResumeReading
+Action: TypeAlias = StreamAction | StorageAction | Reply | Report | Notice | Stopped

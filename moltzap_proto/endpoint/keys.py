@@ -1,0 +1,65 @@
+"""Idempotency keys: which input each was first used for, and what came of it."""
+
+from msgspec import Struct
+
+from ..errors import SendError
+from ..kernel.agenda import Agenda
+from ..kernel.kernel import Steps
+from ..kernel.tables import Table
+from ..limits import DAY, MAX_IDEMPOTENCY_KEY
+from ..mailbox.mailbox import Mailbox
+from ..mailbox.receipt import Receipt
+
+KEPT = 7 * DAY * 1000
+
+
+class Use(Struct, frozen=True, array_like=True):
+    fingerprint: bytes
+    receipt: Receipt
+    expires: int
+
+
+_USES = Table("key", Use)  # by key
+_EXPIRY = Table("key-expiry", tuple[int, bytes])  # by time and key
+
+
+def encode_key(key: object) -> bytes:
+    if not (isinstance(key, str) and 0 < len(key) <= MAX_IDEMPOTENCY_KEY):
+        detail = f"an idempotency key is text of 1 to {MAX_IDEMPOTENCY_KEY} characters"
+        raise SendError("content-invalid", detail)
+    return key.encode(errors="surrogatepass")
+
+
+class Keys:
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._box = mailbox
+        self._expiry = Agenda(mailbox.journal, _EXPIRY)
+
+    def mint(self) -> str:
+        """A key for a send that has none, in case its outcome is ever in doubt."""
+        return f"{self._box.clock.time():012x}-{self._box.kernel.entropy(12).hex()}"
+
+    def find(self, key: bytes, fingerprint: bytes) -> Steps[Receipt | None]:
+        use = yield from self._box.journal.get(_USES, key)
+        if use and use.expires <= self._now():
+            self._forget(use.expires, key)
+            return None
+        if use and use.fingerprint != fingerprint:
+            detail = "this idempotency key was used for a different send; use a new key"
+            raise SendError("idempotency-conflict", detail)
+        return use.receipt if use else None
+
+    def remember(self, key: bytes, fingerprint: bytes, receipt: Receipt) -> Steps[None]:
+        for expired in (yield from self._expiry.due(self._now(), 4)):
+            self._forget(*expired)
+        expires = self._box.clock.time() + KEPT
+        self._box.journal.put(_USES, key, Use(fingerprint, receipt, expires))
+        self._expiry.add(expires, key, (expires, key))
+
+    def _now(self) -> int:
+        """No key expires on the word of our wall clock alone."""
+        return -1 if self._box.clock.measured_at is None else self._box.clock.time()
+
+    def _forget(self, expires: int, key: bytes) -> None:
+        self._box.journal.delete(_USES, key)
+        self._expiry.remove(expires, key)

@@ -1,0 +1,108 @@
+"""One agent's endpoint as a runner sees it."""
+
+from typing import Any
+
+from .. import calls
+from ..collectives.collectives import Collectives
+from ..contract import Durability, Entropy, syncs
+from ..kernel.hostcalls import HostCall
+from ..kernel.kernel import Steps
+from ..kernel.machine import Machine
+from ..link.url import parse_url
+from ..link.websocket import HEARTBEAT
+from ..mailbox.mailbox import Mailbox
+from ..posts.identity import Identity
+from .certifier import Certifier
+from .listener import Listener
+from .reader import Reader
+from .sender import Sender, not_sent
+from .verifier import Verifier
+
+
+class EndpointMachine(Machine):
+    """A registered agent. It dials the router, keeps a store, and serves `moltzap_proto.calls`.
+
+    `epoch` is the Unix time, in seconds, at which `now` was zero. `entropy(n)` gives n random
+    bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings.
+    """
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        secret: bytes,
+        server_url: str,
+        router_id: str,
+        epoch: float,
+        entropy: Entropy,
+        durability: Durability = "power",
+        heartbeat: float | None = HEARTBEAT,
+    ) -> None:
+        super().__init__(entropy)
+        identity, url = Identity(name, secret), parse_url(server_url)
+        self._box = box = Mailbox(
+            self._kernel, identity, url, router_id, epoch, syncs(durability), heartbeat
+        )
+        self._calls.hold = box.journal.after_commit
+        self._collectives = Collectives(box)
+        self._certifier = Certifier(box, self._collectives)
+        self._sender = Sender(box, self._collectives)
+        self._listener = Listener(box, self._collectives, self._sender)
+        self._reader = Reader(box)
+
+    def _start(self) -> Steps[None]:
+        yield from self._box.load()
+        yield from self._certifier.load()
+        self._collectives.start()
+        self._box.uplink.start(self._certifier)
+
+    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
+        match request:
+            case calls.Receive():
+                return self._listener.receive(call, request)
+            case calls.Acknowledge():
+                return self._acknowledge(request.token)
+            case calls.Send():
+                call.on_stop = not_sent
+                return self._sender.send(call, request)
+            case calls.Ask():
+                call.on_stop = not_sent
+                return self._listener.ask(call, request)
+            case calls.Result():
+                return self._listener.result(request)
+            case calls.StopListening():
+                return self._listener.stop_listening(request.listener)
+            case calls.Flush():
+                return self._reader.flush(request)
+            case calls.CatchUp():
+                return self._reader.catch_up(request)
+            case calls.ReadInbox():
+                return self._reader.inbox(request)
+            case calls.ReadOpenRequests():
+                return self._reader.open_requests(request)
+            case calls.ReadHistory():
+                return self._reader.history(request)
+            case calls.ReadAgents():
+                return self._reader.agents(request)
+            case calls.ReadStatus():
+                return self._reader.status()
+            case calls.Verify():
+                return Verifier(self._box).run()
+            case calls.Ready():
+                return self._ready()
+        return super()._serve(call, request)
+
+    def _acknowledge(self, token: str) -> Steps[None]:
+        yield from self._box.inbox.acknowledge(token)
+
+    def _stop(self) -> Steps[None]:
+        yield from ()
+        self._kernel.halt()
+        self._box.uplink.stop()
+        self._box.journal.after_commit(lambda: self._end(None))
+
+    def _before_actions(self) -> None:
+        self._box.journal.flush()
+
+    def _hang_up(self) -> None:
+        self._box.uplink.stop()

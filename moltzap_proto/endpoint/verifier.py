@@ -1,0 +1,89 @@
+"""Re-checking a whole stored history, offline and a page at a time."""
+
+from ..errors import StoreError
+from ..kernel.kernel import Steps
+from ..kernel.tables import number
+from ..mailbox.certified import describe
+from ..mailbox.conversations import MEMBERS, MESSAGES, RECORDS, Conversation
+from ..mailbox.mailbox import Mailbox
+from ..posts.body import decode_body
+from ..posts.identity import Fault, conversation_id
+from ..posts.post import Head, parse_post, post_id
+from ..posts.record import Record, next_head
+from ..values import Problem, Verification
+
+_PAGE = 256
+_MAX_PROBLEMS = 100
+
+
+class Verifier:
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._box = mailbox
+        self._records = 0
+        self._problems: list[Problem] = []
+
+    def run(self) -> Steps[Verification]:
+        conversations, start, more = 0, b"", True
+        while more:
+            rows, more = yield from self._box.journal.scan(MEMBERS, start, limit=_PAGE)
+            for id, _ in rows:
+                conversations, start = conversations + 1, id + b"\0"
+                try:
+                    yield from self._conversation(id)
+                except StoreError as error:
+                    self._note(f"store-{error.reason}", error.detail)
+        return Verification(conversations, self._records, self._problems)
+
+    def _conversation(self, id: bytes) -> Steps[None]:
+        box = self._box
+        conversation = yield from box.conversations.find(id)
+        assert conversation
+        cards = yield from box.contacts.known(conversation.members)
+        if conversation_id(cards.values()) != id:
+            self._note("card-changed", f"{conversation.address} is not among the pinned cards")
+            return
+        end, head = conversation.window.head, Head()
+        while head.sequence < end.sequence:
+            start, stop = id + number(head.sequence + 1), id + number(end.sequence + 1)
+            rows, _ = yield from box.journal.scan(RECORDS, start, stop, limit=_PAGE)
+            for _, record in rows:
+                previous, head = head, next_head(head, record.stamp, post_id(record.post))
+                if head != Head(record.sequence, record.hash):
+                    self._broken(conversation, head)
+                    return
+                self._records += 1
+                try:
+                    yield from self._record(conversation, record, previous)
+                except Fault as fault:
+                    self._note(fault.kind, describe(conversation, record, fault))
+            if not rows:
+                break
+            yield from box.kernel.sleep(0)
+        if head != end:
+            self._broken(conversation, end)
+
+    def _record(self, conversation: Conversation, record: Record, previous: Head) -> Steps[None]:
+        box = self._box
+        post = parse_post(record.post)
+        if post.conversation != conversation.id or post.author not in conversation.members:
+            raise Fault("post-unverified", "it belongs to another conversation")
+        author = yield from box.contacts.require(post.author)
+        post.verify(author)
+        if post.seen != previous and not (
+            post.seen.sequence < record.sequence
+            and (yield from box.conversations.agrees(conversation, post.seen))
+        ):
+            raise Fault("history-fork", "its author saw another history")
+        shown = yield from box.journal.get(MESSAGES, conversation.id + number(record.sequence))
+        if shown:
+            content, _ = decode_body(post.open(post.unwrap(box.identity, author)))
+            if shown != conversation.message(record, post, content):
+                raise Fault("message-altered", "the stored message is not what was signed")
+
+    def _broken(self, conversation: Conversation, head: Head) -> None:
+        detail = f"record {head.sequence} of {conversation.address} is missing or altered"
+        self._note("chain-broken", detail)
+
+    def _note(self, kind: str, detail: str) -> None:
+        if len(self._problems) < _MAX_PROBLEMS:
+            self._problems.append(Problem(kind, detail))

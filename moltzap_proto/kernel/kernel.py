@@ -1,0 +1,174 @@
+"""The time, the outgoing actions and the one scheduler that a machine's parts share.
+
+Logic that reads or waits is a generator, called a task. One task runs at a time. It keeps its
+turn across a storage action and gives it up only at a `Wait`, so whatever it does between two
+waits, one step, is atomic: no other task sees half of it, and no commit holds half of it.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Generator, Hashable
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+from ..contract import (
+    Action,
+    Entropy,
+    Load,
+    Scan,
+    StorageAction,
+    StorageEvent,
+    StoreFailed,
+    Transact,
+)
+from .timers import Timers
+
+if TYPE_CHECKING:
+    from .stream import Stream
+
+T = TypeVar("T")
+
+
+class Wait(Struct, frozen=True):
+    """End this step, and go on when `topic` is woken or `until` has come.
+
+    A cancelled task ends at an `interruptible` wait, and carries on through any other.
+    """
+
+    topic: Hashable
+    until: float | None = None
+    interruptible: bool = False
+
+
+Steps: TypeAlias = Generator[Load | Scan | Transact | Wait, Any, T]
+
+
+class Task:
+    __slots__ = ("cancelled", "steps", "timer", "wait")
+
+    def __init__(self, steps: Steps[None]) -> None:
+        self.steps = steps
+        self.wait: Wait | None = None
+        self.timer: int | None = None
+        self.cancelled = False
+
+
+class Kernel:
+    def __init__(self, entropy: Entropy) -> None:
+        self.entropy = entropy
+        self.now = 0.0
+        self.actions: list[Action] = []
+        self.timers = Timers()
+        self.streams: dict[int, Stream] = {}
+        self.unsent: list[Stream] = []
+        self.dialled = 0
+        self.mid_step = False
+        self.between_steps: Callable[[], None] = lambda: None
+        self._halted = False
+        self._ready: deque[Task] = deque()
+        self._waiting: dict[Hashable, dict[Task, None]] = {}  # a dict keeps their order
+        self._storing: deque[Callable[[StorageEvent], None]] = deque()
+
+    @property
+    def storing(self) -> bool:
+        """Whether the runner still owes an answer to a storage action."""
+        return bool(self._storing)
+
+    def emit(self, action: Action) -> None:
+        self.actions.append(action)
+
+    def after(self, seconds: float | None) -> float | None:
+        """The deadline for a timeout, where None and infinity mean none."""
+        return None if seconds is None or seconds == math.inf else self.now + max(seconds, 0)
+
+    def store(self, action: StorageAction, then: Callable[[StorageEvent], None]) -> None:
+        """Runners perform storage actions in order, so answers need no ids."""
+        self._storing.append(then)
+        self.actions.append(action)
+
+    def stored(self, event: StorageEvent) -> None:
+        if not self._storing:
+            raise ValueError(f"{type(event).__name__} answers no storage action")
+        self._storing.popleft()(event)
+
+    def spawn(self, steps: Steps[None]) -> Task:
+        task = Task(steps)
+        if not self._halted:
+            self._ready.append(task)
+        return task
+
+    def wake(self, topic: Hashable) -> None:
+        for task in self._waiting.pop(topic, ()):
+            self._release(task)
+
+    def wake_all(self) -> None:
+        for topic in list(self._waiting):
+            self.wake(topic)
+
+    def cancel(self, task: Task) -> None:
+        task.cancelled = True
+        if task.wait and task.wait.interruptible:
+            self._interrupt(task)
+
+    def until(
+        self, condition: Callable[[], object], topic: Hashable, deadline: float | None = None
+    ) -> Steps[bool]:
+        """Wait on `topic` for `condition`. False means that the deadline came first."""
+        while not condition():
+            if deadline is not None and self.now >= deadline:
+                return False
+            yield Wait(topic, deadline)
+        return True
+
+    def sleep(self, seconds: float) -> Steps[None]:
+        """Let other tasks run, also for zero seconds."""
+        deadline = self.now + seconds
+        yield Wait(None, deadline)
+        yield from self.until(lambda: False, None, deadline)
+
+    def run(self) -> None:
+        while self._ready and not self.mid_step and not self._halted:
+            self.between_steps()
+            self.mid_step = True
+            self._resume(self._ready.popleft())
+
+    def halt(self) -> None:
+        """Run no further step."""
+        self._halted = True
+
+    def _resume(self, task: Task, event: StorageEvent | None = None) -> None:
+        try:
+            if isinstance(event, StoreFailed):
+                request = task.steps.throw(event.error)
+            else:
+                request = task.steps.send(event)
+        except StopIteration:
+            self.mid_step = False
+            return
+        if not isinstance(request, Wait):
+            self.store(request, partial(self._resume, task))
+            return
+        self.mid_step = False
+        if task.cancelled and request.interruptible:
+            return
+        task.wait = request
+        self._waiting.setdefault(request.topic, {})[task] = None
+        if request.until is not None:
+            task.timer = self.timers.set(request.until, partial(self._interrupt, task))
+
+    def _interrupt(self, task: Task) -> None:
+        assert task.wait
+        waiting = self._waiting[task.wait.topic]
+        del waiting[task]
+        if not waiting:
+            del self._waiting[task.wait.topic]
+        self._release(task)
+
+    def _release(self, task: Task) -> None:
+        assert task.wait
+        self.timers.cancel(task.timer)
+        if not (task.cancelled and task.wait.interruptible):
+            self._ready.append(task)
+        task.wait = task.timer = None

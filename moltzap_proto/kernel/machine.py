@@ -1,0 +1,130 @@
+"""The three methods that every machine shows to a runner."""
+
+import math
+from typing import Any
+
+from ..contract import (
+    Accepted,
+    Action,
+    Call,
+    Cancel,
+    Close,
+    Committed,
+    Connected,
+    Disconnected,
+    Drained,
+    Entropy,
+    Event,
+    Loaded,
+    Received,
+    Stop,
+    Stopped,
+    StoreFailed,
+    Tick,
+)
+from ..errors import ClosedError, MoltZapError, StoreError
+from .hostcalls import HostCall, HostCalls
+from .kernel import Kernel, Steps
+
+
+class Machine:
+    """A protocol without I/O: feed it events, perform its actions, wake it at its deadline."""
+
+    def __init__(self, entropy: Entropy) -> None:
+        self._kernel = Kernel(entropy)
+        self._calls = HostCalls(self._kernel)
+        self._started = False
+        self._ending: Stopped | None = None
+        self._ended = False
+
+    def handle(self, event: Event, now: float) -> None:
+        """Take in one event. `now` is seconds on a clock that never goes back."""
+        kernel = self._kernel
+        if not math.isfinite(now) or (self._started and now < kernel.now):
+            raise ValueError(f"now must not go back, but went from {kernel.now} to {now}")
+        kernel.now = now
+        if not self._started:
+            self._started = True
+            kernel.spawn(self._start())
+        try:
+            self._dispatch(event)
+            kernel.run()
+        except StoreError as error:
+            self._end(error)
+
+    def take_actions(self) -> list[Action]:
+        """The actions to perform, in order. Events handled since the last call share them."""
+        kernel = self._kernel
+        for stream in kernel.unsent:
+            stream.flush()
+        kernel.unsent.clear()
+        self._before_actions()
+        if self._ending and not (self._ended or kernel.streams or kernel.storing):
+            self._ended = True
+            kernel.emit(self._ending)
+        actions, kernel.actions = kernel.actions, []
+        return actions
+
+    def next_deadline(self) -> float | None:
+        """When to send a `Tick`, on the clock of `now`. A new machine wants one at once."""
+        if self._ended:
+            return None
+        return self._kernel.timers.earliest() if self._started else 0.0
+
+    def _dispatch(self, event: Event) -> None:
+        match event:
+            case Received() | Drained() | Connected() | Disconnected():
+                if stream := self._kernel.streams.get(event.connection):
+                    stream.handle(event)
+            case Loaded() | Committed() | StoreFailed():
+                self._kernel.stored(event)
+            case Call():
+                call = HostCall(event.id)
+                self._calls.start(call, self._serve(call, event.request))
+            case Tick():
+                self._kernel.timers.fire(self._kernel.now)
+            case Cancel():
+                self._calls.cancel(event.id)
+            case Accepted() if self._ending:
+                self._kernel.emit(Close(event.connection))
+            case Accepted():
+                self._accept(event.connection)
+            case Stop():
+                self._kernel.spawn(self._stop())
+            case _:
+                raise TypeError(f"{event!r} is not an event")
+
+    def _end(self, error: MoltZapError | None) -> None:
+        if not self._ending:
+            self._ending = Stopped(error)
+            self._kernel.halt()
+            self._calls.stop(error or ClosedError("it has been closed"))
+            self._hang_up()
+
+    def _start(self) -> Steps[None]:
+        """The first task, which every other waits for."""
+        yield from ()
+
+    def _ready(self) -> Steps[None]:
+        """The task for `calls.Ready`: that it runs at all is the answer."""
+        yield from ()
+
+    def _stop(self) -> Steps[None]:
+        """The last task."""
+        yield from ()
+        self._end(None)
+
+    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
+        """The task for a host call."""
+        raise TypeError(f"{type(self).__name__} takes no {type(request).__name__} call")
+
+    def _accept(self, connection: int) -> None:
+        raise ValueError(f"{type(self).__name__} accepts no connections")
+
+    def _before_actions(self) -> None:
+        """The moment to turn what has been gathered into an action."""
+
+    def _hang_up(self) -> None:
+        """Close every connection."""
+        for stream in list(self._kernel.streams.values()):
+            stream.abort("stopped")

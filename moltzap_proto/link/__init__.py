@@ -1,0 +1,1 @@
+"""JSON-RPC over a websocket between an agent and the router."""

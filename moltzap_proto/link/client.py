@@ -1,0 +1,144 @@
+"""One connection to a router: its challenge, our calls and their replies, its notifications."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+from .. import codec
+from ..errors import NotConnectedError, RpcTimeoutError, ServiceRpcError
+from ..kernel.kernel import Kernel
+from . import messages
+from .handshake import ClientSocket
+from .messages import VERSIONS, Challenge, Envelope
+from .url import ServerUrl
+from .websocket import NORMAL, REFUSED, REPLACED, CloseInfo
+
+T = TypeVar("T")
+
+DIAL_TIMEOUT = 10.0
+CALL_TIMEOUT = 30.0
+
+
+class Owner(Protocol):
+    def on_challenge(self, challenge: Challenge, version: int) -> None: ...
+    def on_notification(self, envelope: Envelope) -> None: ...
+    def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None: ...
+
+
+class Client:
+    def __init__(
+        self,
+        kernel: Kernel,
+        owner: Owner,
+        url: ServerUrl,
+        router_id: str | None,
+        heartbeat: float | None,
+    ) -> None:
+        self._kernel = kernel
+        self._owner = owner
+        self._url = url
+        self._router_id = router_id
+        self._challenged = False
+        self._last_id = 0
+        self._pending: dict[object, tuple[type[Any], Callable[[Any], None]]] = {}
+        self._error: ServiceRpcError | None = None
+        self._waiting_since = kernel.now
+        self._timer: int | None = kernel.timers.set(kernel.now + DIAL_TIMEOUT, self._check_progress)
+        self.socket = ClientSocket(kernel, self, heartbeat, url)
+
+    def call(
+        self,
+        method: str,
+        params: object,
+        shape: type[T],
+        then: Callable[[T | ServiceRpcError], None],
+    ) -> None:
+        """`then` gets the result or the refusal, or the error that ended the connection."""
+        if not self._pending:
+            self._waiting_since = self._kernel.now
+        if self._timer is None:
+            self._timer = self._kernel.timers.set(
+                self._kernel.now + CALL_TIMEOUT, self._check_progress
+            )
+        self._last_id += 1
+        self._pending[self._last_id] = (shape, then)
+        self.socket.send(messages.request(self._last_id, method, params))
+
+    def close(self, error: ServiceRpcError | None = None) -> None:
+        self._error = self._error or error
+        self.socket.close(REFUSED if error else NORMAL, error.reason if error else "closed")
+
+    def on_open(self) -> None:
+        pass  # the router speaks first
+
+    def on_drained(self) -> None:
+        pass  # callers bound what they have in flight
+
+    def on_message(self, data: bytes) -> None:
+        self._waiting_since = self._kernel.now
+        try:
+            envelope = messages.decode_envelope(data)
+            if envelope.method is None:
+                self._on_reply(envelope)
+            elif self._challenged:
+                self._owner.on_notification(envelope)
+            else:
+                self._on_challenge(codec.decode_as(envelope.params, Challenge))
+        except codec.CodecError as error:
+            detail = f"the router at {self._url} sent a malformed message: {error}"
+            self.close(NotConnectedError("protocol-error", detail))
+
+    def on_close(self, info: CloseInfo) -> None:
+        self._kernel.timers.cancel(self._timer)
+        if info.code == REPLACED:
+            detail = "another process has connected to the router as this agent"
+            self._error = NotConnectedError("replaced", detail)
+        detail = f"no connection to the router at {self._url} ({info.reason}); is it running?"
+        error = self._error or NotConnectedError("network-unavailable", detail)
+        self._owner.on_lost(error, info)
+        pending, self._pending = self._pending, {}
+        for _, then in pending.values():
+            then(error)
+
+    def _on_challenge(self, challenge: Challenge) -> None:
+        self._challenged = True
+        self._kernel.timers.cancel(self._timer)
+        self._timer = None
+        shared = [version for version in VERSIONS if version in challenge.versions]
+        if self._router_id not in (None, challenge.router_id):
+            detail = (
+                f"the router at {self._url} is {challenge.router_id}, but this agent registered "
+                f"with {self._router_id}; start that router on its own store, or use a new profile"
+            )
+            self.close(NotConnectedError("router-changed", detail))
+        elif not shared:
+            detail = (
+                f"the router speaks protocol versions {challenge.versions} and this agent "
+                f"{list(VERSIONS)}; upgrade the older of the two"
+            )
+            self.close(NotConnectedError("version-mismatch", detail))
+        else:
+            self._owner.on_challenge(challenge, max(shared))
+
+    def _on_reply(self, envelope: Envelope) -> None:
+        if envelope.id not in self._pending:
+            said = envelope.error.message if envelope.error else "a reply to no call"
+            raise codec.CodecError(codec.excerpt(said, 200))
+        shape, then = self._pending[envelope.id]
+        if error := envelope.error:
+            outcome = ServiceRpcError(error.data.reason, codec.excerpt(error.message, 300)[1:-1])
+        else:
+            outcome = codec.decode_as(envelope.result, shape)
+        del self._pending[envelope.id]
+        then(outcome)
+
+    def _check_progress(self) -> None:
+        """A reply may queue behind a long feed, so any message restarts the wait."""
+        self._timer = None
+        due = self._waiting_since + CALL_TIMEOUT
+        if not self._challenged:
+            self.socket.abort(f"no answer in {DIAL_TIMEOUT:g} s")
+        elif self._pending and due <= self._kernel.now:
+            detail = f"the router at {self._url} did not reply in {CALL_TIMEOUT:g} s"
+            self.close(RpcTimeoutError("timeout", detail))
+        elif self._pending:
+            self._timer = self._kernel.timers.set(due, self._check_progress)

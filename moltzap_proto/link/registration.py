@@ -1,0 +1,60 @@
+"""The machine that claims a name at a router."""
+
+from ..calls import Register
+from ..contract import Entropy
+from ..errors import ServiceRpcError
+from ..kernel.hostcalls import HostCall
+from ..kernel.kernel import Kernel, Steps
+from ..kernel.machine import Machine
+from ..posts.identity import Identity
+from .client import Client
+from .messages import Challenge, Empty, Envelope, Registration
+from .url import parse_url
+from .websocket import CloseInfo
+
+
+class RegistrationMachine(Machine):
+    """Serves `calls.Register`. It has no store, and dials once for each call."""
+
+    def __init__(self, *, entropy: Entropy) -> None:
+        super().__init__(entropy)
+
+    def _serve(self, call: HostCall, request: object) -> Steps[str]:
+        if not isinstance(request, Register):
+            return super()._serve(call, request)
+        return self._register(request)
+
+    def _register(self, request: Register) -> Steps[str]:
+        attempt = _Attempt(self._kernel, request)
+        yield from self._kernel.until(lambda: attempt.outcome, attempt)
+        if isinstance(attempt.outcome, ServiceRpcError):
+            raise attempt.outcome
+        return attempt.router_id
+
+
+class _Attempt:
+    def __init__(self, kernel: Kernel, request: Register) -> None:
+        self.outcome: Empty | ServiceRpcError | None = None
+        self.router_id = ""
+        self._kernel = kernel
+        self._invite = request.invite
+        self._identity = Identity(request.name, request.secret)
+        self._client = Client(kernel, self, parse_url(request.server_url), request.router_id, None)
+
+    def on_challenge(self, challenge: Challenge, version: int) -> None:
+        self.router_id = challenge.router_id
+        proof = self._identity.sign(challenge.statement(self._identity.name))
+        params = Registration(version, self._identity.card.encoded, proof, self._invite)
+        self._client.call("register", params, Empty, self._settle)
+
+    def on_notification(self, envelope: Envelope) -> None:
+        pass  # none is meant for a connection that has not said hello
+
+    def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None:
+        self._settle(error)
+
+    def _settle(self, outcome: Empty | ServiceRpcError) -> None:
+        if self.outcome is None:
+            self.outcome = outcome
+            self._client.close()
+            self._kernel.wake(self)

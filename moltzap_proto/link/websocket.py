@@ -1,0 +1,164 @@
+"""An open websocket: whole messages within a size limit, heartbeats, and closing."""
+
+from enum import Enum, auto
+from typing import Protocol
+
+from msgspec import Struct
+from wsproto import events
+from wsproto.connection import Connection
+
+from ..codec import excerpt
+from ..kernel.kernel import Kernel
+from ..kernel.stream import Stream
+from ..limits import KIB, MAX_MESSAGE, describe_size
+
+NORMAL = 1000
+GOING_AWAY = 1001
+UNSUPPORTED = 1003
+ABNORMAL = 1006
+REFUSED = 1008
+TOO_BIG = 1009
+FAILED = 1011
+REPLACED = 4001
+
+HEARTBEAT = 15.0
+CONGESTED = 64 * KIB
+_LINGER = 1.0
+
+
+class CloseInfo(Struct, frozen=True):
+    """Why a link ended: a websocket close code, and words."""
+
+    code: int
+    reason: str
+
+
+class Listener(Protocol):
+    def on_open(self) -> None: ...
+    def on_message(self, data: bytes) -> None: ...
+    def on_drained(self) -> None: ...
+    def on_close(self, info: CloseInfo) -> None: ...
+
+
+class State(Enum):
+    OPENING = auto()
+    OPEN = auto()
+    DRAINING = auto()  # our last words are on their way out
+    LINGERING = auto()  # as above, but the peer hangs up first: a reset could overtake them
+    CLOSED = auto()
+
+
+class WebSocket(Stream):
+    """Subclasses do the HTTP handshake and then call `opened`. `on_close` is called once."""
+
+    def __init__(
+        self, kernel: Kernel, listener: Listener, heartbeat: float | None, connection: int | None
+    ) -> None:
+        super().__init__(kernel, connection)
+        self.state = State.OPENING
+        self.message_limit = MAX_MESSAGE
+        self._listener = listener
+        self._heartbeat = heartbeat
+        self._frames: Connection | None = None
+        self._message = bytearray()
+        self._heard_at = kernel.now
+        self._pinged = False
+        self._timer: int | None = None
+
+    def send(self, message: bytes) -> None:
+        if self.state is State.OPEN:
+            self._send(events.TextMessage(message.decode()))
+
+    def close(self, code: int, reason: str, *, linger: bool = False) -> None:
+        if self.state is State.OPEN:
+            self._send(events.CloseConnection(code, reason))
+            self.finish(CloseInfo(code, reason), linger=linger)
+        elif self.state is State.OPENING:
+            self.abort(reason)
+
+    def on_handshake(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def opened(self, frames: Connection) -> None:
+        self.state, self._frames = State.OPEN, frames
+        self._check_pulse()
+        self._listener.on_open()
+        self._read_frames()
+
+    def finish(self, info: CloseInfo, *, linger: bool) -> None:
+        """Hang up once what has been written is out, or after a moment if it never is."""
+        self.state = State.LINGERING if linger else State.DRAINING
+        self._message.clear()
+        self.pause(False)
+        self.kernel.timers.cancel(self._timer)
+        self._timer = self.kernel.timers.set(
+            self.kernel.now + _LINGER, lambda: self.abort("closed")
+        )
+        self._listener.on_close(info)
+
+    def on_data(self, data: bytes) -> None:
+        self._heard_at, self._pinged = self.kernel.now, False
+        if self.state is State.OPENING:
+            if data:
+                self.on_handshake(data)
+        elif self.state is State.OPEN and self._frames:
+            self._frames.receive_data(data)
+            self._read_frames()
+
+    def on_drained(self) -> None:
+        if self.state is State.OPEN:
+            if self.paused:  # we cannot hear the peer, but it has taken our bytes
+                self._heard_at, self._pinged = self.kernel.now, False
+            self._listener.on_drained()
+        elif self.state is State.DRAINING and not self.undrained:
+            self.abort("closed")
+
+    def on_ended(self, reason: str) -> None:
+        unannounced = self.state in (State.OPENING, State.OPEN)
+        self.state = State.CLOSED
+        self.kernel.timers.cancel(self._timer)
+        if unannounced:
+            self._listener.on_close(CloseInfo(ABNORMAL, reason))
+
+    def _send(self, event: events.Event) -> None:
+        assert self._frames
+        self.write(self._frames.send(event))
+
+    def _read_frames(self) -> None:
+        assert self._frames
+        for event in self._frames.events():
+            if self.state is not State.OPEN:
+                return
+            if isinstance(event, events.TextMessage):
+                self._add_text(event)
+            elif isinstance(event, events.Ping) and self.undrained < CONGESTED:
+                self._send(event.response())
+            elif isinstance(event, events.BytesMessage):
+                self.close(UNSUPPORTED, "messages must be text", linger=True)
+            elif isinstance(event, events.CloseConnection):  # also wsproto's word for a bad frame
+                self._send(event.response())
+                info = CloseInfo(int(event.code), excerpt(event.reason or "closed", 125))
+                self.finish(info, linger=False)
+
+    def _add_text(self, event: events.TextMessage) -> None:
+        self._message += event.data.encode()
+        if len(self._message) > self.message_limit:
+            reason = f"a message is over the limit of {describe_size(self.message_limit)}"
+            self.close(TOO_BIG, reason, linger=True)
+        elif event.message_finished:
+            message = bytes(self._message)
+            self._message.clear()
+            self._listener.on_message(message)
+
+    def _check_pulse(self) -> None:
+        """Silence counts from a ping really sent, so that our own pauses do not look like it."""
+        if self._heartbeat is None:
+            return
+        if self._pinged:
+            self.abort(f"the peer was silent for {self._heartbeat:g} s after a ping")
+            return
+        due = self._heard_at + self._heartbeat
+        if due <= self.kernel.now:
+            self._send(events.Ping())
+            self._pinged, due = True, self.kernel.now + self._heartbeat
+        self._timer = self.kernel.timers.set(due, self._check_pulse)

@@ -1,0 +1,1 @@
+"""What an endpoint keeps, and its link: cards, conversations, the outbox and the inbox."""

@@ -1,0 +1,46 @@
+"""A post that has passed every check that needs no key, on its way to being read."""
+
+from msgspec import Struct
+
+from ..posts.identity import Card, Fault, Identity
+from ..posts.post import Post
+from ..posts.record import Record
+from .conversations import Conversation
+from .mailbox import Mailbox
+
+
+class Certified(Struct, frozen=True):
+    """A `forked` post contradicts our history. It is its author's, but must not be read."""
+
+    conversation: Conversation
+    record: Record
+    post: Post
+    author: Card
+    forked: bool
+
+    def open(self, reader: Identity) -> tuple[bytes, bytes]:
+        """The content key and the body."""
+        self.check_history()
+        key = self.post.unwrap(reader, self.author)
+        return key, self.post.open(key)
+
+    def open_answer(self, mailbox: Mailbox) -> tuple[bytes, bytes] | tuple[None, None]:
+        """Like `open`, for a post that counts even if it cannot be read."""
+        try:
+            return self.open(mailbox.identity)
+        except Fault as fault:
+            if not self.forked:  # which is reported for every post anyway
+                mailbox.problems.report(fault.kind, self.describe(fault))
+            return None, None
+
+    def describe(self, fault: Fault) -> str:
+        return describe(self.conversation, self.record, fault)
+
+    def check_history(self) -> None:
+        if self.forked:
+            seen = self.post.seen.sequence
+            raise Fault("history-fork", f"its author saw a record {seen} that we do not hold")
+
+
+def describe(conversation: Conversation, record: Record, fault: Fault) -> str:
+    return f"record {record.sequence} of {conversation.address}: {fault.detail}"

@@ -1,0 +1,46 @@
+"""The router's time, as well as an endpoint can know it."""
+
+import math
+
+from ..kernel.journal import Journal
+from ..kernel.kernel import Kernel, Steps
+from ..kernel.tables import Table
+from ..posts.record import MAX_TIME
+
+_SKEW = Table("skew", float)  # the router's clock minus our wall clock, for starting offline
+_NOTICEABLE = 0.05
+
+
+class RouterClock:
+    """Also the topic that is woken when the estimate moves."""
+
+    def __init__(self, kernel: Kernel, journal: Journal, epoch: float) -> None:
+        self._kernel = kernel
+        self._journal = journal
+        self._epoch = self._offset = self._stored = epoch
+        self.measured_at: float | None = None
+
+    def load(self) -> Steps[None]:
+        self._offset += (yield from self._journal.get(_SKEW, b"")) or 0
+        self._stored = self._offset
+
+    def time(self) -> int:
+        """Unix milliseconds."""
+        return min(max(int((self._kernel.now + self._offset) * 1000), 0), MAX_TIME)
+
+    def when(self, time: float) -> float | None:
+        """The `now` by which `time` will have come, whatever the rounding."""
+        return None if math.isinf(time) else (time + 1) / 1000 - self._offset
+
+    def observe(self, time: int, asked_at: float | None = None) -> None:
+        """The router's clock showed `time` at some moment since `asked_at`, or just earlier."""
+        offset = max(self._offset, time / 1000 - self._kernel.now)
+        if asked_at is not None:
+            offset = min(offset, time / 1000 - asked_at)
+            self.measured_at = self._kernel.now
+        moved, self._offset = abs(offset - self._offset), offset
+        if moved > _NOTICEABLE:
+            self._kernel.wake(self)
+        if abs(offset - self._stored) > 1:
+            self._stored = offset
+            self._journal.put(_SKEW, b"", offset - self._epoch)

@@ -1,0 +1,120 @@
+"""Each conversation's chain of records, and the messages in it that the host may read."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ..addresses import agent_address, format_address
+from ..kernel.bounded import BoundedMap
+from ..kernel.journal import Journal
+from ..kernel.kernel import Steps
+from ..kernel.tables import Table, number
+from ..posts.identity import Card, conversation_id
+from ..posts.post import Head, Post
+from ..posts.record import Record
+from ..posts.window import Window
+from ..values import Message, Part
+
+_WINDOWS = 256
+
+
+class Membership(Struct, frozen=True, array_like=True):
+    """A conversation is not `trusted` if one of its cards is invalid or not the pinned one."""
+
+    names: tuple[str, ...]
+    trusted: bool = True
+
+
+MEMBERS = Table("members", Membership)  # by conversation
+HEADS = Table("head", Head)  # by conversation
+RECORDS = Table("record", Record)  # by conversation and sequence number
+MESSAGES = Table("message", Message, json=True)  # likewise
+_STAMPS = Table("stamp", int)  # of each genuine post, by `post_key`
+
+
+def post_key(conversation: bytes, seen: Head, post_id: bytes) -> bytes:
+    """A replay has the same `seen`, and with it in the key new rows fall next to each other."""
+    return conversation + number(seen.sequence) + post_id
+
+
+class Conversation:
+    __slots__ = ("address", "id", "members", "trusted", "window")
+
+    def __init__(self, id: bytes, membership: Membership, head: Head, me: str) -> None:
+        self.id = id
+        self.members = membership.names
+        self.trusted = membership.trusted
+        self.address = format_address(self.members, me)
+        self.window = Window(head)
+
+    def message(self, record: Record, post: Post, content: list[Part]) -> Message:
+        sender = agent_address(post.author)
+        if len(self.members) == 2:
+            return Message("direct", post.spelled, self.address, sender, content, record.stamp)
+        members = [agent_address(name) for name in self.members]
+        return Message("group", post.spelled, self.address, sender, content, record.stamp, members)
+
+
+class Conversations:
+    """Do not keep a `Conversation` across a wait: it may be evicted and go stale."""
+
+    def __init__(self, journal: Journal, me: str) -> None:
+        self._journal = journal
+        self._me = me
+        self._active: BoundedMap[bytes, Conversation] = BoundedMap(_WINDOWS)
+
+    def find(self, id: bytes) -> Steps[Conversation | None]:
+        conversation = self._active.get(id)
+        if conversation is None and (membership := (yield from self._journal.get(MEMBERS, id))):
+            conversation = self._activate(
+                id, membership, (yield from self._journal.require(HEADS, id))
+            )
+        return conversation
+
+    def among(self, cards: Mapping[str, Card]) -> Steps[Conversation]:
+        """The conversation of these members, in ASCII order. It may have no record yet."""
+        id = conversation_id(cards.values())
+        return (yield from self.find(id)) or self._activate(id, Membership(tuple(cards)), Head())
+
+    def introduce(self, id: bytes, membership: Membership) -> Conversation:
+        self._journal.put(MEMBERS, id, membership)
+        return self._activate(id, membership, Head())
+
+    def extend(self, conversation: Conversation, record: Record, genuine: Post | None) -> None:
+        head = Head(record.sequence, record.hash)
+        conversation.window.extend(head, genuine.id if genuine else None)
+        self._journal.put(HEADS, conversation.id, head)
+        self._journal.put(RECORDS, conversation.id + number(record.sequence), record)
+        if genuine:
+            key = post_key(conversation.id, genuine.seen, genuine.id)
+            self._journal.put(_STAMPS, key, record.stamp)
+
+    def is_replay(self, conversation: Conversation, post: Post) -> Steps[bool]:
+        if conversation.window.covers(post.seen.sequence) and (
+            conversation.window.hash_at(post.seen.sequence) == post.seen.hash
+        ):
+            return post.id in conversation.window
+        return (yield from self.stamp_of(post_key(conversation.id, post.seen, post.id))) is not None
+
+    def agrees(self, conversation: Conversation, seen: Head) -> Steps[bool]:
+        """Whether `seen` is a point in our own history."""
+        if conversation.window.covers(seen.sequence):
+            return conversation.window.hash_at(seen.sequence) == seen.hash
+        if not 0 < seen.sequence <= conversation.window.head.sequence:
+            return seen == Head()
+        return (yield from self.record(conversation.id, seen.sequence)).hash == seen.hash
+
+    def record(self, conversation: bytes, sequence: int) -> Steps[Record]:
+        return self._journal.require(RECORDS, conversation + number(sequence))
+
+    def stamp_of(self, key: bytes) -> Steps[int | None]:
+        """When the post with this `post_key` was stamped, or None if it is not certified."""
+        return self._journal.get(_STAMPS, key)
+
+    def admit(self, record: Record, message: Message) -> None:
+        self._journal.put(MESSAGES, record.conversation + number(record.sequence), message)
+
+    def _activate(self, id: bytes, membership: Membership, head: Head) -> Conversation:
+        conversation = Conversation(id, membership, head, self._me)
+        self._active.put(id, conversation)
+        return conversation

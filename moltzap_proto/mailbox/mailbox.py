@@ -1,0 +1,54 @@
+"""The parts that every subject of an endpoint works with, opened on one store."""
+
+from ..errors import StoreError
+from ..kernel.journal import Journal
+from ..kernel.kernel import Kernel, Steps
+from ..kernel.tables import MARK, Mark
+from ..link.url import ServerUrl
+from ..posts.identity import Identity
+from .clock import RouterClock
+from .contacts import Contacts
+from .conversations import Conversations
+from .inbox import Inbox
+from .outbox import Outbox
+from .problems import Problems
+from .uplink import Uplink
+
+FORMAT = 1
+
+
+class Mailbox:
+    def __init__(
+        self,
+        kernel: Kernel,
+        identity: Identity,
+        url: ServerUrl,
+        router_id: str,
+        epoch: float,
+        syncs: bool,
+        heartbeat: float | None,
+    ) -> None:
+        self._owner = f"{identity.name} ({identity.card.agent_id}) at {router_id}"
+        self.kernel = kernel
+        self.identity = identity
+        self.me = identity.name
+        self.journal = journal = Journal(kernel, syncs)
+        self.clock = RouterClock(kernel, journal, epoch)
+        self.problems = Problems(kernel, journal)
+        self.uplink = Uplink(kernel, identity, self.clock, url, router_id, heartbeat)
+        self.contacts = Contacts(journal, self.uplink, self.problems, identity.card)
+        self.conversations = Conversations(journal, self.me)
+        self.outbox = Outbox(kernel, journal, self.uplink, identity)
+        self.inbox = Inbox(kernel, journal, identity.token_key)
+
+    def load(self) -> Steps[None]:
+        mark = yield from self.journal.get(MARK, b"")
+        if mark is None:
+            self.journal.put(MARK, b"", Mark(FORMAT, "agent", self._owner))
+        else:
+            mark.check("agent", FORMAT)
+            if mark.owner != self._owner:
+                detail = f"this store belongs to {mark.owner}, not to {self._owner}"
+                raise StoreError("wrong-store", detail)
+        for part in (self.clock, self.problems, self.outbox, self.inbox):
+            yield from part.load()

@@ -1,0 +1,147 @@
+"""Accepted posts, kept and resent in order until each comes back as a record."""
+
+from functools import partial
+
+from msgspec import Struct
+
+from ..contract import Notice
+from ..errors import SendError
+from ..kernel.journal import Journal
+from ..kernel.kernel import Kernel, Steps, Wait
+from ..kernel.tables import Table, number
+from ..limits import MAX_OUTBOX, MIB
+from ..link.messages import MAX_APPEND, Append, Empty
+from ..posts.identity import Identity
+from ..posts.post import Draft, Post, Sealed, post_id, seal
+from .uplink import Uplink
+
+_WINDOW_POSTS = MAX_APPEND
+_WINDOW_SIZE = MIB
+EMPTY = "outbox empty"  # a topic
+
+
+class Counts(Struct, array_like=True):
+    added: int = 0
+    waiting: int = 0
+
+
+class Posted(Struct, frozen=True):
+    """The value of a `posted` notice."""
+
+    id: bytes
+    draft: Draft
+
+
+_POSTS = Table("outbox", bytes)  # by number
+_COUNTS = Table("outbox-counts", Counts)
+
+
+class Outbox:
+    """Only the oldest posts, the window, are in memory and with the router at any time."""
+
+    def __init__(self, kernel: Kernel, journal: Journal, uplink: Uplink, author: Identity) -> None:
+        self._kernel = kernel
+        self._journal = journal
+        self._uplink = uplink
+        self._author = author
+        self._counts = Counts()
+        self._window: dict[bytes, tuple[int, bytes]] = {}  # id: (number, post)
+        self._window_size = 0
+        # Posts with a lower number have been in the window, been committed, and been sent.
+        self._loaded = self._committed = self._sent = 0
+        self._session = 0
+
+    def __len__(self) -> int:
+        return self._counts.waiting
+
+    def load(self) -> Steps[None]:
+        self._counts = (yield from self._journal.get(_COUNTS, b"")) or Counts()
+        self._committed = self._counts.added
+        self._kernel.spawn(self._serve())
+        self._kernel.spawn(self._follow_link())
+
+    def check_room(self, posts: int) -> None:
+        if len(self) + posts > MAX_OUTBOX:
+            detail = (
+                f"the outbox holds at most {MAX_OUTBOX:,} unconfirmed posts; wait for the router"
+            )
+            raise SendError("outbox-full", detail)
+
+    def add(self, draft: Draft) -> Sealed:
+        sealed = seal(draft, self._author, self._kernel.entropy)
+        position = self._counts.added
+        self._journal.put(_POSTS, number(position), sealed.encoded)
+        self._count(added=1, waiting=1)
+        self._journal.sync()
+        if self._loaded == position and self._has_room():
+            self._enter_window(position, sealed.id, sealed.encoded)
+        self._journal.after_commit(partial(self._on_committed, position, Posted(sealed.id, draft)))
+        return sealed
+
+    def confirm(self, post: Post) -> Steps[bool]:
+        """Forget a post that has come back. False if we were not waiting for these bytes."""
+        if not self._window:
+            yield from self._refill()
+        position, encoded = self._window.get(post.id, (0, b""))
+        if encoded != post.encoded:
+            return False
+        del self._window[post.id]
+        self._window_size -= len(encoded)
+        self._journal.delete(_POSTS, number(position))
+        self._count(added=0, waiting=-1)
+        self._kernel.wake(post.id)
+        self._kernel.wake(self if len(self) else EMPTY)
+        return True
+
+    def _count(self, added: int, waiting: int) -> None:
+        self._counts.added += added
+        self._counts.waiting += waiting
+        self._journal.put(_COUNTS, b"", self._counts)
+
+    def _has_room(self) -> bool:
+        return len(self._window) < _WINDOW_POSTS and self._window_size < _WINDOW_SIZE
+
+    def _enter_window(self, position: int, id: bytes, encoded: bytes) -> None:
+        self._window[id] = (position, encoded)
+        self._window_size += len(encoded)
+        self._loaded = position + 1
+
+    def _on_committed(self, position: int, posted: Posted) -> None:
+        self._committed = position + 1
+        self._kernel.emit(Notice("posted", posted))
+        self._kernel.wake(self)
+
+    def _follow_link(self) -> Steps[None]:
+        while True:
+            yield Wait(self._uplink)
+            self._kernel.wake(self)
+
+    def _serve(self) -> Steps[None]:
+        while True:
+            yield from self._refill()
+            self._transmit()
+            yield Wait(self)
+
+    def _refill(self) -> Steps[None]:
+        if self._loaded == self._counts.added or not self._has_room():
+            return
+        room = _WINDOW_POSTS - len(self._window)
+        rows, more = yield from self._journal.scan(_POSTS, number(self._loaded), limit=room)
+        for key, encoded in rows:
+            if not self._has_room():
+                return
+            self._enter_window(int.from_bytes(key), post_id(encoded), encoded)
+        if not more:
+            self._loaded = self._counts.added
+
+    def _transmit(self) -> None:
+        if not self._uplink.online:
+            return
+        if self._session != self._uplink.session:
+            self._session, self._sent = self._uplink.session, 0
+        end = min(self._loaded, self._committed)
+        if self._sent < end:
+            posts = [post for at, post in self._window.values() if self._sent <= at < end]
+            self._sent = end
+            if posts:
+                self._uplink.call("append", Append(posts), Empty)

@@ -1,0 +1,29 @@
+"""The latest things that went wrong outside any call, kept for `status`."""
+
+from ..contract import Report
+from ..kernel.journal import Journal
+from ..kernel.kernel import Kernel, Steps
+from ..kernel.tables import Table
+from ..values import Problem
+
+_RECENT = Table("problems", list[Problem], json=True)
+_KEPT_PER_KIND = 3  # so that a flood of one kind cannot push a changed card out of sight
+
+
+class Problems:
+    def __init__(self, kernel: Kernel, journal: Journal) -> None:
+        self._kernel = kernel
+        self._journal = journal
+        self.recent: list[Problem] = []
+
+    def load(self) -> Steps[None]:
+        self.recent = (yield from self._journal.get(_RECENT, b"")) or []
+
+    def report(self, kind: str, detail: str) -> None:
+        problem = Problem(kind, detail)
+        self._kernel.emit(Report(problem))
+        alike = [earlier for earlier in self.recent if earlier.kind == kind]
+        if len(alike) >= _KEPT_PER_KIND:
+            self.recent.remove(alike[0])
+        self.recent.append(problem)
+        self._journal.put(_RECENT, b"", self.recent)

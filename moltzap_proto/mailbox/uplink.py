@@ -1,0 +1,254 @@
+"""Keeping one connection to the router: dialling, saying hello, backing off, asking again."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Protocol, TypeVar
+
+from .. import codec
+from ..contract import Notice, Report
+from ..errors import NotConnectedError, RpcTimeoutError, ServiceRpcError
+from ..kernel.kernel import Kernel, Steps
+from ..link import messages
+from ..link.client import Client
+from ..link.messages import Challenge, Empty, Envelope, Hello, Time
+from ..link.url import ServerUrl
+from ..link.websocket import ABNORMAL, GOING_AWAY, CloseInfo
+from ..posts.identity import Identity
+from ..values import Problem
+from .clock import RouterClock
+
+T = TypeVar("T")
+
+FIRST_BACKOFF = 0.1
+HURRIED_BACKOFF = 1.0
+MAX_BACKOFF = 30.0
+# Dialling again cannot mend these.
+FINAL = ("replaced", "router-changed", "version-mismatch", "not-registered", "feed-mismatch")
+
+
+class State(Enum):
+    WAITING = auto()
+    DIALLING = auto()
+    ONLINE = auto()
+    STOPPED = auto()
+
+
+TRANSITIONS = {
+    State.WAITING: (State.DIALLING, State.STOPPED),
+    State.DIALLING: (State.ONLINE, State.WAITING, State.STOPPED),
+    State.ONLINE: (State.WAITING, State.STOPPED),
+    State.STOPPED: (State.STOPPED,),
+}
+
+
+class Reader(Protocol):
+    def bookmark(self) -> tuple[int, bytes]:
+        """The position of the last record taken, and its hash."""
+
+    def on_feed(self, feed: messages.Feed) -> None: ...
+
+
+class Uplink:
+    """Also the topic that is woken when the link comes or goes, or tells the time."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        identity: Identity,
+        clock: RouterClock,
+        url: ServerUrl,
+        router_id: str,
+        heartbeat: float | None,
+    ) -> None:
+        self._kernel = kernel
+        self._identity = identity
+        self._clock = clock
+        self._url = url
+        self._router_id = router_id
+        self._heartbeat = heartbeat
+        self._state = State.WAITING
+        self._client: Client | None = None
+        self._reader: Reader | None = None
+        self._timer: int | None = None
+        self._failures = 0
+        self._dialled_at = self._hurry_until = float("-inf")
+        self.error: ServiceRpcError | None = None  # why the last attempt failed, if it did
+        self.session = 0  # counts the times that the link has come up
+        self.heard = 0  # counts signs that the router is serving us
+
+    @property
+    def online(self) -> bool:
+        return self._state is State.ONLINE
+
+    @property
+    def stopped(self) -> bool:
+        return self._state is State.STOPPED
+
+    def start(self, reader: Reader) -> None:
+        self._reader = reader
+        self._dial()
+
+    def stop(self, error: ServiceRpcError | None = None) -> None:
+        self._enter(State.STOPPED)
+        if error:
+            self._fail(NotConnectedError(error.reason, error.detail))
+        self._kernel.timers.cancel(self._timer)
+        if self._client:
+            self._client.close(error)
+        self._kernel.wake_all()  # whoever waits for the router would wait for ever
+
+    def check(self) -> None:
+        """Raise if the link has stopped for good."""
+        if self.stopped and self.error:
+            raise NotConnectedError(self.error.reason, self.error.detail)
+
+    def hurry(self, until: float) -> None:
+        """Someone is waiting: dial at once, and then every second."""
+        self._hurry_until = max(self._hurry_until, until)
+        if self._state is State.WAITING:
+            self._dial_at(self._dialled_at + FIRST_BACKOFF)
+
+    def redial(self) -> None:
+        """Give up on a connection that may have died without a word."""
+        if self._client:
+            self._client.socket.abort("it stopped answering")
+
+    def pause(self, paused: bool) -> None:
+        if self._client and self.online:
+            self._client.socket.pause(paused)
+
+    def call(
+        self,
+        method: str,
+        params: object,
+        shape: type[T],
+        then: Callable[[T | ServiceRpcError], None] | None = None,
+    ) -> None:
+        assert self._client and self.online
+        client, asked_at = self._client, self._kernel.now
+
+        def replied(outcome: T | ServiceRpcError) -> None:
+            if isinstance(outcome, ServiceRpcError):
+                client.close(outcome)
+            elif isinstance(outcome, Time):
+                self._clock.observe(outcome.time, asked_at)
+                self.heard += 1
+            if then:
+                then(outcome)
+
+        client.call(method, params, shape, replied)
+
+    def request(self, method: str, params: object, shape: type[T], until: float | None) -> Steps[T]:
+        """Make a call that is safe to repeat, on as many connections as it takes."""
+        if until is not None:
+            self.hurry(until)
+        while (yield from self._kernel.until(lambda: self.online or self.stopped, self, until)):
+            self.check()
+            outcome = yield from self._attempt(method, params, shape, until)
+            if outcome is None:
+                break
+            if not isinstance(outcome, ServiceRpcError):
+                return outcome
+        if self.error:
+            raise NotConnectedError(self.error.reason, self.error.detail)
+        raise RpcTimeoutError("timeout", f"the router at {self._url} did not reply in time")
+
+    def sync(self, until: float | None) -> Steps[int]:
+        """A time such that every record stamped up to it is certified, and no more will come."""
+        return (yield from self.request("sync", Empty(), Time, until)).time
+
+    def measure_time(self, max_age: float, until: float) -> Steps[None]:
+        """Learn the router's time, unless we did lately or the router is known to be away."""
+
+        def settled() -> bool:
+            at = self._clock.measured_at
+            return bool(self.error) or (at is not None and self._kernel.now - at <= max_age)
+
+        if self.online and not settled():
+            self.call("sync", Empty(), Time, lambda _: self._kernel.wake(self))
+        yield from self._kernel.until(settled, self, until)
+
+    def on_challenge(self, challenge: Challenge, version: int) -> None:
+        # As a task, it comes after whatever the last connection left to be certified.
+        self._kernel.spawn(self._say_hello(self._client, challenge, version))
+
+    def on_notification(self, envelope: Envelope) -> None:
+        if envelope.method == "feed" and self.online and self._reader:
+            self.heard += 1
+            self._reader.on_feed(codec.decode_as(envelope.params, messages.Feed))
+
+    def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None:
+        self._client = None
+        if self.stopped:
+            return
+        if self.online:
+            self._kernel.emit(Notice("disconnect", info))
+        if error.reason in FINAL:
+            self.stop(error)
+            return
+        if self.online and info.code in (ABNORMAL, GOING_AWAY):
+            self._failures = 0
+        else:
+            self._fail(error)
+        self._enter(State.WAITING)
+        backoff = min(FIRST_BACKOFF * 2 ** min(self._failures, 10), MAX_BACKOFF)
+        if self._kernel.now <= self._hurry_until:
+            backoff = min(backoff, HURRIED_BACKOFF)
+        self._failures += 1
+        jitter = int.from_bytes(self._kernel.entropy(2)) / 2**17
+        self._dial_at(self._kernel.now + backoff * (1 - jitter))
+
+    def _enter(self, state: State) -> None:
+        assert state in TRANSITIONS[self._state], (self._state, state)
+        self._state = state
+        self._kernel.wake(self)
+
+    def _fail(self, error: ServiceRpcError) -> None:
+        if not self.error or self.error.reason != error.reason:
+            self._kernel.emit(Report(Problem(error.reason, error.detail)))
+        self.error = error
+
+    def _dial_at(self, when: float) -> None:
+        self._kernel.timers.cancel(self._timer)
+        self._timer = self._kernel.timers.set(when, self._dial)
+
+    def _dial(self) -> None:
+        self._enter(State.DIALLING)
+        self._dialled_at = self._kernel.now
+        self._client = Client(self._kernel, self, self._url, self._router_id, self._heartbeat)
+
+    def _say_hello(self, client: Client | None, challenge: Challenge, version: int) -> Steps[None]:
+        yield from ()
+        if not client or client is not self._client:
+            return
+        assert self._reader
+        name, asked_at = self._identity.name, self._kernel.now
+
+        def greeted(outcome: Time | ServiceRpcError) -> None:
+            if isinstance(outcome, ServiceRpcError):
+                client.close(outcome)
+                return
+            self._clock.observe(outcome.time, asked_at)
+            self.error = None
+            self.session += 1
+            self.heard += 1
+            self._enter(State.ONLINE)
+            self._kernel.emit(Notice("connect"))
+
+        proof = self._identity.sign(challenge.statement(name))
+        client.call("hello", Hello(version, name, proof, *self._reader.bookmark()), Time, greeted)
+
+    def _attempt(
+        self, method: str, params: object, shape: type[T], until: float | None
+    ) -> Steps[T | ServiceRpcError | None]:
+        outcomes: list[T | ServiceRpcError] = []
+
+        def replied(outcome: T | ServiceRpcError) -> None:
+            outcomes.append(outcome)
+            self._kernel.wake(replied)
+
+        self.call(method, params, shape, replied)
+        # Waiting ends the step, so the feed that came before the reply is certified first.
+        yield from self._kernel.until(lambda: outcomes, replied, until)
+        self.check()  # a feed that broke just before the reply makes a sync's promise void
+        return outcomes[0] if outcomes else None

@@ -1,0 +1,1 @@
+"""Cards, posts and records: the signed, encrypted and hash-chained bytes."""

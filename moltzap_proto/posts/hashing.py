@@ -1,0 +1,18 @@
+"""Hashes that cannot be mistaken for each other, and their spelling as ids."""
+
+import base64
+import hashlib
+
+
+def domain(purpose: str) -> bytes:
+    """The prefix that keeps bytes hashed or signed for one purpose from serving another."""
+    return f"moltzap/1/{purpose}\0".encode()
+
+
+def digest(*parts: bytes) -> bytes:
+    return hashlib.sha256(b"".join(parts)).digest()
+
+
+def spell(prefix: str, raw: bytes) -> str:
+    """An id such as `pst_…`: a prefix, then unpadded base64url."""
+    return f"{prefix}_{base64.urlsafe_b64encode(raw).rstrip(b'=').decode()}"

@@ -1,0 +1,125 @@
+"""An agent's keys, and the card that shows their public halves."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from nacl import bindings as sodium
+from nacl.exceptions import CryptoError
+
+from ..addresses import check_name, is_name
+from ..errors import ServiceConfigError
+from ..kernel.bounded import BoundedMap
+from .hashing import digest, domain, spell
+
+SEED_SIZE = 32
+NAME_SIZE = 32
+SIGNATURE_SIZE = 64
+_CLAIM_SIZE = NAME_SIZE + 32 + 32
+_CARD = domain("card")
+_WRAP = domain("wrap")
+_CONVERSATION = domain("conversation")
+
+
+class Fault(Exception):
+    """A peer's bytes are wrong. It is caught and reported, and never reaches the host."""
+
+    def __init__(self, kind: str, detail: str) -> None:
+        super().__init__(kind, detail)
+        self.kind = kind
+        self.detail = detail
+
+
+def pack_name(name: str) -> bytes:
+    return name.encode().ljust(NAME_SIZE, b"\0")
+
+
+def unpack_name(field: bytes) -> str:
+    return field.rstrip(b"\0").decode("latin-1")
+
+
+class Card(Struct, frozen=True):
+    """A name, an Ed25519 key and an X25519 key, signed by the Ed25519 key."""
+
+    name: str
+    encoded: bytes
+
+    @classmethod
+    def stored(cls, encoded: bytes) -> "Card":
+        """A card that was checked before it was stored."""
+        return cls(unpack_name(encoded[:NAME_SIZE]), encoded)
+
+    @classmethod
+    def checked(cls, encoded: bytes) -> "Card":
+        card = cls.stored(encoded)
+        if len(encoded) != _CLAIM_SIZE + SIGNATURE_SIZE or not is_name(card.name):
+            raise Fault("card-invalid", "a card is malformed")
+        # libsodium refuses low-order points here, and in the multiplication below.
+        if not card.signed(_CARD + card.claim, encoded[_CLAIM_SIZE:]):
+            raise Fault("card-invalid", f"the card of {card.name} has a wrong signature")
+        try:
+            sodium.crypto_scalarmult(bytes(32), card.exchange_key)
+        except CryptoError:
+            raise Fault("card-invalid", f"the card of {card.name} has a low-order key") from None
+        return card
+
+    @property
+    def claim(self) -> bytes:
+        return self.encoded[:_CLAIM_SIZE]
+
+    @property
+    def signing_key(self) -> bytes:
+        return self.encoded[NAME_SIZE : NAME_SIZE + 32]
+
+    @property
+    def exchange_key(self) -> bytes:
+        return self.encoded[NAME_SIZE + 32 : _CLAIM_SIZE]
+
+    @property
+    def agent_id(self) -> str:
+        return spell("agt", self.signing_key)
+
+    def signed(self, message: bytes, signature: bytes) -> bool:
+        if len(signature) != SIGNATURE_SIZE:
+            return False
+        try:
+            sodium.crypto_sign_open(signature + message, self.signing_key)
+        except CryptoError:
+            return False
+        return True
+
+
+class Identity:
+    """Everything that follows from a name and a secret seed."""
+
+    def __init__(self, name: str, seed: bytes) -> None:
+        check_name(name)
+        if len(seed) != SEED_SIZE:
+            raise ServiceConfigError(f"an agent's secret must be {SEED_SIZE} bytes")
+        public, self._signing = sodium.crypto_sign_seed_keypair(digest(domain("sign"), seed))
+        self._exchange = digest(domain("exchange"), seed)
+        self._shared: BoundedMap[bytes, bytes] = BoundedMap(1024)
+        self.token_key = digest(domain("token"), seed)
+        claim = pack_name(name) + public + sodium.crypto_scalarmult_base(self._exchange)
+        self.name = name
+        self.card = Card(name, claim + self.sign(_CARD + claim))
+
+    def sign(self, message: bytes) -> bytes:
+        return sodium.crypto_sign(message, self._signing)[:SIGNATURE_SIZE]
+
+    def wrapping_key(self, author: Card, reader: Card) -> bytes:
+        """The key under which `author` wraps for `reader`. We must be one of the two.
+
+        The cards are part of it so that an agent who claims another's X25519 key cannot pass
+        that agent's wrap off as its own.
+        """
+        peer = reader if author.name == self.name else author
+        shared = self._shared.get(peer.encoded)
+        if shared is None:
+            shared = sodium.crypto_scalarmult(self._exchange, peer.exchange_key)
+            self._shared.put(peer.encoded, shared)
+        return digest(_WRAP, shared, author.encoded, reader.encoded)
+
+
+def conversation_id(cards: Iterable[Card]) -> bytes:
+    """The id of the conversation among these members, given in ASCII order of their names."""
+    return digest(_CONVERSATION, *(card.claim for card in cards))

@@ -1,0 +1,164 @@
+"""A post's bytes: sealing, parsing, verifying and opening them."""
+
+import struct
+from collections.abc import Sequence
+from enum import IntEnum
+from itertools import pairwise
+
+from msgspec import Struct
+from nacl import bindings as sodium
+from nacl.exceptions import CryptoError
+
+from ..contract import Entropy
+from ..limits import MAX_MEMBERS, MAX_POST, describe_size
+from .hashing import digest, domain, spell
+from .identity import SIGNATURE_SIZE, Card, Fault, Identity, pack_name, unpack_name
+
+FORMAT = 1
+NO_HASH = bytes(32)
+_HEADER = struct.Struct(">BB32s32s24s32sQ32s32sH")
+_WRAP = struct.Struct(">32s48s")
+_POST = domain("post")
+_KEY = domain("key")
+_CLOSE = domain("close")
+
+
+class Role(IntEnum):
+    MESSAGE = 0  # the router cannot tell a request from any other message
+    ANSWER = 1
+    CLOSE = 2
+
+
+class Head(Struct, frozen=True, array_like=True):
+    """The newest record of a conversation, as someone has seen it."""
+
+    sequence: int = 0
+    hash: bytes = NO_HASH
+
+
+class Post(Struct, frozen=True):
+    id: bytes
+    encoded: bytes
+    role: Role
+    conversation: bytes
+    author: str
+    nonce: bytes
+    key_hash: bytes
+    seen: Head
+    request: bytes
+    wraps: dict[str, bytes]
+    body_at: int
+
+    @property
+    def spelled(self) -> str:
+        return spell("pst", self.id)
+
+    def verify(self, author: Card) -> None:
+        signature, signed = self.encoded[:SIGNATURE_SIZE], self.encoded[SIGNATURE_SIZE:]
+        if not author.signed(_POST + signed, signature):
+            raise Fault("post-unverified", f"the signature is not {author.name}'s")
+
+    def unwrap(self, reader: Identity, author: Card) -> bytes:
+        """The content key, from the wrap that was made for `reader`."""
+        wrap = self.wraps.get(reader.name)
+        if wrap is None:
+            raise Fault("post-unreadable", f"it has no key for {reader.name}")
+        key = reader.wrapping_key(author, reader.card)
+        try:
+            return sodium.crypto_secretbox_open(wrap, self.nonce, key)
+        except CryptoError:
+            raise Fault("post-unreadable", f"its key for {reader.name} does not open") from None
+
+    def open(self, key: bytes) -> bytes:
+        """The body. The key's hash in the header makes it the same for all who can open it."""
+        if len(key) != 32 or digest(_KEY, key) != self.key_hash:
+            raise Fault("post-unreadable", "its key is not the one that its header names")
+        header, body = self.encoded[SIGNATURE_SIZE : self.body_at], self.encoded[self.body_at :]
+        try:
+            return sodium.crypto_aead_xchacha20poly1305_ietf_decrypt(body, header, self.nonce, key)
+        except CryptoError:
+            raise Fault("post-unreadable", "its body does not decrypt") from None
+
+
+def post_id(encoded: bytes) -> bytes:
+    """The hash of what is signed. It leaves the signature out, so a post has only one id."""
+    return digest(_POST, encoded[SIGNATURE_SIZE:])
+
+
+def close_key(request_key: bytes, nonce: bytes) -> bytes:
+    """A close has no wraps: whoever could read the request can derive its key."""
+    return digest(_CLOSE, request_key, nonce)
+
+
+def parse_post(encoded: bytes) -> Post:
+    """Read a header. Nothing in it can be trusted before `verify`."""
+    if len(encoded) > MAX_POST:
+        raise Fault("post-malformed", f"it is over the limit of {describe_size(MAX_POST)}")
+    wraps_at = SIGNATURE_SIZE + _HEADER.size
+    if len(encoded) < wraps_at:
+        raise Fault("post-malformed", "its header is cut short")
+    fields = _HEADER.unpack_from(encoded, SIGNATURE_SIZE)
+    format, role, conversation, author, nonce, key_hash, sequence, hash, request, readers = fields
+    body_at = wraps_at + readers * _WRAP.size
+    if format != FORMAT or role > Role.CLOSE or (role == Role.MESSAGE) != (request == NO_HASH):
+        raise Fault("post-malformed", f"its format ({format}) or its role ({role}) is wrong")
+    if readers > MAX_MEMBERS or len(encoded) < body_at + 16:
+        raise Fault("post-malformed", "it has too many readers, or is cut short")
+    wraps = list(_WRAP.iter_unpack(encoded[wraps_at:body_at]))
+    if any(earlier[0] >= later[0] for earlier, later in pairwise(wraps)):
+        raise Fault("post-malformed", "its readers are not in ASCII order")
+    return Post(
+        post_id(encoded),
+        encoded,
+        Role(role),
+        conversation,
+        unpack_name(author),
+        nonce,
+        key_hash,
+        Head(sequence, hash),
+        request,
+        {unpack_name(name): wrap for name, wrap in wraps},
+        body_at,
+    )
+
+
+class Draft(Struct, frozen=True):
+    """What an author decides about a post. `readers` are in ASCII order."""
+
+    conversation: bytes
+    seen: Head
+    readers: Sequence[Card]
+    body: bytes
+    role: Role = Role.MESSAGE
+    request: bytes = NO_HASH
+    request_key: bytes | None = None  # for a close
+
+
+class Sealed(Struct, frozen=True):
+    id: bytes
+    encoded: bytes
+    key: bytes
+
+
+def seal(draft: Draft, author: Identity, entropy: Entropy) -> Sealed:
+    nonce = entropy(24)
+    key = close_key(draft.request_key, nonce) if draft.request_key else entropy(32)
+    header = _HEADER.pack(
+        FORMAT,
+        draft.role,
+        draft.conversation,
+        pack_name(author.name),
+        nonce,
+        digest(_KEY, key),
+        draft.seen.sequence,
+        draft.seen.hash,
+        draft.request,
+        len(draft.readers),
+    ) + b"".join(
+        pack_name(reader.name)
+        + sodium.crypto_secretbox(key, nonce, author.wrapping_key(author.card, reader))
+        for reader in draft.readers
+    )
+    body = sodium.crypto_aead_xchacha20poly1305_ietf_encrypt(draft.body, header, nonce, key)
+    signed = _POST + header + body
+    return Sealed(digest(signed), author.sign(signed) + header + body, key)

@@ -1,0 +1,31 @@
+"""A post with its place in a conversation's hash chain."""
+
+from msgspec import Struct
+
+from .hashing import digest, domain
+from .post import Head
+
+_RECORD = domain("record")
+MAX_TIME = 2**47  # the year 6429: every stamp can be a key and be printed as a date
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    """The first record of a conversation brings its members' cards."""
+
+    conversation: bytes
+    sequence: int
+    stamp: int
+    hash: bytes
+    post: bytes
+    cards: list[bytes] | None = None
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes up."""
+        return len(self.post) + 160 * len(self.cards or ()) + 128
+
+
+def next_head(previous: Head, stamp: int, post_id: bytes) -> Head:
+    sequence = previous.sequence + 1
+    hash = digest(_RECORD, previous.hash, sequence.to_bytes(8), stamp.to_bytes(8), post_id)
+    return Head(sequence, hash)

@@ -1,0 +1,35 @@
+"""The newest records of a conversation: enough to check most posts without the store."""
+
+from collections import deque
+
+from .post import Head
+
+WINDOW = 1000
+
+
+class Window:
+    """A post's `seen` lies before the post. So if the window covers `seen`, it also covers any
+    earlier copy of that post, and a replay cannot slip past it."""
+
+    def __init__(self, head: Head) -> None:
+        self.head = head
+        self._records: deque[tuple[bytes, bytes | None]] = deque([(head.hash, None)])
+        self._post_ids: set[bytes | None] = set()
+
+    def __contains__(self, post_id: bytes) -> bool:
+        return post_id in self._post_ids
+
+    def covers(self, sequence: int) -> bool:
+        return 0 <= self.head.sequence - sequence < len(self._records)
+
+    def hash_at(self, sequence: int) -> bytes:
+        return self._records[sequence - self.head.sequence - 1][0]
+
+    def extend(self, head: Head, post_id: bytes | None) -> None:
+        """Add the next record, with its post's id unless that post was forged or a replay."""
+        self.head = head
+        self._records.append((head.hash, post_id))
+        self._post_ids.add(post_id)
+        if len(self._records) > WINDOW + 1:
+            self._records.popleft()
+            self._post_ids.discard(self._records[0][1])

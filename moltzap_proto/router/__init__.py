@@ -1,0 +1,1 @@
+"""The router: it checks, orders, stores and forwards posts that it cannot read."""

@@ -1,0 +1,80 @@
+"""Pushing one agent's feed down its connection, no faster than the connection takes it."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from ..contract import Load, Loaded, Scan
+from ..errors import StoreError
+from ..kernel.kernel import Kernel, Steps
+from ..kernel.tables import damaged
+from ..limits import MAX_PAGE
+from ..link import messages
+from ..link.websocket import CONGESTED, FAILED, State, WebSocket
+from ..posts.record import Record
+from .log import FEEDS, RECORDS, feed_key
+
+_BATCH = 512
+
+
+class Feed:
+    def __init__(self, kernel: Kernel, socket: WebSocket, name: str, position: int) -> None:
+        self._kernel = kernel
+        self._socket = socket
+        self._name = name
+        self._sent = self._end = position
+        self._reading = False
+        self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
+
+    def extend(self, end: int, newest: Sequence[Record] = ()) -> None:
+        """The feed now reaches `end`. An agent who keeps up gets `newest` without a read."""
+        self._end = max(self._end, end)
+        keeping_up = newest and self._sent == end - len(newest) and self._has_room()
+        if keeping_up and sum(record.size for record in newest) <= MAX_PAGE:
+            self._push(newest)
+        self.pump()
+
+    def after(self, position: int, then: Callable[[], None]) -> None:
+        """Call `then` once every record up to `position` has been pushed."""
+        self._waiting.append((position, then))
+        self.extend(position)
+
+    def pump(self) -> None:
+        while self._waiting and self._waiting[0][0] <= self._sent:
+            self._waiting.popleft()[1]()
+        if self._sent < self._end and self._has_room():
+            self._reading = True
+            self._kernel.spawn(self._catch_up())
+
+    def _has_room(self) -> bool:
+        socket = self._socket
+        return not self._reading and socket.state is State.OPEN and socket.undrained < CONGESTED
+
+    def _push(self, records: Sequence[Record]) -> None:
+        self._socket.send(messages.notification("feed", messages.Feed(self._sent, list(records))))
+        self._sent += len(records)
+
+    def _catch_up(self) -> Steps[None]:
+        try:
+            self._push((yield from self._read()))
+        except StoreError as error:
+            self._socket.close(FAILED, f"the router's store failed: {error.reason}", linger=True)
+        self._reading = False
+        self.pump()
+
+    def _read(self) -> Steps[list[Record]]:
+        start, stop = feed_key(self._name, self._sent + 1), feed_key(self._name, self._end + 1)
+        index: Loaded = yield Scan(start, stop, _BATCH, MAX_PAGE)
+        keys: list[bytes] = []
+        size = 0
+        for _, data in index.rows:
+            entry = FEEDS.decode(data)
+            size += entry.size
+            if keys and size > MAX_PAGE:
+                break
+            keys.append(RECORDS.prefix + entry.post_id)
+        loaded: Loaded = yield Load(keys)
+        found = dict(loaded.rows)
+        last = feed_key(self._name, self._sent + len(keys))
+        if not keys or len(found) < len(keys) or index.rows[len(keys) - 1][0] != last:
+            raise damaged(f"the feed of {self._name} has a gap")
+        return [RECORDS.decode(found[key]) for key in keys]
