@@ -4,17 +4,18 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, Unpack
 
 import anyio
 from anyio.to_thread import run_sync
 
 from moltzap_proto import Durability, RegistrationMachine, ServiceRpcError, calls
 
-from .assembly import DEFAULT_PORT, StoreLike, endpoint_parts, router_parts
+from .assembly import StoreLike, endpoint_parts
 from .handles import HarnessEndpoint, InboundDelivery, MoltZapService
 from .profiles import Home, Profile
 from .registration import Registration
+from .router_parts import RouterOptions, router_parts
 from .running.on_anyio import AnyioReactor, running
 
 __all__ = [
@@ -44,20 +45,14 @@ class Router:
 
 
 @asynccontextmanager
-async def serve_router(
-    store: StoreLike,
-    *,
-    host: str = "127.0.0.1",
-    port: int = DEFAULT_PORT,
-    durability: Durability = "power",
-) -> AsyncIterator[Router]:
+async def serve_router(store: StoreLike, **options: Unpack[RouterOptions]) -> AsyncIterator[Router]:
     """Run a router on a `Store` or a SQLite path. Port 0 picks a free port."""
     async with (
-        _off_loop(router_parts(store, host, port, durability)) as parts,
+        _off_loop(router_parts(store, **options)) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
         await reactor.call(calls.Ready())
-        reactor.runner.listen(parts.listener)
+        reactor.runner.listen(parts.listener, parts.tls)
         yield Router(reactor, parts.url)
 
 
@@ -68,11 +63,13 @@ async def register(
     home: Home = None,
     profile: str | None = None,
     invite: str | None = None,
+    ca_file: str | os.PathLike[str] | None = None,
 ) -> Profile:
     """Create a key and a profile (by default called `name`) and claim the name. Safe to repeat."""
-    registration = await run_sync(Registration, name, server_url, home, profile, invite)
+    registration = await run_sync(Registration, name, server_url, home, profile, invite, ca_file)
     try:
         async with running(RegistrationMachine(entropy=os.urandom)) as reactor:
+            reactor.runner.tls = registration.tls
             router_id = await reactor.call(registration.request)
     except ServiceRpcError as error:
         await run_sync(registration.failed, error)
@@ -93,6 +90,7 @@ async def open_endpoint(
         _off_loop(endpoint_parts(profile, home, store, durability)) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
+        reactor.runner.tls = parts.tls
         await reactor.call(calls.Ready())
         yield MoltZapService(reactor.call, parts.profile.name)
 

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -13,9 +14,7 @@ from moltzap_proto import (
     Durability,
     EndpointMachine,
     Machine,
-    RouterMachine,
     ServiceConfigError,
-    server_url,
 )
 
 from .profiles import Home, Profile, holding, load_profile
@@ -23,20 +22,13 @@ from .stores.base import Store
 from .stores.sqlite import SqliteStore
 
 StoreLike = Store | str | os.PathLike[str]
-DEFAULT_PORT = 7411
 
 
 class EndpointParts(Struct, frozen=True):
     machine: Machine
     store: Store
     profile: Profile
-
-
-class RouterParts(Struct, frozen=True):
-    machine: Machine
-    store: Store
-    listener: socket.socket
-    url: str
+    tls: ssl.SSLContext | None
 
 
 @contextmanager
@@ -52,28 +44,18 @@ def endpoint_parts(
         secret=profile.secret,
         server_url=profile.server_url,
         router_id=profile.router_id,
-        epoch=_epoch(),
+        epoch=epoch(),
         entropy=os.urandom,
         durability=durability,
     )
+    tls = trusting(profile.ca_file)
     with ExitStack() as stack:
         if profile.folder:
             stack.enter_context(holding(Path(profile.folder)))
             store = store or Path(profile.folder, "store.db")
         if store is None:
             raise ServiceConfigError("a profile without a folder needs store=")
-        yield EndpointParts(machine, _open(stack, store, durability), profile)
-
-
-@contextmanager
-def router_parts(
-    store: StoreLike, host: str, port: int, durability: Durability
-) -> Iterator[RouterParts]:
-    machine = RouterMachine(epoch=_epoch(), entropy=os.urandom, durability=durability)
-    with ExitStack() as stack:
-        listener = stack.enter_context(listen(host, port))
-        url = server_url(host, listener.getsockname()[1])
-        yield RouterParts(machine, _open(stack, store, durability), listener, url)
+        yield EndpointParts(machine, open_store(stack, store, durability), profile, tls)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -87,11 +69,20 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _epoch() -> float:
+def trusting(ca_file: str | None) -> ssl.SSLContext | None:
+    """TLS that trusts only the certificates in a file, or None for the system's."""
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else None
+    except OSError as error:
+        raise ServiceConfigError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
+
+
+def epoch() -> float:
+    """The Unix time at which `time.monotonic()` was zero."""
     return time.time() - time.monotonic()
 
 
-def _open(stack: ExitStack, store: StoreLike, durability: Durability) -> Store:
+def open_store(stack: ExitStack, store: StoreLike, durability: Durability) -> Store:
     """A store that the caller opened is the caller's to close."""
     if isinstance(store, Store):
         return store

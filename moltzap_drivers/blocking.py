@@ -7,13 +7,15 @@ Between calls nothing runs; the next call reconnects and catches up.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Unpack
 
 from moltzap_proto import Durability, RegistrationMachine, ServiceRpcError, calls
 
-from .assembly import DEFAULT_PORT, StoreLike, endpoint_parts, router_parts
+from .assembly import StoreLike, endpoint_parts
 from .blocking_handles import HarnessEndpoint, InboundDelivery, MoltZapService
 from .profiles import Home, Profile
 from .registration import Registration
+from .router_parts import RouterOptions, router_parts
 from .running.on_selector import SelectorReactor, running
 
 __all__ = [
@@ -42,20 +44,14 @@ class Router:
 
 
 @contextmanager
-def serve_router(
-    store: StoreLike,
-    *,
-    host: str = "127.0.0.1",
-    port: int = DEFAULT_PORT,
-    durability: Durability = "power",
-) -> Iterator[Router]:
+def serve_router(store: StoreLike, **options: Unpack[RouterOptions]) -> Iterator[Router]:
     """Run a router on a `Store` or a SQLite path. Port 0 picks a free port."""
     with (
-        router_parts(store, host, port, durability) as parts,
+        router_parts(store, **options) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
         reactor.call(calls.Ready())
-        reactor.runner.listen(parts.listener)
+        reactor.runner.listen(parts.listener, parts.tls)
         yield Router(reactor, parts.url)
 
 
@@ -66,11 +62,13 @@ def register(
     home: Home = None,
     profile: str | None = None,
     invite: str | None = None,
+    ca_file: str | os.PathLike[str] | None = None,
 ) -> Profile:
     """Create a key and a profile (by default called `name`) and claim the name. Safe to repeat."""
-    registration = Registration(name, server_url, home, profile, invite)
+    registration = Registration(name, server_url, home, profile, invite, ca_file)
     try:
         with running(RegistrationMachine(entropy=os.urandom)) as reactor:
+            reactor.runner.tls = registration.tls
             router_id = reactor.call(registration.request)
     except ServiceRpcError as error:
         registration.failed(error)
@@ -91,5 +89,6 @@ def open_endpoint(
         endpoint_parts(profile, home, store, durability) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
+        reactor.runner.tls = parts.tls
         reactor.call(calls.Ready())
         yield MoltZapService(reactor.call, parts.profile.name)

@@ -32,6 +32,7 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     secret: bytes
     server_url: str
     router_id: str | None = None
+    ca_file: str | None = None
     folder: str | None = None
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from moltzap_proto import ServiceConfigError, ServiceRpcError, calls
 
+from .assembly import trusting
 from .profiles import Home, Profile, discard_profile, profile_folder, read_profile, save_profile
 
 
@@ -13,7 +14,13 @@ class Registration:
     """Saves the secret first, so that a registration that is cut off can be repeated."""
 
     def __init__(
-        self, name: str, server_url: str, home: Home, profile: str | None, invite: str | None
+        self,
+        name: str,
+        server_url: str,
+        home: Home,
+        profile: str | None,
+        invite: str | None,
+        ca_file: str | os.PathLike[str] | None,
     ) -> None:
         name = name.strip().lower()
         fresh = calls.Register(name, os.urandom(32), server_url.strip(), invite=invite)
@@ -28,11 +35,15 @@ class Registration:
                 f"profile {folder.name} belongs to the agent {saved.name}; name another profile"
             )
         self._saved = saved
+        self._ca_file = os.path.abspath(ca_file) if ca_file else saved.ca_file
+        self.tls = trusting(self._ca_file)
         self.request = structs.replace(fresh, secret=saved.secret, router_id=saved.router_id)
 
     def succeeded(self, router_id: str) -> Profile:
         url = self.request.server_url
-        profile = structs.replace(self._saved, server_url=url, router_id=router_id)
+        profile = structs.replace(
+            self._saved, server_url=url, router_id=router_id, ca_file=self._ca_file
+        )
         if profile != self._saved:
             save_profile(profile)
         return profile

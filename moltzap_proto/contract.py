@@ -76,6 +76,12 @@ class StoreFailed(Struct, frozen=True):
     error: StoreError
 
 
+class Changed(Struct, frozen=True):
+    """Event: another writer changed a shared store, at these keys, or at any if None."""
+
+    keys: Sequence[bytes] | None = None
+
+
 class Call(Struct, frozen=True):
     """Event: the host asks for one of `moltzap_proto.calls`, under an id it never uses again."""
 
@@ -203,6 +209,6 @@ class Stopped(Struct, frozen=True):
 StorageAction: TypeAlias = Load | Scan | Commit | Transact
 StorageEvent: TypeAlias = Loaded | Committed | StoreFailed
 StreamEvent: TypeAlias = Connected | Received | Drained | Disconnected
-Event: TypeAlias = Tick | Accepted | StreamEvent | StorageEvent | Call | Cancel | Stop
+Event: TypeAlias = Tick | Accepted | StreamEvent | StorageEvent | Changed | Call | Cancel | Stop
 StreamAction: TypeAlias = Connect | Write | Close | PauseReading | ResumeReading
 Action: TypeAlias = StreamAction | StorageAction | Reply | Report | Notice | Stopped

@@ -25,13 +25,13 @@ class AnyioReactor:
     """Its tasks are shielded: they must outlive a cancelled host to stop the machine cleanly."""
 
     def __init__(self, tasks: anyio.abc.TaskGroup, machine: Machine, store: Store | None) -> None:
-        self.runner = Runner(machine, self, store, on_loop=True)
-        self.finished = anyio.Event()
-        self.runner.stopped.wake = self.finished.set
         self._tasks = tasks
         self._scopes: set[anyio.CancelScope] = set()
         self._sleep = anyio.CancelScope()
         self._wakes_at = math.inf
+        self.runner = Runner(machine, self, store, on_loop=True)
+        self.finished = anyio.Event()
+        self.runner.stopped.wake = self.finished.set
         self.spawn(self._tick)
 
     async def call(self, request: object) -> Any:

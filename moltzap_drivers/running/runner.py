@@ -52,6 +52,8 @@ class Runner:
         self, machine: proto.Machine, reactor: Reactor, store: Store | None, *, on_loop: bool
     ) -> None:
         self.stopped = Pending(0)
+        self.tls: ssl.SSLContext | None = None  # for dialling, in place of the system's
+        self.on_notice: Callable[[proto.Notice], None] | None = None
         self._machine = machine
         self._reactor = reactor
         self._store = store
@@ -64,6 +66,16 @@ class Runner:
         self._listener: tuple[socket.socket, Watch] | None = None
         self._storage: deque[proto.StorageAction] = deque()
         self._storing = False
+        self._doorbell: tuple[socket.socket, Watch] | None = None
+        if store and (bell := store.doorbell()):
+            self._doorbell = bell, reactor.watch(bell, lambda: self.feed(store.changed()))
+            self._doorbell[1].want(True, False)
+
+    def adopt(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+        """Hand the machine a connection as if it had been accepted."""
+        connection = next(self._accepted_ids)
+        self.feed(proto.Accepted(connection))
+        self._open(connection).adopt(sock, tls)
 
     def listen(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
         sock.setblocking(False)
@@ -125,8 +137,10 @@ class Runner:
             case proto.Reply():
                 if pending := self._pending.pop(action.call, None):
                     pending.end(action.value, action.error)
+            case proto.Notice() if self.on_notice:
+                self.on_notice(action)
             case proto.Connect():
-                tls = _system_tls() if action.tls else None
+                tls = (self.tls or _system_tls()) if action.tls else None
                 self._open(action.connection).dial(action.host, action.port, tls)
             case proto.Close():
                 self._forget(action.connection)
@@ -174,14 +188,12 @@ class Runner:
                     log.warning("out of file descriptors; accepting again when a connection ends")
                     self._listener[1].want(False, False)
                 return
-            connection = next(self._accepted_ids)
-            self.feed(proto.Accepted(connection))
-            self._open(connection).adopt(sock, tls)
+            self.adopt(sock, tls)
 
     def _finish(self, error: BaseException | None) -> None:
-        if self._listener:
-            self._listener[1].close(self._listener[0])
-            self._listener = None
+        for sock, watch in filter(None, (self._listener, self._doorbell)):
+            watch.close(sock)
+        self._listener = self._doorbell = None
         for connection in list(self._channels):
             self._forget(connection)
         if not self.stopped.done:

@@ -1,10 +1,12 @@
 """What a store must do, and how storage actions map onto that."""
 
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from moltzap_proto import (
+    Changed,
     Commit,
     Committed,
     Load,
@@ -43,6 +45,17 @@ class Store(ABC):
     def blocks(self, action: StorageAction) -> bool:
         """Whether the action may wait for a disk or a network, and so must leave an event loop."""
         return False
+
+    def doorbell(self) -> socket.socket | None:
+        """For a store with several writers: a socket that is readable while `changed` has news.
+
+        The runner closes it.
+        """
+        return None
+
+    def changed(self) -> Changed:
+        """What other writers have changed since the last call."""
+        return Changed()
 
     def close(self) -> None:  # noqa: B027
         """Let go of the store."""

@@ -8,6 +8,7 @@ from ..contract import (
     Action,
     Call,
     Cancel,
+    Changed,
     Close,
     Committed,
     Connected,
@@ -89,6 +90,8 @@ class Machine:
                 self._kernel.emit(Close(event.connection))
             case Accepted():
                 self._accept(event.connection)
+            case Changed():
+                self._changed(event)
             case Stop():
                 self._kernel.spawn(self._stop())
             case _:
@@ -120,6 +123,9 @@ class Machine:
 
     def _accept(self, connection: int) -> None:
         raise ValueError(f"{type(self).__name__} accepts no connections")
+
+    def _changed(self, event: Changed) -> None:
+        """Only a machine that shares its store needs to know."""
 
     def _before_actions(self) -> None:
         """The moment to turn what has been gathered into an action."""

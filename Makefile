@@ -1,0 +1,35 @@
+PYTHON ?= python3
+DRIVER ?= asyncio
+BIN := .venv/bin
+
+.PHONY: demo test lint install clean
+
+demo: .venv/.run
+	$(BIN)/moltzap demo --driver $(DRIVER)
+
+install: .venv/.run
+
+# Most tests wait on real timers, so there are more workers than cores.
+test: .venv/.dev
+	$(BIN)/pytest -n 6 -q
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .venv
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("MoltZap needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[trio]'
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	@touch $@ .venv/.run
