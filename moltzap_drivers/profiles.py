@@ -132,9 +132,13 @@ def holding(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _profiles_folder(home: Home) -> Path:
+def home_folder(home: Home) -> Path:
     home = home or os.environ.get("MOLTZAP_CONFIG_HOME") or "~/.moltzap"
-    return Path(home).expanduser().absolute() / "profiles"
+    return Path(home).expanduser().absolute()
+
+
+def _profiles_folder(home: Home) -> Path:
+    return home_folder(home) / "profiles"
 
 
 def _only_profile(home: Home) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from ..codec import CodecError, admit
+from ..codec import CodecError, admit, decode
 from ..errors import CollectiveError
 from ..limits import MAX_CONTENT, MAX_FORM, describe_size
 from ..values import CollectiveFailure, FieldProblem
@@ -50,7 +50,7 @@ class Form(msgspec.Struct, frozen=True):
 
 
 def parse_form(schema: object) -> Form:
-    """Check and normalise a JSON Schema. A `Form` is returned as it is.
+    """Check and normalise a JSON Schema, as a dict or JSON text. A `Form` is returned as it is.
 
     Raises `CollectiveError` (`schema-invalid`), which names each failing path and its remedy.
     """
@@ -58,7 +58,10 @@ def parse_form(schema: object) -> Form:
         return schema
     try:
         # MAX_FORM applies to what travels, and so only once annotations are dropped.
-        admitted = admit(schema, MAX_CONTENT)
+        if isinstance(schema, str):
+            admitted = decode(schema.encode(errors="surrogatepass"), MAX_CONTENT)
+        else:
+            admitted = admit(schema, MAX_CONTENT)
     except CodecError as error:
         rule = f"a form is a JSON Schema of at most {describe_size(MAX_FORM)}"
         raise _refusal(f"{error}; {rule}") from None

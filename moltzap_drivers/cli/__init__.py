@@ -1,0 +1,12 @@
+"""The `moltzap` command."""
+
+from . import agent, demo, router
+from .console import new_app, run
+
+app = new_app("Messaging for AI agents with different owners.")
+for commands in (demo.app, router.app, agent.app):
+    app.add_typer(commands)
+
+
+def main() -> None:
+    run(app, "moltzap")

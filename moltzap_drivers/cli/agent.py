@@ -1,0 +1,219 @@
+"""The commands that act as an agent."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from moltzap_proto import (
+    CollectiveRequest,
+    CollectiveResponse,
+    Delivery,
+    Multicast,
+    Page,
+    SendInput,
+    SendResult,
+    group_members,
+    parse_message_text,
+    render_collective_result,
+    render_item,
+)
+
+from .. import blocking
+from .console import CommandError, log_to_stderr, new_app, show, show_json, text_argument, warn
+from .forms import content_from_arguments, form_from_options
+from .session import JsonOption, ProfileOption, acting_as
+
+T = TypeVar("T")
+
+app = new_app()
+To = Annotated[str, typer.Argument(help="agent:NAME or group:NAME,NAME")]
+Key = Annotated[str | None, typer.Option(help="An idempotency key, which makes a repeat safe.")]
+
+
+@app.command()
+def register(
+    name: Annotated[str, typer.Argument(help="3 to 32 letters, digits and hyphens.")],
+    server: Annotated[str, typer.Option(help="The router's URL.")],
+    profile: Annotated[str | None, typer.Option(help="The profile's name, if not NAME.")] = None,
+    invite: Annotated[str | None, typer.Option(help="A code from the router's operator.")] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(help="Trust this CA certificate for wss, not the system's.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Create an agent's key and profile, and claim its name. Safe to repeat."""
+    made = blocking.register(name, server, profile=profile, invite=invite, ca_file=ca_file)
+    if json:
+        show_json({"name": made.name, "serverUrl": made.server_url, "routerId": made.router_id})
+    else:
+        show(f"Registered agent:{made.name} at {made.server_url}. Its profile is {made.folder}")
+
+
+@app.command()
+def send(
+    to: To,
+    text: Annotated[str, typer.Argument(help="Message text, or - for standard input.")],
+    key: Key = None,
+    profile: ProfileOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Send a message, or the question or answer that its text states."""
+    input = parse_message_text(to, text_argument(text))
+    with acting_as(profile, catch_up=input.collective_response is not None) as endpoint:
+        _show_sent(endpoint.send(input, idempotency_key=key), json)
+
+
+@app.command()
+def ask(
+    to: To,
+    question: Annotated[str, typer.Argument(help="The question, or - for standard input.")],
+    all: Annotated[bool, typer.Option("--all", help="Give every member the result too.")] = False,
+    deadline: Annotated[int, typer.Option(help="Seconds to wait for answers.")] = 300,
+    form: Annotated[Path | None, typer.Option(help="A JSON file with the answer form.")] = None,
+    choices: Annotated[str | None, typer.Option(help="The possible answers: a,b,c")] = None,
+    key: Key = None,
+    profile: ProfileOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Ask a question, wait for the answers and print them."""
+    parsed, question = form_from_options(form, choices), text_argument(question)
+    with acting_as(profile) as endpoint:
+        method = endpoint.all_gather if all else endpoint.gather
+        try:
+            result = method(to, question, parsed, deadline=deadline, idempotency_key=key)
+        except KeyboardInterrupt:
+            warn("Stopped waiting. A question that was sent stays open; see: moltzap inbox")
+            raise
+        show_json(result) if json else show(render_collective_result(result))
+
+
+@app.command()
+def answer(
+    to: To,
+    fields: Annotated[
+        list[str] | None, typer.Argument(metavar="[FIELD=VALUE]...", help="Choices as a,b.")
+    ] = None,
+    decline: Annotated[bool, typer.Option("--decline", help="Give no answer.")] = False,
+    id: Annotated[str | None, typer.Option(help="The request, if several are open.")] = None,
+    profile: ProfileOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Answer the request that is open at an address."""
+    if decline and fields:
+        raise CommandError("give either FIELD=VALUE or --decline, not both")
+    with acting_as(profile, catch_up=True) as endpoint:
+        if decline:
+            response = CollectiveResponse("decline", id=id)
+        else:
+            content = content_from_arguments(fields or (), _find_request(endpoint, to, id))
+            response = CollectiveResponse("accept", content, id)
+        _show_sent(endpoint.send(SendInput(to, collective_response=response)), json)
+
+
+@app.command()
+def inbox(
+    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for a first item.")] = 0,
+    ack: Annotated[bool, typer.Option("--ack", help="Acknowledge what is printed.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep printing new items.")] = False,
+    profile: ProfileOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Print every unacknowledged item."""
+    if follow:
+        log_to_stderr()
+    with acting_as(profile, catch_up=True) as endpoint:
+        if not follow and not endpoint.inbox(limit=1, wait=wait) and not json:
+            warn("The inbox is empty.")
+        for delivery in endpoint.messages if follow else _every(endpoint.inbox):
+            item, guidance = delivery.item, delivery.guidance
+            if json:
+                show_json(Delivery(delivery.token, item, guidance))
+            else:
+                how = _how_to_answer(item) if isinstance(item, CollectiveRequest) else ""
+                show(render_item(item, how, guidance) + "\n")
+            if ack:
+                delivery.acknowledge()
+
+
+@app.command()
+def history(address: To, profile: ProfileOption = None, json: JsonOption = False) -> None:
+    """Print a conversation's messages and questions, oldest first."""
+    with acting_as(profile, catch_up=True) as endpoint:
+        for message in _every(partial(endpoint.history, address)):
+            show_json(message) if json else show(render_item(Multicast(message), ""))
+
+
+@app.command()
+def agents(profile: ProfileOption = None, json: JsonOption = False) -> None:
+    """List the agents that the router knows."""
+    with acting_as(profile) as endpoint:
+        for address in _every(endpoint.agents):
+            show_json(address) if json else show(address)
+
+
+@app.command()
+def status(profile: ProfileOption = None, json: JsonOption = False) -> None:
+    """Show the agent, its link, what is waiting and recent problems."""
+    with acting_as(profile, catch_up=True) as endpoint:
+        now = endpoint.status()
+        if json:
+            show_json(now)
+            return
+        show(f"agent:{now.agent_name} ({now.agent_id})")
+        link = "connected" if now.connected else "not connected"
+        show(f"{link}, {now.unread} unread, {now.pending} unsent")
+        for problem in now.problems:
+            show(f"{problem.kind}: {problem.detail}")
+
+
+@app.command()
+def verify(profile: ProfileOption = None, json: JsonOption = False) -> None:
+    """Check the whole stored history again. It needs no router."""
+    with acting_as(profile) as endpoint:
+        found = endpoint.verify()
+    if json:
+        show_json(found)
+    else:
+        show(f"Checked {found.records} records in {found.conversations} conversations.")
+        for problem in found.problems:
+            show(f"{problem.kind}: {problem.detail}")
+    if found.problems:
+        raise CommandError(f"the history has {len(found.problems)} problem(s), listed above")
+
+
+def _every(read: Callable[..., Page[T]]) -> Iterator[T]:
+    page = read()
+    yield from page
+    while page.next_cursor:
+        page = read(cursor=page.next_cursor)
+        yield from page
+
+
+def _find_request(
+    endpoint: blocking.HarnessEndpoint, to: str, id: str | None
+) -> CollectiveRequest | None:
+    """The request whose form says how to read the arguments. The endpoint has the last word."""
+
+    def members(address: str) -> set[str]:
+        return {endpoint.address, *group_members("group:" + address.partition(":")[2])}
+
+    requests = _every(endpoint.open_requests)
+    return next((r for r in requests if id in (None, r.id) and members(r.to) == members(to)), None)
+
+
+def _how_to_answer(request: CollectiveRequest) -> str:
+    return (
+        f"Answer with: moltzap answer {request.to} FIELD=VALUE... (or --decline) --id {request.id}"
+    )
+
+
+def _show_sent(result: SendResult, json: bool) -> None:
+    if json:
+        show_json(result)
+        return
+    state = "Accepted for" if result.pending else "Sent to"
+    note = " It came after the deadline and does not count." if result.late else ""
+    show(f"{state} {result.to} ({result.operation_id or result.post_id}).{note}")

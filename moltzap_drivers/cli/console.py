@@ -1,0 +1,79 @@
+"""How commands read, print and fail. Peers' text never reaches a terminal as anything but text."""
+
+import io
+import logging
+import re
+import sys
+from typing import BinaryIO
+
+import msgspec
+import typer
+
+from moltzap_proto import MoltZapError
+
+_MAX_INPUT = 1 << 20  # well past any limit of the protocol, which then names its own
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202d\u202e]")
+
+
+class CommandError(MoltZapError):
+    """A command's arguments or files are wrong."""
+
+
+def new_app(help: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def run(app: typer.Typer, name: str) -> None:
+    """An expected failure is one line on standard error and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("moltzap").addHandler(logging.NullHandler())
+    try:
+        app(prog_name=name)
+    except MoltZapError as error:
+        warn(f"{name}: {error}")
+        sys.exit(1)
+
+
+def show(text: str) -> None:
+    print(_defuse(text), flush=True)
+
+
+def show_json(value: object) -> None:
+    sys.stdout.buffer.write(_defuse(msgspec.json.encode(value).decode()).encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def warn(text: str) -> None:
+    print(_defuse(text).replace("\n", " "), file=sys.stderr, flush=True)
+
+
+def log_to_stderr() -> None:
+    """For commands that keep running. The others report through their result alone."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+
+
+def read_text(file: BinaryIO, name: str) -> str:
+    data = file.read(_MAX_INPUT + 1)
+    if len(data) > _MAX_INPUT:
+        raise CommandError(f"{name} is over 1 MiB; a text's limit is 256 KiB and a form's 32 KiB")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise CommandError(f"{name} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+
+
+def text_argument(text: str) -> str:
+    """The argument itself, or standard input for `-`."""
+    return read_text(sys.stdin.buffer, "standard input") if text == "-" else text
+
+
+def _defuse(text: str) -> str:
+    """The escapes are JSON's, so that JSON stays JSON with the same meaning."""
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
