@@ -1,0 +1,1 @@
+"""The real machines on a virtual network, disk and clock, one step at a time."""

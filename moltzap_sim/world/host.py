@@ -1,0 +1,248 @@
+"""One virtual computer: it performs its machine's actions, and can be paused or crashed."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable
+from random import Random
+from typing import Any
+
+import moltzap_proto as proto
+
+from .clock import Clock
+from .disk import Disk
+from .happenings import Crashed, Happening, Started
+from .schedule import Schedule, Timer
+from .wire import Link, Socket
+
+
+class PendingCall:
+    """A call in progress. Once it is `done` it has a `value` or an `error`, and `wake` is run."""
+
+    __slots__ = ("done", "error", "id", "name", "request", "value", "wake")
+
+    def __init__(self, name: str, id: int, request: object) -> None:
+        self.name = name
+        self.id = id
+        self.request = request
+        self.done = False
+        self.value: Any = None
+        self.error: proto.MoltZapError | None = None
+        self.wake: Callable[[], object] | None = None
+
+    def outcome(self) -> Any:
+        """The value, or the error raised."""
+        if self.error:
+            raise self.error
+        return self.value
+
+    def _end(self, value: object, error: proto.MoltZapError | None) -> None:
+        self.done, self.value, self.error = True, value, error
+        if self.wake:
+            self.wake()
+
+
+class Host:
+    """`build` makes its machine, given the wall time at which the monotonic clock showed zero."""
+
+    link: Link  # the router has none
+
+    def __init__(
+        self,
+        name: str,
+        schedule: Schedule,
+        random: Random,
+        epoch: float,
+        build: Callable[[float], proto.Machine],
+        tell: Callable[[Happening], None],
+    ) -> None:
+        self.name = name
+        self.clock = Clock(schedule, epoch)
+        self.disk = Disk(random, tell)
+        self.up = False
+        self.stopped: proto.Stopped | None = None  # how its machine ended, if that is why not up
+        self.calls: dict[int, PendingCall] = {}
+        self.outages: list[object] = []  # the faults that keep it from starting
+        self._schedule = schedule
+        self._build = build
+        self._tell = tell
+        self._call_ids = itertools.count(1)
+        self._accepted_ids = itertools.count(-1, -1)
+        self._machine: proto.Machine | None = None
+        self._sockets: dict[int, Socket] = {}
+        self._storage: deque[proto.StorageAction] = deque()
+        self._pauses = 0
+        self._backlog: list[proto.Event] = []
+        self._storing: Timer | None = None
+        self._flushing: Timer | None = None
+        self._ticking: Timer | None = None
+        self._deadline = math.inf
+
+    def start(self) -> None:
+        """The machine is built at the next step, so that a clock fault can come first."""
+        if not self.up:
+            self.crash()  # what is left of a machine that has stopped
+            self.up = True
+            self._tell(Started())
+            self.flush_soon()
+
+    def crash(self, *, power: bool = False) -> None:
+        running = self.up
+        if self._storing:
+            self.disk.abandon(self._storage[0])
+        lost = self.disk.cut_power() if power else 0
+        for socket in self._sockets.values():
+            if power:
+                socket.vanish()
+            else:
+                socket.close()
+        calls = self._discard()
+        if running or lost:
+            self._tell(Crashed(lost))
+        for call in calls:
+            call._end(None, self._gone())
+
+    def restart_if_failed(self) -> None:
+        """A failed store stops a machine, so a mended disk comes with a restart."""
+        error = self.stopped.error if self.stopped else None
+        if error and self.disk.has_recovered_from(error):
+            self.start()
+
+    def stop(self) -> None:
+        self.feed(proto.Stop())
+        self.flush_soon()
+
+    def pause(self) -> None:
+        self._pauses += 1
+
+    def resume(self) -> None:
+        self._pauses -= 1
+        self.flush_soon()
+
+    def clock_changed(self) -> None:
+        self._deadline = math.inf
+        self._schedule.cancel(self._ticking)
+        self.flush_soon()
+
+    def call(self, request: object) -> PendingCall:
+        call = PendingCall(self.name, next(self._call_ids), request)
+        if self.up or self.stopped:
+            self.calls[call.id] = call
+            self._from_caller(proto.Call(call.id, request))
+        else:
+            call._end(None, self._gone())
+        return call
+
+    def cancel(self, call: PendingCall) -> None:
+        self.calls.pop(call.id, None)
+        self._from_caller(proto.Cancel(call.id))
+
+    def accept(self, socket: Socket) -> None:
+        socket.id = next(self._accepted_ids)
+        self._sockets[socket.id] = socket
+        self.feed(proto.Accepted(socket.id))
+
+    def feed(self, event: proto.Event) -> None:
+        """Its actions are performed by the next `flush`."""
+        if type(event) is proto.Disconnected:
+            self._sockets.pop(event.connection, None)
+        if self._machine and not (self._pauses or self._backlog):
+            self._machine.handle(event, self.clock.read())
+        elif self.up or self.stopped:
+            self._backlog.append(event)
+
+    def flush_soon(self) -> None:
+        if not self._flushing:
+            self._flushing = self._schedule.after(0, self._flush_now)
+
+    def flush(self) -> None:
+        if self._pauses or not (self.up or self.stopped):
+            return
+        machine = self._machine = self._machine or self._build(self.clock.epoch)
+        if self._backlog:
+            backlog, self._backlog = self._backlog, []
+            for event in backlog:
+                machine.handle(event, self.clock.read())
+        while actions := machine.take_actions():
+            for action in actions:
+                self._perform(action)
+                if machine is not self._machine:  # an observer has crashed it
+                    return
+        deadline = machine.next_deadline()
+        if deadline is not None and deadline < self._deadline:
+            self._deadline = deadline
+            self._schedule.cancel(self._ticking)
+            self._ticking = self._schedule.at(self.clock.when(deadline), self._tick)
+
+    def _from_caller(self, event: proto.Call | proto.Cancel) -> None:
+        self._tell(event)
+        self.feed(event)
+        self.flush_soon()  # calls that are made together share a commit
+
+    def _flush_now(self) -> None:
+        self._flushing = None
+        self.flush()
+
+    def _tick(self) -> None:
+        self.clock.reach(self._deadline)
+        self._deadline = math.inf
+        self.feed(proto.Tick())
+        self.flush()
+
+    def _perform(self, action: proto.Action) -> None:
+        match action:
+            case proto.Load() | proto.Commit() | proto.Scan() | proto.Transact():
+                self._storage.append(action)
+                self._work_on_storage()
+            case proto.Reply():
+                call = self.calls.pop(action.call, None)
+                self._tell(action)
+                if call:
+                    call._end(action.value, action.error)
+            case proto.Write():
+                if socket := self._sockets.get(action.connection):
+                    socket.write(action.data)
+            case proto.Notice() | proto.Report():
+                self._tell(action)
+            case proto.Connect():
+                self._sockets[action.connection] = self.link.dial(self, action.connection)
+            case proto.Close():
+                if socket := self._sockets.pop(action.connection, None):
+                    socket.close()
+            case proto.PauseReading() | proto.ResumeReading():
+                if socket := self._sockets.get(action.connection):
+                    socket.pause(isinstance(action, proto.PauseReading))
+            case proto.Stopped():
+                self.up, self.stopped = False, action
+                self._tell(action)
+                self._schedule.after(0, self.restart_if_failed)  # it may be mended already
+
+    def _work_on_storage(self) -> None:
+        while self._storage and not self._storing:
+            if seconds := self.disk.duration(self._storage[0]):
+                self._storing = self._schedule.after(seconds, self._finish_storing)
+            else:
+                self.feed(self.disk.execute(self._storage.popleft()))
+
+    def _finish_storing(self) -> None:
+        self._storing, machine = None, self._machine
+        event = self.disk.execute(self._storage.popleft())
+        if machine is self._machine:
+            self.feed(event)
+            self._work_on_storage()
+            self.flush()
+
+    def _discard(self) -> list[PendingCall]:
+        """Forget the process, and give the calls that it leaves unanswered."""
+        self.up, self.stopped, self._machine = False, None, None
+        for timer in (self._storing, self._ticking):
+            self._schedule.cancel(timer)
+        self._storing, self._deadline = None, math.inf
+        self._sockets.clear()
+        self._storage.clear()
+        self._backlog.clear()
+        calls, self.calls = self.calls, {}
+        return list(calls.values())
+
+    def _gone(self) -> proto.ClosedError:
+        return proto.ClosedError(f"{self.name} has crashed")

@@ -1,0 +1,200 @@
+"""A router and its agents, stepped by hand."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from random import Random
+from typing import Any
+
+from moltzap_proto import Durability, EndpointMachine, Machine, RouterMachine
+
+from .faults import Fault, FaultPlan, parse_fault
+from .happenings import FaultBegan, FaultEnded, Happening, Observer
+from .host import Host, PendingCall
+from .registrar import URL, Registrar
+from .schedule import Schedule
+from .wire import Link
+
+ROUTER = "router"
+EPOCH = 1_767_225_600  # 2026-01-01T00:00:00Z
+_PATIENCE = 30.0  # the longest that real heartbeats take to give up on a silent peer
+_STEPS_WAIT = 1.0
+
+
+class World:
+    """The real machines on a virtual network, disk and clock. All chance comes from `seed`.
+
+    Without `heartbeat` (seconds), the machines send no pings and idle time costs nothing. The
+    world then ends a connection itself once a fault has kept it silent for 30 s.
+    """
+
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        faults: FaultPlan = (),
+        durability: Durability = "power",
+        heartbeat: float | None = None,
+    ) -> None:
+        self.seed = seed
+        self.schedule = Schedule()
+        self.random = self.random_for("faults")
+        self.steps = 0
+        self.faults_due = 0  # how many planned beginnings and ends of faults are still to come
+        self.secrets: dict[str, bytes] = {}
+        self.router_id = ""
+        self._durability = durability
+        self._heartbeat = heartbeat
+        self._hosts: dict[str, Host] = {}
+        self._observers: list[Observer] = []
+        self._fault_numbers = itertools.count()
+        self._at_step: dict[int, list[Callable[[], None]]] = {}
+        self.plan(faults)
+        self.router = self._add_host(ROUTER, RouterMachine)
+        entropy = self.random_for("registrar").randbytes
+        self._registrar = Registrar(self.router.disk.store, EPOCH, entropy)
+        self.router.start()
+
+    @property
+    def now(self) -> float:
+        """Virtual seconds since the world began."""
+        return self.schedule.now
+
+    @property
+    def agents(self) -> list[str]:
+        return list(self.secrets)
+
+    def random_for(self, purpose: str) -> Random:
+        """A stream of its own, so that drawing from one does not move the others."""
+        return Random(f"{self.seed}/{purpose}")
+
+    def observe(self, observer: Observer) -> None:
+        """From now on call `observer(name, happening)` as each thing happens."""
+        self._observers.append(observer)
+
+    def add_agent(self, name: str) -> Host:
+        """Register an agent, which takes no virtual time, and start its endpoint."""
+        if name in self._hosts:
+            raise ValueError(f"the name {name!r} is taken in this world")
+        secret = self.random_for(f"secret/{name}").randbytes(32)
+        self.router_id = self._registrar.register(name, secret)
+        self.secrets[name] = secret
+        machine = partial(
+            EndpointMachine, name=name, secret=secret, server_url=URL, router_id=self.router_id
+        )
+        host = self._add_host(name, machine)
+        patience = math.inf if self._heartbeat else _PATIENCE
+        host.link = Link(self.schedule, self.random_for(f"link/{name}"), self.router, patience)
+        host.start()
+        return host
+
+    def host(self, name: str) -> Host:
+        """The computer of an agent or of `"router"`."""
+        host = self._hosts.get(name.removeprefix("agent:"))
+        if host is None:
+            known = ", ".join(itertools.islice(self._hosts, 20))
+            raise ValueError(f"nobody in this world is called {name!r}; there are {known}")
+        return host
+
+    def link(self, agent: str) -> Link:
+        host = self.host(agent)
+        if host is self.router:
+            raise ValueError("a link is named by its agent, not by the router")
+        return host.link
+
+    def call(self, name: str, request: object) -> PendingCall:
+        """Begin one of `moltzap_proto.calls`. A crash ends it with `ClosedError`."""
+        return self.host(name).call(request)
+
+    def cancel(self, call: PendingCall) -> None:
+        self.host(call.name).cancel(call)
+
+    def wait(self, call: PendingCall, timeout: float = math.inf) -> Any:
+        """Step until a call ends, and give its value or raise its error."""
+        if not self.run(timeout, until=lambda: call.done):
+            raise TimeoutError(f"{call.name} got no reply to {call.request!r}")
+        return call.outcome()
+
+    def step(self) -> bool:
+        """Do the next thing that is due, moving time on to it. False if nothing ever will be."""
+        if not self.schedule.step():
+            return False
+        self.steps += 1
+        for begin in self._at_step.pop(self.steps, ()):
+            begin()
+        return True
+
+    def run(self, seconds: float = math.inf, *, until: Callable[[], object] = bool) -> bool:
+        """Step until `until()` holds, which gives True, or `seconds` or all work have run out."""
+        end = self.now + seconds
+        while not until():
+            if self.schedule.earliest() > end or not self.step():
+                if end < math.inf:
+                    self.schedule.now = end
+                return False
+        return True
+
+    def restart(self, name: str) -> None:
+        """Start a crashed or stopped process again, on what its disk holds."""
+        host = self.host(name)
+        host.outages.clear()
+        host.start()
+
+    def plan(self, faults: FaultPlan) -> None:
+        """Inject each fault when its time comes."""
+        for fault in [parse_fault(fault) for fault in faults]:
+            self.faults_due += 1
+            self.schedule.at(fault.at, partial(self._count_steps, fault))
+
+    def inject(self, fault: Fault | Mapping[str, Any]) -> Callable[[], None]:
+        """Begin a fault now, whatever its `at`. Gives a function that ends it early."""
+        fault, number = parse_fault(fault), next(self._fault_numbers)
+        for name in fault.targets:
+            self.host(name)
+        self._tell("", FaultBegan(fault, number))
+        course = fault.inflict(self)
+        lasting = next(course, True) is None
+
+        def heal() -> None:
+            nonlocal lasting
+            if lasting:
+                lasting = False
+                self._tell("", FaultEnded(fault, number))
+                next(course, None)
+
+        def expire() -> None:
+            self.faults_due -= 1
+            heal()
+
+        if lasting and fault.lasts is not None:
+            self.faults_due += 1
+            self.schedule.after(fault.lasts, expire)
+        return heal
+
+    def _count_steps(self, fault: Fault) -> None:
+        def begin() -> None:
+            if waiting:
+                self.schedule.cancel(waiting.pop())
+                self.faults_due -= 1
+                self.inject(fault)
+
+        waiting = [self.schedule.after(_STEPS_WAIT, begin)]
+        self._at_step.setdefault(self.steps + 1 + fault.steps, []).append(begin)
+
+    def _add_host(self, name: str, machine: Callable[..., Machine]) -> Host:
+        entropy = self.random_for(f"entropy/{name}").randbytes
+
+        def build(epoch: float) -> Machine:
+            return machine(
+                epoch=epoch, entropy=entropy, durability=self._durability, heartbeat=self._heartbeat
+            )
+
+        random = self.random_for(f"disk/{name}")
+        host = Host(name, self.schedule, random, EPOCH, build, partial(self._tell, name))
+        self._hosts[name] = host
+        return host
+
+    def _tell(self, name: str, happening: Happening) -> None:
+        for observer in self._observers:
+            observer(name, happening)
