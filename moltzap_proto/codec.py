@@ -63,7 +63,7 @@ def decode_as(data: bytes | msgspec.Raw, shape: type[T]) -> T:
 def admit(value: object, limit: int) -> Any:
     """A host's Python value as a private copy in plain JSON types, by the rules of `decode`."""
     try:
-        data = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+        data = _ENCODER.encode(value).encode()
     except RecursionError:
         raise CodecError(_TOO_DEEP) from None
     except UnicodeError:
@@ -75,7 +75,7 @@ def admit(value: object, limit: int) -> Any:
 
 def quote(value: object) -> str:
     """A JSON value as compact JSON that stays on one line and holds no control character."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    text = _ENCODER.encode(value)
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -106,6 +106,7 @@ def _finite(text: str) -> float:
     return number
 
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=_integer, parse_float=_finite, parse_constant=_finite
 )

@@ -16,7 +16,7 @@ import anyio.to_thread
 from moltzap_proto import Machine, Stop, Tick
 
 from ..stores.base import Store
-from .runner import Pending, Runner
+from .runner import Runner
 
 T = TypeVar("T")
 
@@ -39,7 +39,10 @@ class AnyioReactor:
         pending = self.runner.call(request)
         try:
             await self.flush_with_others()
-            await _ended(pending)
+            if not pending.done:
+                ended = anyio.Event()
+                pending.wake = ended.set
+                await ended.wait()
         except BaseException:
             self.runner.cancel(pending)
             raise
@@ -47,8 +50,10 @@ class AnyioReactor:
 
     async def flush_with_others(self) -> None:
         """Let every task that is ready feed its event first, so that they share one commit."""
-        await anyio.lowlevel.cancel_shielded_checkpoint()
-        self.runner.flush()
+        try:
+            await anyio.lowlevel.checkpoint()
+        finally:
+            self.runner.flush()
 
     def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_Watch":
         return _Watch(self, sock.fileno(), ready)
@@ -135,18 +140,14 @@ class _Watch:
                 await wait(self._descriptor)
                 if self._wanted[writing]:
                     self._ready()
-                    await self._reactor.flush_with_others()
+                    if self._reactor.runner.connections > 1:
+                        await self._reactor.flush_with_others()
+                    else:
+                        self._reactor.runner.flush()
         finally:
             del self._waiting[writing]
             if self._closing and not self._waiting:
                 self._closing.close()
-
-
-async def _ended(pending: Pending) -> None:
-    if not pending.done:
-        event = anyio.Event()
-        pending.wake = event.set
-        await event.wait()
 
 
 @asynccontextmanager

@@ -71,6 +71,10 @@ class Runner:
             self._doorbell = bell, reactor.watch(bell, lambda: self.feed(store.changed()))
             self._doorbell[1].want(True, False)
 
+    @property
+    def connections(self) -> int:
+        return len(self._channels)
+
     def adopt(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
         """Hand the machine a connection as if it had been accepted."""
         connection = next(self._accepted_ids)

@@ -1,11 +1,20 @@
-"""A store in one SQLite file, held by one process at a time."""
+"""A store in one SQLite file, held by one process at a time.
 
+A commit is one new row of `log`, which writes a single page where changing `rows` would write a
+page for each kind of key. Memory holds what the log says. Now and then the log is folded into
+`rows`, and by then most short-lived rows have already been deleted again.
+"""
+
+import heapq
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
+
+import msgspec
 
 from moltzap_proto import Durability, Load, Scan, StorageAction, StorageEvent, StoreError
 
@@ -20,18 +29,22 @@ _SCHEMA = f"""
     pragma application_id = {_APPLICATION_ID};
     pragma user_version = {FORMAT};
     create table rows (key blob primary key not null, value blob not null);
+    create table log (changes blob not null);
     pragma journal_mode = wal;
 """
 _PUT = "insert into rows values (?, ?) on conflict (key) do update set value = excluded.value"
-_SCAN = "select key, value from rows where key >= ? and key < ? order by key {} limit ?"
-_CHECKPOINT_AFTER = 8 << 20
-_COMMIT_WEIGHT = 8 * 4096  # the pages that even a small commit adds to the log
+_SCAN = "select key, value from rows where key >= ? and key < ? order by key {}"
+_FOLD_AFTER = 1 << 20
+_COMMIT_WEIGHT = 4096  # even the smallest commit writes a page
 _KEYS_PER_QUERY = 500
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(dict[bytes, bytes | None]).decode
 
+_DAMAGED = "is damaged; restore it from a backup"
 _REASONS = {
     sqlite3.SQLITE_BUSY: ("busy", "is held by another process; stop that one first"),
     sqlite3.SQLITE_FULL: ("full", "cannot grow because the disk is full; free some space"),
-    sqlite3.SQLITE_CORRUPT: ("damaged", "is damaged; restore it from a backup"),
+    sqlite3.SQLITE_CORRUPT: ("damaged", _DAMAGED),
     sqlite3.SQLITE_NOTADB: ("damaged", "is not a database; restore it from a backup"),
 }
 
@@ -42,8 +55,9 @@ class SqliteStore(Store):
     def __init__(self, path: str | os.PathLike[str], *, durability: Durability = "power") -> None:
         self.path = Path(path)
         self._syncs = durability != "process"
-        self._mode = ""
-        self._logged = _CHECKPOINT_AFTER  # the first commit also syncs, to start the log
+        self._mode = self._wanted_mode = ""
+        self._recent: dict[bytes, bytes | None] = {}
+        self._logged = _FOLD_AFTER  # the first commit syncs too, as SQLite starts its -wal file
         self._in_use = threading.Lock()
         try:
             if not self.path.exists():
@@ -53,6 +67,7 @@ class SqliteStore(Store):
             raise self._explain(error) from None
         try:
             self._claim()
+            self._read_log()
         except BaseException:
             self._db.close()
             raise
@@ -64,14 +79,19 @@ class SqliteStore(Store):
     def blocks(self, action: StorageAction) -> bool:
         if isinstance(action, Load | Scan) or not self._syncs:
             return False
-        return action.sync or self._logged >= _CHECKPOINT_AFTER
+        return action.sync or self._logged >= _FOLD_AFTER
 
     def close(self) -> None:
         with self._in_use:
+            if self._recent:
+                with suppress(sqlite3.Error):  # the log then stays, for the next open
+                    self._fold({})
             self._db.close()
 
     def load(self, keys: Sequence[bytes]) -> list[Row]:
-        rows: list[Row] = []
+        recent = self._recent
+        rows = [(key, value) for key in keys if (value := recent.get(key)) is not None]
+        keys = [key for key in keys if key not in recent]
         try:
             for start in range(0, len(keys), _KEYS_PER_QUERY):
                 some = keys[start : start + _KEYS_PER_QUERY]
@@ -82,35 +102,49 @@ class SqliteStore(Store):
         return rows
 
     def scan(self, scan: Scan) -> list[Row]:
+        start, stop, recent = scan.start, scan.stop, self._recent
+        newer = [(k, v) for k, v in recent.items() if start <= k < stop and v is not None]
+        newer.sort(reverse=scan.reverse)
         query = _SCAN.format("desc" if scan.reverse else "asc")
         try:
-            with closing(self._db.execute(query, (scan.start, scan.stop, scan.limit))) as rows:
-                return up_to(scan.size, rows)
+            with closing(self._db.execute(query, (start, stop))) as cursor:
+                older = (row for row in cursor if row[0] not in recent)
+                rows = heapq.merge(newer, older, reverse=scan.reverse)
+                return up_to(scan.size, islice(rows, scan.limit))
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
-    @contextmanager
-    def transaction(self, sync: bool) -> Iterator[None]:
-        try:
-            self._set_mode("off" if not self._syncs else "full" if sync else "normal")
-            # SQLite's own checkpoints would sync at moments that `blocks` cannot foresee.
-            if self._logged >= _CHECKPOINT_AFTER:
-                self._db.execute("pragma wal_checkpoint").fetchall()
-                self._logged = 0
-            with self._db:
-                self._db.execute("begin")
-                yield
-        except sqlite3.Error as error:
-            self._logged = _CHECKPOINT_AFTER  # on a full disk, that lets the log be reused
-            raise self._explain(error) from None
+    def transaction(self, sync: bool) -> AbstractContextManager[object]:
+        self._wanted_mode = "off" if not self._syncs else "full" if sync else "normal"
+        return nullcontext()  # we hold the file, and `write` is atomic
 
     def write(self, changes: Mapping[bytes, bytes | None]) -> None:
-        puts = [(key, value) for key, value in changes.items() if value is not None]
-        if len(puts) < len(changes):
-            deletes = [(key,) for key, value in changes.items() if value is None]
-            self._db.executemany("delete from rows where key = ?", deletes)
-        self._db.executemany(_PUT, puts)
-        self._logged += _COMMIT_WEIGHT + sum([len(value) + 512 for _, value in puts])
+        try:
+            if self._wanted_mode != self._mode:
+                self._db.execute(f"pragma synchronous = {self._wanted_mode}")
+                self._mode = self._wanted_mode
+            if self._logged >= _FOLD_AFTER:
+                self._fold(changes)
+            else:
+                entry = _encode(changes)
+                self._db.execute("insert into log values (?)", (entry,))
+                self._recent.update(changes)
+                self._logged += _COMMIT_WEIGHT + len(entry)
+        except sqlite3.Error as error:
+            self._logged = _FOLD_AFTER  # on a full disk, a checkpoint lets the -wal file be reused
+            raise self._explain(error) from None
+
+    def _fold(self, changes: Mapping[bytes, bytes | None]) -> None:
+        # SQLite's own checkpoints would sync at moments that `blocks` cannot foresee.
+        self._db.execute("pragma wal_checkpoint").fetchall()
+        rows = {**self._recent, **changes}.items()
+        with self._db:
+            self._db.execute("begin")
+            self._db.execute("delete from log")
+            gone = [(key,) for key, value in rows if value is None]
+            self._db.executemany("delete from rows where key = ?", gone)
+            self._db.executemany(_PUT, [row for row in rows if row[1] is not None])
+        self._recent, self._logged = {}, 0
 
     def _create(self) -> None:
         """A store appears whole, so an empty file is a damaged store and not a new one."""
@@ -137,10 +171,14 @@ class SqliteStore(Store):
             detail = f"{self.path} has format {format}, and this version reads {FORMAT}; upgrade"
             raise StoreError("newer-format", detail)
 
-    def _set_mode(self, mode: str) -> None:
-        if mode != self._mode:
-            self._db.execute(f"pragma synchronous = {mode}")
-            self._mode = mode
+    def _read_log(self) -> None:
+        try:
+            for (entry,) in self._db.execute("select changes from log order by rowid"):
+                self._recent.update(_decode(entry))
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+        except (msgspec.DecodeError, TypeError):
+            raise StoreError("damaged", f"the store {self.path} {_DAMAGED}") from None
 
     def _explain(self, error: OSError | sqlite3.Error) -> StoreError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

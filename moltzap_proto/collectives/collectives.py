@@ -13,7 +13,7 @@ from ..values import CollectiveRequest, Part, TextPart
 from . import rules
 from .all_gather import AllGathers
 from .deadlines import Deadlines
-from .forms import Form, parse_form
+from .forms import Form, travelled_form
 from .gather import Gathers
 from .operations import Operations
 from .requests import Requests
@@ -91,6 +91,6 @@ def _read_request(content: list[Part], terms: Terms, members: int) -> tuple[str,
     if len(content) != 1 or not isinstance(content[0], TextPart):
         raise Fault("collective-malformed", "its question is not one text")
     try:
-        return content[0].text, parse_form(terms.requested_schema)
+        return content[0].text, travelled_form(terms.requested_schema)
     except CollectiveError:
         raise Fault("collective-malformed", "its form is invalid") from None

@@ -1,10 +1,11 @@
 """Answer forms: the flat JSON Schemas that say what an answer must hold."""
 
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from ..codec import CodecError, admit, decode
+from ..codec import CodecError, admit, decode, encode
 from ..errors import CollectiveError
 from ..limits import MAX_CONTENT, MAX_FORM, describe_size
 from ..values import CollectiveFailure, FieldProblem
@@ -71,6 +72,17 @@ def parse_form(schema: object) -> Form:
         raise _refusal(faults.describe())
     fields = {name: build_field(field) for name, field in normal["properties"].items()}
     return Form(normal, fields, frozenset(normal.get("required", ())))
+
+
+def travelled_form(schema: dict[str, Any]) -> Form:
+    """`parse_form` for a schema that the codec has admitted. Agents reuse a few forms a lot."""
+    encoded = encode(schema)
+    return _remembered(encoded) if len(encoded) <= MAX_FORM else parse_form(schema)
+
+
+@lru_cache(maxsize=64)
+def _remembered(encoded: bytes) -> Form:
+    return parse_form(encoded.decode())
 
 
 def _refusal(detail: str) -> CollectiveError:

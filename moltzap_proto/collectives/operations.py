@@ -21,7 +21,7 @@ from ..values import (
     OperationFailed,
     Outcome,
 )
-from .forms import Form, parse_form
+from .forms import Form, travelled_form
 
 
 class Operation(Struct, frozen=True):
@@ -76,7 +76,7 @@ class Operations:
     def find(self, id: str) -> Steps[tuple[Operation, Form] | None]:
         found = self._recent.get(id)
         if not found and (operation := (yield from self._journal.get(_OPERATIONS, id.encode()))):
-            found = operation, parse_form(operation.terms.requested_schema)
+            found = operation, travelled_form(operation.terms.requested_schema)
             self._recent.put(id, found)
         return found
 

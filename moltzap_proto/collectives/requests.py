@@ -18,7 +18,7 @@ from ..posts.hashing import digest
 from ..posts.post import Draft, Role
 from ..values import CollectiveFailure, CollectiveRequest, CollectiveResponse
 from . import rules
-from .forms import parse_form
+from .forms import travelled_form
 
 _LISTED = 10  # requests named in an error
 
@@ -74,7 +74,7 @@ class Requests:
         id, request = yield from self._choose(conversation, response.id)
         assert conversation
         terms, content = request.terms, response.content
-        form = parse_form(terms.requested_schema)
+        form = travelled_form(terms.requested_schema)
         content = None if content is None else form.coerce(content)
         fingerprint = digest(msgspec.json.encode(content, order="sorted"))
         if request.receipt and request.answer == fingerprint:

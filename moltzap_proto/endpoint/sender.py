@@ -48,10 +48,10 @@ class Sender:
         pending = SendResult(receipt.to, True, receipt.post_id, receipt.operation_id)
         box.journal.after_commit(partial(setattr, call, "on_stop", lambda _: pending))
         until = box.kernel.now + PATIENCE
-        while (stamp := (yield from box.conversations.stamp_of(receipt.last_post))) is None:
+        while (stamp := (yield from self._stamp(receipt))) is None:
             if box.kernel.now >= until or box.uplink.stopped:
                 return pending
-            yield Wait(receipt.last_post[-32:], until, interruptible=True)
+            yield Wait(receipt.last_id, until, interruptible=True)
         late = receipt.late_after is not None and stamp > receipt.late_after
         return SendResult(receipt.to, False, receipt.post_id, receipt.operation_id, late or None)
 
@@ -77,6 +77,11 @@ class Sender:
         call.on_stop = partial(_in_doubt, key)
         box.journal.after_commit(partial(setattr, call, "on_stop", lambda error: error))
         return receipt
+
+    def _stamp(self, receipt: Receipt) -> Steps[int | None]:
+        if self._box.outbox.awaits(receipt.last_id):
+            return None
+        return (yield from self._box.conversations.stamp_of(receipt.last_post))
 
     def _prepare(self, intent: Intent) -> Steps[dict[str, Card]]:
         """Get what the send needs from the router: its members' cards, and the time."""

@@ -60,6 +60,10 @@ class Outbox:
         self._kernel.spawn(self._serve())
         self._kernel.spawn(self._follow_link())
 
+    def awaits(self, post_id: bytes) -> bool:
+        """True is certain. A post behind the window gives False."""
+        return post_id in self._window
+
     def check_room(self, posts: int) -> None:
         if len(self) + posts > MAX_OUTBOX:
             detail = (

@@ -16,6 +16,10 @@ class Receipt(Struct, frozen=True, array_like=True):
     operation_id: str | None = None
     late_after: int | None = None
 
+    @property
+    def last_id(self) -> bytes:
+        return self.last_post[-32:]
+
     @classmethod
     def of(
         cls,
