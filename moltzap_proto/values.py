@@ -9,6 +9,11 @@ T = TypeVar("T")
 
 Op: TypeAlias = Literal["gather", "all_gather"]
 FailureDelivery: TypeAlias = Literal["result", "inbound"]
+Expectation: TypeAlias = Literal["required", "permitted", "wait", "none"]
+NextAction: TypeAlias = Literal["revise", "wait", "stop", "seek-approval"]
+Refusal: TypeAlias = Literal[
+    "prohibited", "check-unavailable", "unresolved-evidence", "norm-violation"
+]
 
 
 class Value(
@@ -44,7 +49,10 @@ Part: TypeAlias = TextPart | DataPart
 
 
 class Message(Value, frozen=True):
-    """One post in a conversation. `address` is where a reply goes."""
+    """One post in a conversation. `address` is where a reply goes.
+
+    In a history, a question has its `operation_id`.
+    """
 
     kind: Literal["direct", "group"]
     post_id: str
@@ -53,6 +61,7 @@ class Message(Value, frozen=True):
     content: list[Part]
     sent_at: int
     members: list[str] | None = None
+    operation_id: str | None = None
 
 
 class Answered(Variant, frozen=True, tag="answered"):

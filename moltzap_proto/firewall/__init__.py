@@ -1,0 +1,1 @@
+"""The owner's local checks on what an agent sends and sees."""
