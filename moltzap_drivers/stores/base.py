@@ -24,6 +24,8 @@ Row = tuple[bytes, bytes]
 class Store(ABC):
     """Serves one endpoint or one router. Its methods raise `StoreError` when they fail."""
 
+    shared = False  # whether other routers may write to it too
+
     def execute(self, action: StorageAction) -> StorageEvent:
         """Perform one action, and give the event that answers it."""
         try:

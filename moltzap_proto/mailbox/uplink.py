@@ -190,6 +190,8 @@ class Uplink:
             self._failures = 0
         else:
             self._fail(error)
+        if self.online and self._kernel.now - self._dialled_at > MAX_BACKOFF:
+            self._failures = 0  # the last trouble is long past
         self._enter(State.WAITING)
         backoff = min(FIRST_BACKOFF * 2 ** min(self._failures, 10), MAX_BACKOFF)
         if self._kernel.now <= self._hurry_until:
