@@ -25,6 +25,8 @@ class Registration:
         name = name.strip().lower()
         fresh = calls.Register(name, os.urandom(32), server_url.strip(), invite=invite)
         self._folder = folder = profile_folder(profile or name, home)
+        given_ca_file = os.path.abspath(ca_file) if ca_file else None
+        given_tls = trusting(given_ca_file)
         save_profile(
             Profile(name, fresh.secret, fresh.server_url, folder=str(folder)), replace=False
         )
@@ -35,8 +37,9 @@ class Registration:
                 f"profile {folder.name} belongs to the agent {saved.name}; name another profile"
             )
         self._saved = saved
-        self._ca_file = os.path.abspath(ca_file) if ca_file else saved.ca_file
-        self.tls = trusting(self._ca_file)
+        self._secret_is_new = saved.secret == fresh.secret
+        self._ca_file = given_ca_file or saved.ca_file
+        self.tls = given_tls or trusting(saved.ca_file)
         self.request = structs.replace(fresh, secret=saved.secret, router_id=saved.router_id)
 
     def succeeded(self, router_id: str) -> Profile:
@@ -50,6 +53,5 @@ class Registration:
 
     def failed(self, error: ServiceRpcError) -> None:
         """A secret is dropped only if it can never have claimed a name."""
-        tried_elsewhere = self._saved.server_url != self.request.server_url
-        if error.reason == "name-taken" and not self._saved.router_id and not tried_elsewhere:
+        if error.reason == "name-taken" and self._secret_is_new:
             discard_profile(self._folder)

@@ -1,6 +1,7 @@
 """The commands that act as an agent."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -24,6 +25,7 @@ from moltzap_proto import (
 from .. import blocking
 from .console import CommandError, log_to_stderr, new_app, show, show_json, text_argument, warn
 from .forms import content_from_arguments, form_from_options
+from .serving import until_interrupted
 from .session import JsonOption, ProfileOption, acting_as
 
 T = TypeVar("T")
@@ -124,7 +126,10 @@ def inbox(
     """Print every unacknowledged item."""
     if follow:
         log_to_stderr()
-    with acting_as(profile, catch_up=True) as endpoint:
+    with (
+        until_interrupted() if follow else nullcontext(),
+        acting_as(profile, catch_up=True) as endpoint,
+    ):
         if not follow and not endpoint.inbox(limit=1, wait=wait) and not json:
             warn("The inbox is empty.")
         for delivery in endpoint.messages if follow else _every(endpoint.inbox):
@@ -142,6 +147,8 @@ def inbox(
 def history(address: To, profile: ProfileOption = None, json: JsonOption = False) -> None:
     """Print a conversation's messages and questions, oldest first."""
     with acting_as(profile, catch_up=True) as endpoint:
+        if not json and not endpoint.history(address, limit=1):
+            warn(f"There are no messages at {address}.")
         for message in _every(partial(endpoint.history, address)):
             show_json(message) if json else show(render_item(Multicast(message), ""))
 
@@ -200,8 +207,15 @@ def _find_request(
     def members(address: str) -> set[str]:
         return {endpoint.address, *group_members("group:" + address.partition(":")[2])}
 
-    requests = _every(endpoint.open_requests)
-    return next((r for r in requests if id in (None, r.id) and members(r.to) == members(to)), None)
+    def fits(request: CollectiveRequest) -> bool:
+        return id in (None, request.id) and members(request.to) == members(to)
+
+    if found := next(filter(fits, _every(endpoint.open_requests)), None):
+        return found
+    # An answered request is no longer open, but its answer may be repeated.
+    items = (delivery.item for delivery in _every(endpoint.inbox))
+    unread = [item for item in items if isinstance(item, CollectiveRequest) and fits(item)]
+    return unread[-1] if unread else None
 
 
 def _how_to_answer(request: CollectiveRequest) -> str:

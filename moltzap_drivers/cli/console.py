@@ -2,8 +2,11 @@
 
 import io
 import logging
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import msgspec
@@ -42,12 +45,14 @@ def run(app: typer.Typer, name: str) -> None:
 
 
 def show(text: str) -> None:
-    print(_defuse(text), flush=True)
+    with _printing():
+        print(_defuse(text), flush=True)
 
 
 def show_json(value: object) -> None:
-    sys.stdout.buffer.write(_defuse(msgspec.json.encode(value).decode()).encode() + b"\n")
-    sys.stdout.buffer.flush()
+    with _printing():
+        sys.stdout.buffer.write(_defuse(msgspec.json.encode(value).decode()).encode() + b"\n")
+        sys.stdout.buffer.flush()
 
 
 def warn(text: str) -> None:
@@ -72,6 +77,17 @@ def read_text(file: BinaryIO, name: str) -> str:
 def text_argument(text: str) -> str:
     """The argument itself, or standard input for `-`."""
     return read_text(sys.stdin.buffer, "standard input") if text == "-" else text
+
+
+@contextmanager
+def _printing() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # as in `| head`, which Typer ends quietly
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting would retry
+        raise CommandError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def _defuse(text: str) -> str:

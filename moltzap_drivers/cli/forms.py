@@ -1,5 +1,6 @@
 """Forms and answers as they are written on a command line."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from moltzap_proto import CollectiveError, CollectiveRequest, Form, parse_form
 from .console import CommandError, read_text
 
 FIELD = "answer"
+_LIKE_A_FIELD = re.compile(r"[\w-]+")  # a misspelt field must not be sent as text
 
 
 def form_from_options(path: Path | None, choices: str | None) -> Form:
@@ -32,7 +34,7 @@ def content_from_arguments(
     content: dict[str, Any] = {}
     for argument in arguments:
         name, equals, value = argument.partition("=")
-        if not equals:
+        if not (equals and (name in fields or _LIKE_A_FIELD.fullmatch(name))):
             name, value = next(iter(fields)) if len(fields) == 1 else FIELD, argument
         field = fields.get(name, {})
         if field.get("type") == "array":

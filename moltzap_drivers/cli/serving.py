@@ -2,8 +2,8 @@
 
 import importlib.util
 import signal
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from typing import Annotated
 
@@ -32,12 +32,22 @@ def serve(
     driver: Driver, serve_async: Callable[[], Awaitable[None]], serve_blocking: Callable[[], None]
 ) -> None:
     """Run whichever of the two suits the driver, and return on SIGTERM or Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with until_interrupted():
         if driver is Driver.blocking:
             serve_blocking()
         else:
             run_async(driver, lambda: _until_signal(serve_async))
+
+
+@contextmanager
+def until_interrupted() -> Iterator[None]:
+    """For a command that runs until it is told to stop: SIGTERM and Ctrl-C are its normal end."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 async def _until_signal(work: Callable[[], Awaitable[None]]) -> None:
