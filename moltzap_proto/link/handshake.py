@@ -1,17 +1,22 @@
 """The HTTP exchange that opens a websocket, from either side."""
 
+from collections.abc import Callable, Generator
 from http import HTTPStatus
+from typing import Protocol
 
 import h11
+from msgspec import Struct
 from wsproto import events
-from wsproto.connection import ConnectionType
+from wsproto.connection import Connection, ConnectionType
 from wsproto.handshake import H11Handshake
 from wsproto.utilities import RemoteProtocolError
 
 from ..codec import excerpt
 from ..kernel.kernel import Kernel
 from .url import ServerUrl
-from .websocket import REFUSED, CloseInfo, Listener, WebSocket
+from .websocket import NORMAL, REFUSED, CloseInfo, Listener, WebSocket
+
+_PLAIN_TEXT = "text/plain; charset=utf-8"
 
 
 class ClientSocket(WebSocket):
@@ -39,12 +44,46 @@ class ClientSocket(WebSocket):
             self.opened(self._handshake.connection)
 
 
+class Page(Struct, frozen=True):
+    status: int
+    text: str
+    content_type: str = _PLAIN_TEXT
+
+
+class ServerListener(Listener, Protocol):
+    def page(self, path: bytes) -> Page | None:
+        """What a plain GET of this path shows."""
+
+    def on_noise(self) -> None:
+        """A frame arrived that completes no message: a ping, a pong or a fragment."""
+
+
+class _Frames(Connection):
+    """Tells of the frames that cost as much to read as a message, yet would go unnoticed."""
+
+    def __init__(self, on_noise: Callable[[], None], trailing: bytes) -> None:
+        super().__init__(ConnectionType.SERVER, trailing_data=trailing)
+        self._on_noise = on_noise
+
+    def events(self) -> Generator[events.Event, None, None]:
+        for event in super().events():
+            if isinstance(event, events.Ping | events.Pong) or (
+                isinstance(event, events.Message)
+                and event.frame_finished
+                and not event.message_finished
+            ):
+                self._on_noise()
+            yield event
+
+
 class ServerSocket(WebSocket):
     def __init__(
-        self, kernel: Kernel, listener: Listener, heartbeat: float | None, connection: int
+        self, kernel: Kernel, listener: ServerListener, heartbeat: float | None, connection: int
     ) -> None:
         super().__init__(kernel, listener, heartbeat, connection)
+        self._server = listener
         self._http: h11.Connection | None = h11.Connection(h11.SERVER)
+        self._wants_body = True
 
     def on_handshake(self, data: bytes) -> None:
         assert self._http
@@ -56,8 +95,16 @@ class ServerSocket(WebSocket):
             return
         if not isinstance(request, h11.Request):
             return
-        if request.target.partition(b"?")[0] != b"/ws":
+        path = request.target.partition(b"?")[0]
+        self._wants_body = request.method != b"HEAD"
+        if request.method not in (b"GET", b"HEAD"):
+            self._refuse(405, "the method must be GET")
+        elif page := self._server.page(path):
+            self._answer(page, NORMAL)
+        elif path != b"/ws":
             self._refuse(404, "this is a MoltZap router, and its websocket is at /ws")
+        elif any(name == b"origin" for name, _ in request.headers):
+            self._refuse(403, "a web page may not connect; send no Origin header")
         else:
             self._upgrade(request, self._http.trailing_data[0])
 
@@ -71,22 +118,24 @@ class ServerSocket(WebSocket):
         except (RemoteProtocolError, h11.LocalProtocolError, ValueError) as error:
             self._refuse(400, f"not a websocket upgrade: {excerpt(str(error))}")
             return
-        assert handshake.connection
         self._http = None
         self.write(accepted)
-        handshake.connection.receive_data(trailing)
-        self.opened(handshake.connection)
+        self.opened(_Frames(self._server.on_noise, trailing))
 
     def _refuse(self, status: int, text: str) -> None:
-        body = f"{text}\n".encode()
+        self._answer(Page(status, text), REFUSED)
+
+    def _answer(self, page: Page, code: int) -> None:
+        body = f"{page.text}\n".encode()
         headers = [
-            ("Content-Type", "text/plain; charset=utf-8"),
+            ("Allow", "GET, HEAD"),
+            ("Content-Type", page.content_type),
             ("X-Content-Type-Options", "nosniff"),
             ("Content-Length", str(len(body))),
             ("Connection", "close"),
         ]
         response = h11.Response(
-            status_code=status, headers=headers, reason=HTTPStatus(status).phrase
+            status_code=page.status, headers=headers, reason=HTTPStatus(page.status).phrase
         )
-        self.write(h11.Connection(h11.SERVER).send(response) + body)
-        self.finish(CloseInfo(REFUSED, text), linger=True)
+        self.write(h11.Connection(h11.SERVER).send(response) + body * self._wants_body)
+        self.finish(CloseInfo(code, page.text), linger=True)

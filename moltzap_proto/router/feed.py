@@ -9,7 +9,7 @@ from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import damaged
 from ..limits import MAX_PAGE
 from ..link import messages
-from ..link.websocket import CONGESTED, FAILED, State, WebSocket
+from ..link.websocket import CONGESTED, State, WebSocket
 from ..posts.record import Record
 from .log import FEEDS, RECORDS, feed_key
 
@@ -17,7 +17,15 @@ _BATCH = 512
 
 
 class Feed:
-    def __init__(self, kernel: Kernel, socket: WebSocket, name: str, position: int) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        socket: WebSocket,
+        name: str,
+        position: int,
+        on_store_failed: Callable[[StoreError], None],
+    ) -> None:
+        self._on_store_failed = on_store_failed
         self._kernel = kernel
         self._socket = socket
         self._name = name
@@ -54,10 +62,12 @@ class Feed:
         self._sent += len(records)
 
     def _catch_up(self) -> Steps[None]:
+        if self._socket.state is not State.OPEN:
+            return
         try:
             self._push((yield from self._read()))
         except StoreError as error:
-            self._socket.close(FAILED, f"the router's store failed: {error.reason}", linger=True)
+            self._on_store_failed(error)
         self._reading = False
         self.pump()
 

@@ -5,7 +5,7 @@ number of routers can share one store.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -18,6 +18,10 @@ from ..posts.record import Record, next_head
 T = TypeVar("T")
 
 FORMAT = 1
+
+# Orders challenges: by the transaction that let one be issued, and then within its router.
+Serial: TypeAlias = tuple[int, int]
+NO_SERIAL: Serial = (0, 0)
 
 
 class Clock(Struct, frozen=True, array_like=True):
@@ -40,6 +44,9 @@ HEADS = Table("head", Head)  # by conversation
 RECORDS = Table("record", Record)  # by post id
 FEEDS = Table("feed", FeedEntry)  # by padded name and position
 POSITIONS = Table("position", int)  # the end of each feed, by name
+# Only routers that share a store write these two.
+ROUND = Table("round", int)  # how many transactions have let challenges be issued
+SEATS = Table("seat", tuple[int, int])  # the latest challenge that each agent answered, by name
 
 
 def feed_key(name: str, position: int) -> bytes:
@@ -92,21 +99,32 @@ class Advanced(Struct, frozen=True):
     """`records` are the new ones in each agent's feed, and `positions` where those feeds end."""
 
     time: int
+    appended: int
     records: dict[str, list[Record]]
     positions: dict[str, int]
+    round: int
+    seats: dict[str, Serial]
 
 
 class Advance(Struct, frozen=True):
-    """Append the posts that are new, and then promise the time to the agents who `sync`."""
+    """Append the posts that are new, and then promise the time to the agents who `sync`.
+
+    On a shared store it also opens a round of challenges, and seats the agents who are `joining`.
+    """
 
     posts: Sequence[Checked]
     syncing: Sequence[str]
     wall_time: int
+    challenging: bool = False
+    joining: Sequence[tuple[str, Serial]] = ()
 
     def keys(self) -> Sequence[bytes]:
         keys = [CLOCK.prefix, *(POSITIONS.prefix + name.encode() for name in self._agents())]
         for checked in self.posts:
             keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
+        if self.challenging:
+            keys.append(ROUND.prefix)
+        keys += (SEATS.prefix + name.encode() for name, _ in self.joining)
         return list(dict.fromkeys(keys))
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, Advanced]:
@@ -116,10 +134,12 @@ class Advance(Struct, frozen=True):
         heads: dict[bytes, Head] = {}
         records: dict[str, list[Record]] = {}
         changes: dict[bytes, bytes] = {}
+        appended = 0
         for checked in self.posts:
             post, key = checked.post, RECORDS.prefix + checked.post.id
             if key in found or key in changes:
                 continue
+            appended += 1
             conversation = post.conversation
             previous = heads.get(conversation) or read(found, HEADS, conversation, Head())
             head = heads[conversation] = next_head(previous, time, post.id)
@@ -138,8 +158,23 @@ class Advance(Struct, frozen=True):
             changes[HEADS.prefix + conversation] = HEADS.encode(head)
         for name in records:
             changes[POSITIONS.prefix + name.encode()] = POSITIONS.encode(positions[name])
-        changes[CLOCK.prefix] = CLOCK.encode(Clock(time, promised=bool(self.syncing)))
-        return changes, Advanced(time, records, positions)
+        promised = bool(self.syncing) or (clock.promised and time == clock.time)
+        changes[CLOCK.prefix] = CLOCK.encode(Clock(time, promised))
+        return changes, Advanced(time, appended, records, positions, *self._seat(found, changes))
+
+    def _seat(
+        self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]
+    ) -> tuple[int, dict[str, Serial]]:
+        round = 0
+        if self.challenging:
+            round = read(found, ROUND, b"", 0) + 1
+            changes[ROUND.prefix] = ROUND.encode(round)
+        seats: dict[str, Serial] = {}
+        for name, serial in self.joining:
+            held = seats.get(name) or read(found, SEATS, name.encode(), NO_SERIAL)
+            seats[name] = max(held, serial)
+            changes[SEATS.prefix + name.encode()] = SEATS.encode(seats[name])
+        return round, seats
 
     def _agents(self) -> Sequence[str]:
         names = dict.fromkeys(self.syncing)

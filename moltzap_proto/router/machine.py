@@ -1,14 +1,18 @@
 """The router as a runner sees it."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 from ..calls import Ready
-from ..contract import Committed, Durability, Entropy, Transact, syncs
+from ..contract import Changed, Committed, Durability, Entropy, Transact, syncs
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..kernel.machine import Machine
 from ..link.websocket import GOING_AWAY, HEARTBEAT, WebSocket
 from ..posts.hashing import spell
+from .admission import Admission, Limits
+from .follower import Follower
 from .hub import Hub
 from .log import Open
 from .session import Session
@@ -19,6 +23,10 @@ class RouterMachine(Machine):
 
     `epoch` is the Unix time, in seconds, at which `now` was zero. `entropy(n)` gives n random
     bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings.
+
+    `shared` says that other routers write to the same store. With `invites`, a new name needs
+    one of those codes. `registration_rate` is new names a minute, and `post_rate` is each
+    agent's posts a second.
     """
 
     def __init__(
@@ -28,22 +36,37 @@ class RouterMachine(Machine):
         entropy: Entropy,
         durability: Durability = "power",
         heartbeat: float | None = HEARTBEAT,
+        shared: bool = False,
+        invites: Iterable[str] | None = None,
+        max_connections: int = 10_000,
+        handshake_timeout: float = 10.0,
+        registration_rate: float = math.inf,
+        post_rate: float = math.inf,
     ) -> None:
         super().__init__(entropy)
         self._syncs = syncs(durability)
-        self._hub = Hub(self._kernel, epoch, self._syncs, heartbeat)
+        limits = Limits(max_connections, handshake_timeout, registration_rate, post_rate)
+        self._hub = Hub(self._kernel, Admission(limits, invites), epoch, self._syncs, heartbeat)
+        self._follower = Follower(self._hub) if shared else None
 
     def _start(self) -> Steps[None]:
         opening = Open(spell("rtr", self._kernel.entropy(16)))
         committed: Committed = yield Transact(opening, self._syncs)
         self._hub.router_id, time = committed.result
         self._hub.sequencer.keep_up_with(time)
+        if self._follower:
+            self._kernel.spawn(self._follower.run())
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
         return self._ready() if isinstance(request, Ready) else super()._serve(call, request)
 
     def _accept(self, connection: int) -> None:
-        Session(self._hub, connection)
+        Session(self._hub, self._follower, connection)
+
+    def _changed(self, event: Changed) -> None:
+        if not self._follower:
+            raise ValueError("a router whose store has other writers needs shared=True")
+        self._follower.on_changed(event.keys)
 
     def _before_actions(self) -> None:
         self._hub.sequencer.flush()

@@ -10,9 +10,14 @@ from msgspec import Struct
 from ..contract import Committed, StorageEvent, StoreFailed, Transact
 from ..errors import StoreError
 from ..kernel.kernel import Kernel
-from .log import Advance, Advanced, Checked
+from ..limits import MIB
+from .log import Advance, Advanced, Checked, Serial
+from .monitor import Monitor
 
 _BATCH_ROWS = 4096
+_BATCH_SIZE = 8 * MIB
+_PROBE_AFTER = 1.0
+_OVERDUE = 5.0
 
 
 class Submitter(Protocol):
@@ -22,24 +27,35 @@ class Submitter(Protocol):
 
 
 class Submission(Struct, frozen=True):
-    """Posts to append, or the name of an agent who syncs."""
+    """One connection's part of an `Advance`."""
 
     submitter: Submitter
-    then: Callable[[Advanced], None]
+    then: Callable[[Advanced], object]
     posts: Sequence[Checked] = ()
     syncing: str | None = None
+    challenging: bool = False
+    joining: tuple[str, Serial] | None = None
 
 
 class Sequencer:
     def __init__(
-        self, kernel: Kernel, epoch: float, syncs: bool, publish: Callable[[Advanced], None]
+        self,
+        kernel: Kernel,
+        monitor: Monitor,
+        epoch: float,
+        syncs: bool,
+        publish: Callable[[Advanced], None],
     ) -> None:
         self._kernel = kernel
+        self._monitor = monitor
         self._epoch = epoch
         self._syncs = syncs
         self._publish = publish
         self._queue: deque[Submission] = deque()
-        self._busy = False
+        self._busy_since: float | None = None
+        self._failure: StoreError | None = None
+        self._touching = False
+        self._probe: int | None = None
 
     def time(self) -> int:
         return int((self._epoch + self._kernel.now) * 1000)
@@ -49,33 +65,74 @@ class Sequencer:
         if stored > self.time() + 1:
             self._epoch = stored / 1000 - self._kernel.now
 
+    def trouble(self) -> str | None:
+        """Why posts cannot be appended just now, in words fit for a stranger."""
+        if self._failure:
+            return f"the store failed: {self._failure.reason}"
+        if self._busy_since is not None and self._kernel.now - self._busy_since > _OVERDUE:
+            return f"the store has not answered for {_OVERDUE:g} s"
+        return None
+
     def submit(self, submission: Submission) -> None:
         self._queue.append(submission)
 
+    def touch(self) -> None:
+        """Run a transaction even if nobody needs one: it tries the store, and exchanges times."""
+        self._touching = True
+
     def flush(self) -> None:
+        if self._busy_since is not None or not (self._queue or self._touching):
+            return
+        batch = self._take_batch()
+        if batch or self._touching:
+            advance = Advance(
+                [checked for submission in batch for checked in submission.posts],
+                [submission.syncing for submission in batch if submission.syncing],
+                self.time(),
+                any(submission.challenging for submission in batch),
+                [submission.joining for submission in batch if submission.joining],
+            )
+            self._busy_since, self._touching = self._kernel.now, False
+            self._kernel.store(Transact(advance, self._syncs), partial(self._finished, batch))
+
+    def _take_batch(self) -> list[Submission]:
         batch: list[Submission] = []
-        rows = 0
-        while self._queue and not self._busy and rows < _BATCH_ROWS:
+        rows = size = 0
+        while self._queue and rows < _BATCH_ROWS and size < _BATCH_SIZE:
             submission = self._queue.popleft()
             # A closed connection's earlier posts may have failed. Its agent resends them all.
             if submission.submitter.open:
                 batch.append(submission)
                 rows += 1 + sum(len(checked.members) for checked in submission.posts)
-        if batch:
-            posts = [checked for submission in batch for checked in submission.posts]
-            syncing = [submission.syncing for submission in batch if submission.syncing]
-            self._busy = True
-            transaction = Transact(Advance(posts, syncing, self.time()), self._syncs)
-            self._kernel.store(transaction, partial(self._finished, batch))
+                size += sum(len(checked.post.encoded) for checked in submission.posts)
+        return batch
 
     def _finished(self, batch: list[Submission], event: StorageEvent) -> None:
-        self._busy = False
+        assert self._busy_since is not None
+        totals = self._monitor.totals
+        totals["transactions_total"] += 1
+        totals["transaction_seconds_total"] += self._kernel.now - self._busy_since
+        self._busy_since = None
         if isinstance(event, StoreFailed):
-            for submission in batch:
-                submission.submitter.on_store_failed(event.error)
+            self._failed(batch, event.error)
             return
         assert isinstance(event, Committed)
+        if self._failure:
+            self._failure = None
+            self._monitor.report("store-recovered", "the store takes transactions again")
         self.keep_up_with(event.result.time)
         self._publish(event.result)
         for submission in batch:
             submission.then(event.result)
+
+    def _failed(self, batch: list[Submission], error: StoreError) -> None:
+        self._monitor.totals["store_failures_total"] += 1
+        if not self._failure:
+            self._monitor.report("store-failed", str(error))
+        self._failure = error
+        # A load balancer sends nothing to a sick router, so it must find out by itself.
+        timers = self._kernel.timers
+        timers.cancel(self._probe)
+        self._probe = timers.set(self._kernel.now + _PROBE_AFTER, self.touch)
+        for submission in batch:
+            submission.submitter.on_store_failed(error)

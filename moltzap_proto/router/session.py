@@ -4,102 +4,137 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from .. import codec
-from ..contract import Load, Loaded, Report
+from ..contract import Load, Loaded
 from ..errors import StoreError
 from ..kernel.kernel import Steps
-from ..limits import KIB, MAX_MESSAGE, MIB
+from ..limits import KIB, MAX_MESSAGE
 from ..link import messages, websocket
-from ..link.handshake import ServerSocket
+from ..link.handshake import Page, ServerSocket
 from ..link.messages import VERSIONS, Challenge, Empty, Envelope, Refusal
 from ..link.websocket import CloseInfo
 from ..posts.identity import Card, Fault
-from ..values import Problem
 from .feed import Feed
+from .follower import Follower
 from .hub import Hub
-from .log import FEEDS, POSITIONS, Advanced, feed_key, read
+from .log import FEEDS, NO_SERIAL, POSITIONS, Advanced, Checked, Serial, feed_key, read
 from .sequencer import Submission
+from .turns import CALL_WEIGHT, Turns
 
-HANDSHAKE_TIMEOUT = 10.0
 _STRANGER_MESSAGE = 4 * KIB
-_CALL_WEIGHT = KIB  # so that many tiny calls fill the backlog too
-_MAX_BACKLOG = MIB
-_MAX_UNDRAINED = 2 * MIB
+_STRANGER_FRAMES = 32
+# Against the post rate a post or a call counts as one unit, and one more for each of these.
+_BYTES_A_UNIT = 16 * KIB
+_NAMES_A_UNIT = 16
 _ORDINARY_ENDS = (websocket.NORMAL, websocket.GOING_AWAY, websocket.ABNORMAL, 1005)
 
 Respond = Callable[[object], None]
 
 
 class Session:
-    def __init__(self, hub: Hub, connection: int) -> None:
+    """`follower` is there when other routers share the store."""
+
+    def __init__(self, hub: Hub, follower: Follower | None, connection: int) -> None:
         self._hub = hub
+        self._follower = follower
         self._kernel = kernel = hub.kernel
         self.socket = ServerSocket(kernel, self, hub.heartbeat, connection)
         self.socket.message_limit = _STRANGER_MESSAGE
-        self.serial = 0
+        self.serial = NO_SERIAL
         self.feed: Feed | None = None
+        self._turns = Turns(kernel, hub.monitor, self.socket)
         self._card: Card | None = None
         self._challenge: Challenge | None = None
-        self._backlog = 0
-        self._timer = kernel.timers.set(kernel.now + HANDSHAKE_TIMEOUT, self._on_late_proof)
+        self._frames = 0
+        timeout = hub.admission.limits.handshake_timeout
+        self._timer = kernel.timers.set(kernel.now + timeout, self._on_late_proof)
+        hub.arrive(self)
 
     @property
     def open(self) -> bool:
-        return self.socket.state is websocket.State.OPEN
+        return self._turns.open
+
+    def page(self, path: bytes) -> Page | None:
+        return self._hub.page(path)
 
     def on_open(self) -> None:
-        self._kernel.spawn(self._issue_challenge())  # as a task, it waits for the store to open
+        self._turns.add(self._issue_challenge())
 
     def on_message(self, data: bytes) -> None:
-        weight = len(data) + _CALL_WEIGHT
-        self._add_backlog(weight)
-        self._kernel.spawn(self._serve(data, weight))
+        weight = len(data) + CALL_WEIGHT
+        self._take_frame(self._serve(data, weight), weight)
+
+    def on_noise(self) -> None:
+        self._take_frame(self._pay_for_noise(), CALL_WEIGHT)
 
     def on_drained(self) -> None:
-        self._add_backlog(0)
+        self._turns.weigh(0)
+        self._kernel.wake(self._turns)
         if self.feed:
             self.feed.pump()
 
     def on_close(self, info: CloseInfo) -> None:
+        name = self._card.name if self._card else None
         self._kernel.timers.cancel(self._timer)
-        if self._card:
-            self._hub.leave(self._card.name, self)
+        self._kernel.wake(self._turns)
+        self._hub.leave(name, self)
         if info.code not in _ORDINARY_ENDS:
-            who = self._card.name if self._card else "a stranger"
-            problem = Problem("connection-closed", f"{who}: {info.reason}")
-            self._kernel.emit(Report(problem))
+            self._hub.monitor.report("connection-closed", f"{name or 'a stranger'}: {info.reason}")
 
     def on_store_failed(self, error: StoreError) -> None:
         if self.open:
-            self._kernel.emit(Report(Problem("store-failed", str(error))))
+            if not self._hub.sequencer.trouble():  # else it is in the log already
+                self._hub.monitor.report("store-failed", str(error))
             reason = f"the router's store failed: {error.reason}"
             self.socket.close(websocket.FAILED, reason, linger=True)
 
     def _on_late_proof(self) -> None:
-        self.socket.close(websocket.REFUSED, f"no proof of a key in {HANDSHAKE_TIMEOUT:g} s")
+        timeout = self._hub.admission.limits.handshake_timeout
+        self.socket.close(websocket.REFUSED, f"no proof of a key in {timeout:g} s")
 
-    def _add_backlog(self, change: int) -> None:
-        self._backlog += change
-        if self.open:
-            self.socket.pause(
-                self._backlog > _MAX_BACKLOG or self.socket.undrained > _MAX_UNDRAINED
-            )
+    def _take_frame(self, job: Steps[None], weight: int) -> None:
+        self._frames += 1
+        if not self._card and self._frames > _STRANGER_FRAMES:
+            reason = f"no proof of a key in {_STRANGER_FRAMES} frames"
+            self.socket.close(websocket.REFUSED, reason, linger=True)
+        else:
+            self._turns.weigh(weight)
+            self._turns.add(job)
+
+    def _pay_for_noise(self) -> Steps[None]:
+        yield from ()
+        self._turns.spend(1)
+        self._turns.weigh(-CALL_WEIGHT)
 
     def _issue_challenge(self) -> Steps[None]:
-        yield from ()
-        self.serial = self._hub.next_serial()
+        # Routers' clocks may differ, so only the store can say which challenge is the later.
+        round = (yield from self._advance(challenging=True)).round if self._follower else 0
+        self.serial = self._hub.next_serial(round)
         self._challenge = Challenge(self._hub.router_id, self._kernel.entropy(32), list(VERSIONS))
         self.socket.send(messages.notification("challenge", self._challenge))
 
+    def _advance(
+        self, *, challenging: bool = False, joining: tuple[str, Serial] | None = None
+    ) -> Steps[Advanced]:
+        results: list[Advanced] = []
+
+        def then(advanced: Advanced) -> None:
+            results.append(advanced)
+            self._kernel.wake(self._turns)
+
+        self._hub.sequencer.submit(Submission(self, then, challenging=challenging, joining=joining))
+        yield from self._kernel.until(lambda: results or not self.open, self._turns)
+        self._turns.check_open()
+        return results[0]
+
     def _serve(self, data: bytes, weight: int) -> Steps[None]:
-        if not self.open:
-            return
         id = None
 
         def respond(result: object) -> None:
             assert id is not None
             self.socket.send(messages.reply(id, result))
-            self._add_backlog(-weight)
+            self._turns.weigh(-weight)
 
+        self._turns.spend(1 + len(data) // _BYTES_A_UNIT)
         try:
             envelope = _decode_call(data)
             id = envelope.id
@@ -108,6 +143,7 @@ class Session:
             self.on_store_failed(error)
         except Refusal as refusal:
             # Calls sent behind a refused one must not overtake it, so the connection ends.
+            self._hub.monitor.refusals[refusal.reason] += 1
             self.socket.send(messages.error_reply(id, refusal))
             self.socket.close(websocket.REFUSED, f"{refusal.reason}: {refusal.detail}", linger=True)
 
@@ -137,8 +173,13 @@ class Session:
     def _register(self, params: messages.Registration, respond: Respond) -> Steps[None]:
         card = Card.checked(params.card)
         self._check_proof(card, params.version, params.proof)
-        if not (yield from self._hub.directory.claim(card)):
-            raise Refusal("name-taken", f"{card.name} belongs to another key; choose another name")
+        directory = self._hub.directory
+        if (yield from directory.cards([card.name])).get(card.name) != card:
+            self._hub.admission.admit_name(params.invite, self._kernel.now)
+            if not (yield from directory.claim(card)):
+                detail = f"{card.name} belongs to another key; choose another name"
+                raise Refusal("name-taken", detail)
+            self._hub.monitor.totals["registrations_total"] += 1
         respond(Empty())
 
     def _hello(self, params: messages.Hello, respond: Respond) -> Steps[None]:
@@ -147,8 +188,9 @@ class Session:
         if card is None:
             raise Refusal("not-registered", "the router does not know this name; register again")
         self._check_proof(card, params.version, params.proof)
+        self._kernel.timers.cancel(self._timer)
         entry_key = feed_key(name, params.position)
-        # Storage answers come in order, so no append can fall between this read and the join.
+        # Storage answers come in order, so no append of ours falls between this and the join.
         loaded: Loaded = yield Load([entry_key, POSITIONS.prefix + name.encode()])
         found = dict(loaded.rows)
         entry = FEEDS.decode(found[entry_key]) if entry_key in found else None
@@ -158,21 +200,33 @@ class Session:
                 f"the router's feed does not hold this agent's record {params.position}; "
                 "was the router restored from an old backup?",
             )
-        if not self.open:
-            return
-        self._hub.join(name, self)
-        self._kernel.timers.cancel(self._timer)
+        seat = NO_SERIAL
+        if self._follower:
+            self._hub.check_room(name)  # before the agent loses its seat at another router
+            seat = (yield from self._advance(joining=(name, self.serial))).seats[name]
+        self._turns.check_open()
+        self._hub.join(name, self, seat)
         self._card, self.socket.message_limit = card, MAX_MESSAGE
+        self._turns.allowance = self._hub.admission.allowance(name)
         respond(messages.Time(self._hub.sequencer.time()))
-        self.feed = Feed(self._kernel, self.socket, name, params.position)
+        self.feed = Feed(self._kernel, self.socket, name, params.position, self.on_store_failed)
         self.feed.extend(read(found, POSITIONS, name.encode(), 0))
+        if self._follower:
+            self._follower.look_at(name)  # what was written while we waited told us nothing
 
     def _append(self, params: messages.Append, respond: Respond) -> Steps[None]:
         assert self._card
-        posts = []
-        for encoded in params.posts:
+        turns, submit = self._turns, self._hub.sequencer.submit
+        posts: list[Checked] = []
+        for index, encoded in enumerate(params.posts):
+            if posts and turns.must_wait():
+                submit(Submission(self, lambda _: None, posts))
+                posts = []
+                yield from turns.wait()
             posts.append((yield from self._hub.directory.check(encoded, self._card)))
-        self._hub.sequencer.submit(Submission(self, lambda _: respond(Empty()), posts))
+            # The call has paid for its first post, and for the bytes of all of them.
+            turns.spend((index > 0) + len(posts[-1].members) // _NAMES_A_UNIT)
+        submit(Submission(self, lambda _: respond(Empty()), posts))
 
     def _sync(self, params: Empty, respond: Respond) -> Steps[None]:
         yield from ()
@@ -185,11 +239,14 @@ class Session:
         self._hub.sequencer.submit(Submission(self, promised, syncing=name))
 
     def _lookup(self, params: messages.Names, respond: Respond) -> Steps[None]:
+        self._turns.spend(len(params.names) // _NAMES_A_UNIT)
         cards = yield from self._hub.directory.cards(params.names)
         respond(messages.Cards([card.encoded for card in cards.values()]))
 
     def _agents(self, params: messages.ListAgents, respond: Respond) -> Steps[None]:
-        respond((yield from self._hub.directory.names(params.after)))
+        page = yield from self._hub.directory.names(params.after)
+        self._turns.spend(len(page.names) // _NAMES_A_UNIT)
+        respond(page)
 
     _STRANGER_METHODS: ClassVar[dict[str, tuple[type[Any], Any]]] = {
         "register": (messages.Registration, _register),

@@ -1,0 +1,212 @@
+"""A store in a PostgreSQL database, which any number of routers can share."""
+
+import os
+import socket
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from moltzap_proto import Changed, Scan, ServiceConfigError, StorageAction, StorageEvent, StoreError
+
+from .base import Row, Store
+from .postgres_news import CHANNEL, Listener, announce
+
+FORMAT = 1
+_SHOWN = ("host", "port", "dbname")  # the parts of a URL that errors may quote
+_LOCK_SPACE = int.from_bytes(b"Mzap")
+# A dead network must become an error in seconds. The URL can override each of these.
+_CONNECTION = {
+    "application_name": "moltzap",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "5",
+    "tcp_user_timeout": "15000",
+}
+# The first takes the lock away from a router that froze while holding it. The last is for plans
+# that were prepared while the table was still small.
+_SESSION = """
+    set idle_in_transaction_session_timeout = '10s';
+    set lock_timeout = '20s';
+    select set_config('synchronous_commit', 'on', false)
+        where current_setting('synchronous_commit') = 'off';
+    set enable_seqscan = off;
+"""
+_SCHEMA = f"""
+    create table moltzap_rows (key bytea primary key, value bytea not null);
+    create table moltzap_format (format integer not null);
+    insert into moltzap_format values ({FORMAT});
+"""
+_TABLES = (
+    "select to_regclass('moltzap_rows') is not null, to_regclass('moltzap_format') is not null"
+)
+# Read committed, so that the reads which follow see all that the lock's last holder wrote. An
+# advisory lock, because a lock on the table would fight with autovacuum.
+_BEGIN = f"begin isolation level read committed; select pg_advisory_xact_lock({_LOCK_SPACE}, 0)"
+_LOAD = "select key, value from moltzap_rows where key = any(%b::bytea[])"
+_SCAN = """
+    select key, value from (
+        select key, value, sum(length(value)) over (order by key {0}) - length(value) as before
+        from moltzap_rows where key >= %b and key < %b order by key {0} limit %s
+    ) page where before < greatest(%s, 1) order by key {0}
+"""
+_WRITE = f"""
+    with changes (key, value) as (select * from unnest(%b::bytea[], %b::bytea[])),
+    deleted as (
+        delete from moltzap_rows where key = any(array(select key from changes where value is null))
+    ),
+    put as (
+        insert into moltzap_rows select * from changes where value is not null
+        on conflict (key) do update set value = excluded.value
+    )
+    select pg_notify('{CHANNEL}', payload) from unnest(%s::text[]) payload
+"""
+_DAMAGED = ("damaged", "is damaged; restore it from a backup")
+_REASONS: dict[type[psycopg.Error], tuple[str, str]] = {
+    errors.DiskFull: ("full", "cannot grow because the disk is full; free some space"),
+    errors.LockNotAvailable: ("busy", "has been locked by another session for too long"),
+    errors.DataCorrupted: _DAMAGED,
+    errors.IndexCorrupted: _DAMAGED,
+    errors.UndefinedTable: _DAMAGED,
+}
+
+
+class PostgresStore(Store):
+    """Connects to `url`, and again whenever the connection is lost. Every commit is synced."""
+
+    shared = True
+
+    def __init__(self, url: str) -> None:
+        self._settings = {**_CONNECTION, **_parse(url)}
+        self._writer = os.urandom(8).hex()
+        self._in_use = threading.Lock()
+        self._listener: Listener | None = None
+        self._db: psycopg.Connection[Any] | None = None
+        self._in_transaction = False
+        self.name = _describe(self._settings)
+        try:
+            with self.transaction(True):
+                self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def execute(self, action: StorageAction) -> StorageEvent:
+        with self._in_use:
+            return super().execute(action)
+
+    def blocks(self, action: StorageAction) -> bool:
+        return True
+
+    def doorbell(self) -> socket.socket:
+        self._listener = Listener(self._connect, self._writer)
+        return self._listener.doorbell
+
+    def changed(self) -> Changed:
+        assert self._listener
+        return self._listener.take()
+
+    def close(self) -> None:
+        with self._in_use:
+            if self._db:
+                self._db.close()
+
+    def load(self, keys: Sequence[bytes]) -> list[Row]:
+        return self._run(_LOAD, [list(keys)]).fetchall()
+
+    def scan(self, scan: Scan) -> list[Row]:
+        query = _SCAN.format("desc" if scan.reverse else "asc")
+        return self._run(query, [scan.start, scan.stop, scan.limit, scan.size]).fetchall()
+
+    @contextmanager
+    def transaction(self, sync: bool) -> Iterator[None]:
+        try:
+            self._run(_BEGIN)
+            self._in_transaction = True
+            yield
+            self._run("commit")
+        except BaseException:
+            if self._db:
+                self._db.close()  # which rolls back, whatever state the connection is in
+            raise
+        finally:
+            self._in_transaction = False
+
+    def write(self, changes: Mapping[bytes, bytes | None]) -> None:
+        if changes:
+            keys = list(changes)
+            self._run(_WRITE, [keys, list(changes.values()), announce(self._writer, keys)])
+
+    def fill(self, rows: Iterable[Row]) -> int:
+        """Put all of these rows into a store that has none, and count them."""
+        with self._in_use, self.transaction(True):
+            if self._run("select from moltzap_rows limit 1").rowcount:
+                detail = f"{self.name} already holds a router; name an empty database"
+                raise StoreError("wrong-store", detail)
+            assert self._db
+            cursor = self._db.cursor()
+            try:
+                with cursor.copy("copy moltzap_rows from stdin (format binary)") as copy:
+                    for row in rows:
+                        copy.write_row(row)
+            except psycopg.Error as error:
+                raise self._explain(error) from None
+            return cursor.rowcount
+
+    def _prepare(self) -> None:
+        tables = self._run(_TABLES).fetchall()[0]
+        if not any(tables):
+            self._run(_SCHEMA)
+        formats = self._run("select format from moltzap_format").fetchall()
+        if formats and (format := formats[0][0]) > FORMAT:
+            detail = f"{self.name} has format {format}, and this version reads {FORMAT}; upgrade"
+            raise StoreError("newer-format", detail)
+        if not formats or (any(tables) and not all(tables)):
+            raise StoreError(_DAMAGED[0], f"{self.name} {_DAMAGED[1]}")
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        return psycopg.connect(autocommit=True, **self._settings)
+
+    def _run(self, query: str, params: Sequence[object] | None = None) -> psycopg.Cursor[Any]:
+        try:
+            if self._db and (self._in_transaction or not self._db.closed):
+                try:
+                    return self._db.execute(query, params, binary=params is not None)
+                except psycopg.Error:
+                    # An idle connection that died shows it only now, and has done nothing.
+                    if self._in_transaction or not self._db.broken:
+                        raise
+            self._db = self._connect()
+            self._db.execute(_SESSION)
+            return self._db.execute(query, params, binary=params is not None)
+        except psycopg.Error as error:
+            raise self._explain(error) from None
+
+    def _explain(self, error: psycopg.Error) -> StoreError:
+        cause = str(error).strip().partition("\n")[0]  # the other lines may quote rows
+        reason, words = _REASONS.get(type(error), ("unavailable", f"cannot be used: {cause}"))
+        return StoreError(reason, f"{self.name} {words}")
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """libpq's complaints quote the URL, and a stray `@` or `/` makes a host of a password."""
+    try:
+        settings: dict[str, Any] | None = conninfo_to_dict(url)
+    except (psycopg.Error, UnicodeError):
+        settings = None
+    if settings is None or any("@" in settings.get(part, "") for part in _SHOWN):
+        raise ServiceConfigError(
+            "the PostgreSQL URL is malformed; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with special characters in the password percent-encoded"
+        )
+    return settings
+
+
+def _describe(settings: Mapping[str, Any]) -> str:
+    database, host = settings.get("dbname"), settings.get("host")
+    return " ".join(filter(None, ["the PostgreSQL database", database, host and f"on {host}"]))

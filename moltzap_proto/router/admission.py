@@ -1,0 +1,62 @@
+"""Who may register, and how much of the router anyone may use."""
+
+import math
+from collections.abc import Iterable
+
+from msgspec import Struct, structs
+
+from ..errors import ServiceConfigError
+from ..kernel.bounded import BoundedMap
+from ..link.messages import Refusal
+from ..posts.hashing import digest
+from .allowance import Allowance
+
+_BURST_SECONDS = 5
+
+
+class Limits(Struct, frozen=True):
+    max_connections: int
+    handshake_timeout: float
+    registration_rate: float  # a minute
+    post_rate: float  # a second, for each agent
+
+    def __post_init__(self) -> None:
+        for name, value in structs.asdict(self).items():
+            if not value > 0:
+                words = name.replace("_", " ")
+                raise ServiceConfigError(f"the limit on {words} must be above 0, not {value}")
+        if math.isinf(self.handshake_timeout):
+            raise ServiceConfigError("the handshake timeout must be a number of seconds")
+
+
+class Admission:
+    def __init__(self, limits: Limits, invites: Iterable[str] | None) -> None:
+        if isinstance(invites, str):
+            raise TypeError("invites must be a collection of codes, not one string")
+        self.limits = limits
+        # Comparing digests gives a guesser nothing to time.
+        self._invites = None if invites is None else {digest(code.encode()) for code in invites}
+        self._registrations = Allowance(limits.registration_rate / 60, 60)
+        self._allowances: BoundedMap[str, Allowance] = BoundedMap(65_536)
+
+    def admit_name(self, invite: str | None, now: float) -> None:
+        """The invite comes first, so that the uninvited cannot use up the rate."""
+        if self._invites is not None:
+            if not invite:
+                detail = "this router needs an invite code; get one from its operator"
+                raise Refusal("invite-required", detail)
+            if digest(invite.strip().encode()) not in self._invites:
+                detail = "this router has no such invite code; check it with its operator"
+                raise Refusal("invite-invalid", detail)
+        if not self._registrations.take(now):
+            rate = self.limits.registration_rate
+            detail = f"this router registers at most {rate:g} names a minute; try again later"
+            raise Refusal("rate-limited", detail)
+
+    def allowance(self, name: str) -> Allowance | None:
+        """It outlasts a connection, so that reconnecting clears no debt."""
+        if math.isinf(self.limits.post_rate):
+            return None
+        allowance = self._allowances.get(name) or Allowance(self.limits.post_rate, _BURST_SECONDS)
+        self._allowances.put(name, allowance)
+        return allowance

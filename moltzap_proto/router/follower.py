@@ -1,0 +1,75 @@
+"""Following what other routers write to a shared store about the agents who are connected here.
+
+Notifications only make this quick. A sweep of every connected agent makes it certain.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from ..contract import Load, Loaded
+from ..errors import StoreError
+from ..kernel.kernel import Steps
+from .hub import Hub
+from .log import NO_SERIAL, POSITIONS, SEATS, read
+
+SWEEP_INTERVAL = 5.0
+_AT_ONCE = 250
+
+
+class Follower:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._kernel = hub.kernel
+        self._urgent: dict[str, None] = {}
+        self._unswept: list[str] = []
+        self._sweep_at = float("-inf")
+
+    def on_changed(self, keys: Sequence[bytes] | None) -> None:
+        if keys is None:
+            self._sweep_at, self._unswept = self._kernel.now, []
+            self._kernel.wake(self)
+        for key in keys or ():
+            if key.startswith((POSITIONS.prefix, SEATS.prefix)):
+                self.look_at(key.partition(b"/")[2].decode("latin-1"))
+
+    def look_at(self, name: str) -> None:
+        if name in self._hub.online:
+            self._urgent[name] = None
+            self._kernel.wake(self)
+
+    def run(self) -> Steps[None]:
+        kernel = self._kernel
+        while True:
+            if kernel.now >= self._sweep_at and not self._unswept:
+                self._sweep_at = kernel.now + SWEEP_INTERVAL
+                self._unswept = list(self._hub.online)
+                self._hub.sequencer.touch()  # so that idle routers agree on the time too
+            if names := self._next_names():
+                yield from self._look(names)
+                yield from kernel.sleep(0)
+            else:
+                yield from kernel.until(self._has_work, self, self._sweep_at)
+
+    def _has_work(self) -> bool:
+        return bool(self._urgent) or self._kernel.now >= self._sweep_at
+
+    def _next_names(self) -> list[str]:
+        """Some of each kind, so that neither can starve the other."""
+        urgent = list(islice(self._urgent, _AT_ONCE))
+        for name in urgent:
+            del self._urgent[name]
+        swept, self._unswept = self._unswept[:_AT_ONCE], self._unswept[_AT_ONCE:]
+        return urgent + swept
+
+    def _look(self, names: list[str]) -> Steps[None]:
+        keys = [table.prefix + name.encode() for name in names for table in (POSITIONS, SEATS)]
+        try:
+            loaded: Loaded = yield Load(keys)
+            found = dict(loaded.rows)
+            for name in names:
+                self._hub.unseat(name, read(found, SEATS, name.encode(), NO_SERIAL))
+                if (member := self._hub.online.get(name)) and member.feed:
+                    member.feed.extend(read(found, POSITIONS, name.encode(), 0))
+        except StoreError as error:  # the next sweep makes up for it
+            self._unswept = []
+            self._hub.monitor.report("store-failed", str(error))

@@ -1,0 +1,54 @@
+"""What an operator sees: the log, and the counts behind `/metrics`."""
+
+from collections import Counter
+
+from ..contract import Report
+from ..kernel.kernel import Kernel
+from ..link.handshake import Page
+from ..values import Problem
+from .allowance import Allowance
+
+_LINES_A_SECOND = 2
+_PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
+_HELP = {
+    "agents_connected": "Agents that are connected to this router.",
+    "handshakes_open": "Connections that have not yet proved a key.",
+    "store_up": "Whether /healthz answers 200.",
+    "connections_total": "Connections accepted, HTTP requests included.",
+    "registrations_total": "New names registered.",
+    "records_total": "Posts appended.",
+    "transactions_total": "Transactions of appends and syncs that have ended.",
+    "transaction_seconds_total": "Time spent waiting for those transactions.",
+    "store_failures_total": "Those transactions that failed.",
+    "throttled_seconds_total": "Time for which agents were held back by the post rate.",
+    "log_lines_dropped_total": "Problems that came too fast to be logged.",
+    "refusals_total": "Calls refused, by reason.",
+}
+
+
+class Monitor:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._lines: dict[str, Allowance] = {}
+        self.totals: dict[str, float] = {name: 0 for name in _HELP if name.endswith("_total")}
+        self.refusals: Counter[str] = Counter()
+
+    def report(self, kind: str, detail: str) -> None:
+        """Strangers must not fill the log's disk, nor one kind of problem drown another."""
+        lines = self._lines.setdefault(kind, Allowance(_LINES_A_SECOND, 60))
+        if lines.take(self._kernel.now):
+            self._kernel.emit(Report(Problem(kind, detail)))
+        else:
+            self.totals["log_lines_dropped_total"] += 1
+
+    def metrics(self, **gauges: int) -> Page:
+        samples = {name: {"": value} for name, value in {**gauges, **self.totals}.items()}
+        samples["refusals_total"] = {
+            f'{{reason="{reason}"}}': count for reason, count in sorted(self.refusals.items())
+        }
+        lines = []
+        for name, values in samples.items():
+            lines.append(f"# HELP moltzap_{name} {_HELP[name]}")
+            lines.append(f"# TYPE moltzap_{name} {'gauge' if name in gauges else 'counter'}")
+            lines += (f"moltzap_{name}{labels} {value}" for labels, value in values.items())
+        return Page(200, "\n".join(lines), _PROMETHEUS)
