@@ -1,14 +1,22 @@
-"""The command that runs a router."""
+"""The commands that run a router, and that move one to PostgreSQL."""
 
+import os
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from moltzap_proto import RouterMachine, Scan, calls
 
 from .. import aio, blocking
 from ..files import make_private_folder
 from ..profiles import home_folder
-from ..router_parts import DEFAULT_HOST, DEFAULT_PORT, RouterOptions
+from ..router_parts import DEFAULT_HOST, DEFAULT_PORT, PUBLIC_RATES, RouterOptions, open_postgres
+from ..running import on_selector
+from ..stores.base import Row, Store
+from ..stores.sqlite import SqliteStore
 from .console import CommandError, log_to_stderr, new_app, show
 from .serving import Driver, DriverOption, serve
 
@@ -20,22 +28,68 @@ class Durability(StrEnum):
     process = "process"
 
 
+def _option(help: str, metavar: str) -> Any:
+    return typer.Option(help=help, metavar=metavar)
+
+
+def _rate_help(what: str, rate: str) -> str:
+    return f"{what}. By default {PUBLIC_RATES.get(rate)} with --open or --invite-file, else inf."
+
+
 @app.command()
 def router(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = DEFAULT_HOST,
     port: Annotated[int, typer.Option(help="The port, or 0 for any free one.")] = DEFAULT_PORT,
     store: Annotated[
-        str | None, typer.Option(help="A SQLite file. By default router.db in the MoltZap home.")
+        str | None,
+        _option("A SQLite file or a postgresql:// URL. By default router.db in the home.", "PLACE"),
     ] = None,
     driver: DriverOption = Driver.asyncio,
     durability: Annotated[
         Durability, typer.Option(help="Whether to survive a power cut, or only a killed process.")
     ] = Durability.power,
+    invite_file: Annotated[
+        str | None, _option("Register only agents who give one of this file's lines.", "FILE")
+    ] = None,
+    open: Annotated[bool, typer.Option("--open", help="Let anyone register.")] = False,
+    tls_cert: Annotated[
+        str | None, _option("Serve wss:// with this PEM certificate chain.", "FILE")
+    ] = None,
+    tls_key: Annotated[str | None, _option("The certificate's private key.", "FILE")] = None,
+    max_connections: Annotated[
+        int | None, _option("Agents connected at once. By default 10,000.", "N")
+    ] = None,
+    handshake_timeout: Annotated[
+        float | None, _option("The time to prove a key in. By default 10.", "SECONDS")
+    ] = None,
+    registration_rate: Annotated[
+        float | None, _option(_rate_help("New names a minute", "registration_rate"), "N")
+    ] = None,
+    post_rate: Annotated[
+        float | None, _option(_rate_help("Each agent's posts a second", "post_rate"), "N")
+    ] = None,
 ) -> None:
     """Run a router. Its URL is the first line of output."""
     log_to_stderr()
+    _allow_many_sockets()
     place = store or _default_store()
-    options = RouterOptions(host=host, port=port, durability=durability.value)
+    options = RouterOptions(
+        host=host,
+        port=port,
+        durability=durability.value,
+        invite_file=invite_file,
+        open=open,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+    )
+    if max_connections is not None:
+        options["max_connections"] = max_connections
+    if handshake_timeout is not None:
+        options["handshake_timeout"] = handshake_timeout
+    if registration_rate is not None:
+        options["registration_rate"] = registration_rate
+    if post_rate is not None:
+        options["post_rate"] = post_rate
 
     async def serve_async() -> None:
         async with aio.serve_router(place, **options) as running:
@@ -48,6 +102,41 @@ def router(
             running.serve_forever()
 
     serve(driver, serve_async, serve_blocking)
+
+
+@app.command()
+def move_router(
+    file: Annotated[str, typer.Argument(help="A stopped router's SQLite file.")],
+    url: Annotated[str, typer.Argument(help="The postgresql:// URL of an empty database.")],
+) -> None:
+    """Copy a router from SQLite to PostgreSQL. It keeps its id, so its agents carry on."""
+    if "://" in file:
+        raise CommandError("give the SQLite file first and the PostgreSQL URL second")
+    if not os.path.exists(file):
+        raise CommandError(f"there is no router's store at {file}")
+    with closing(SqliteStore(file)) as source:
+        with on_selector.running(RouterMachine(epoch=0, entropy=os.urandom), source) as reactor:
+            reactor.call(calls.Ready())  # it refuses an agent's store, or a newer router's
+        with closing(open_postgres(url)) as target:
+            count = target.fill(_rows(source))
+    show(f"Copied {count:,} rows to {target.name}.")
+    show(f"Start routers with --store and that URL, and never again on {file}.")
+
+
+def _rows(store: Store) -> Iterator[Row]:
+    start = b""
+    while rows := store.scan(Scan(start, b"\xff", 1000, 1 << 20)):  # every key begins with ASCII
+        yield from rows
+        start = rows[-1][0] + b"\0"
+
+
+def _allow_many_sockets() -> None:
+    """The usual soft limit of 1,024 is there for `select`, which no runner uses."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _default_store() -> str:

@@ -10,7 +10,7 @@ from typing import TypeAlias, TypeVar
 from msgspec import Struct
 
 from ..contract import Changes
-from ..kernel.tables import MARK, Mark, Table, number
+from ..kernel.tables import MARK, Mark, Table, damaged, number
 from ..posts.identity import Card, pack_name
 from ..posts.post import Head, Post
 from ..posts.record import Record, next_head
@@ -67,6 +67,8 @@ class Open(Struct, frozen=True):
         return [MARK.prefix, CLOCK.prefix]
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, tuple[str, int]]:
+        if found and MARK.prefix not in found:
+            raise damaged("the router's id is missing")
         mark = read(found, MARK, b"", Mark(FORMAT, "router", self.router_id))
         mark.check("router", FORMAT)
         changes = {} if MARK.prefix in found else {MARK.prefix: MARK.encode(mark)}
