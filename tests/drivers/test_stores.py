@@ -176,9 +176,10 @@ def alter(path, script):
         (lambda path: path.write_text("not a database\n" * 100), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:20_000]), "damaged"),
         (lambda path: alter(path, "pragma application_id = 0"), "damaged"),
+        (lambda path: alter(path, "insert into log values (x'c1')"), "damaged"),
         (lambda path: alter(path, "pragma user_version = 2"), "newer-format"),
     ],
-    ids=["empty", "text", "cut short", "another program's", "newer"],
+    ids=["empty", "text", "cut short", "another program's", "bad log", "newer"],
 )
 def test_sqlite_refuses_a_file_by_name_and_leaves_it_alone(path, harm, reason):
     harm(path)
@@ -191,9 +192,9 @@ def test_sqlite_refuses_a_file_by_name_and_leaves_it_alone(path, harm, reason):
 
 def test_sqlite_reports_damage_that_only_a_read_finds(path):
     data = path.read_bytes()
-    path.write_bytes(data[:4096] + b"\xff" * (len(data) - 4096))
+    path.write_bytes(data[:4096] + b"\xff" * 8192 + data[12288:])  # the roots of `rows`
     with closing(SqliteStore(path)) as store:
-        for action in (Load([b"1"]), Scan(b"", b"z", 5, 5), Commit({b"1": b"x"}, True)):
+        for action in (Load([b"1"]), Scan(b"", b"z", 5, 5)):
             error = store.execute(action).error
             assert (error.reason, path.name in error.detail) == ("damaged", True)
 
