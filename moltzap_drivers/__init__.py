@@ -1,15 +1,22 @@
 """Sockets, stores and profiles for the MoltZap core. The runners are `aio` and `blocking`."""
 
+from .daemons import MoltzapdChild, MoltzapdChildError
 from .handles import HarnessEndpoint, InboundDelivery
+from .key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
 from .profiles import Profile, ProfileBusyError, load_profile
 from .stores.base import Store
 from .stores.memory import MemoryStore
 from .stores.sqlite import SqliteStore
 
 __all__ = [
+    "FileKeyValueStore",
     "HarnessEndpoint",
     "InboundDelivery",
+    "KeyValueStore",
+    "MemoryKeyValueStore",
     "MemoryStore",
+    "MoltzapdChild",
+    "MoltzapdChildError",
     "Profile",
     "ProfileBusyError",
     "SqliteStore",

@@ -9,20 +9,34 @@ from typing import TypeVar, Unpack
 import anyio
 from anyio.to_thread import run_sync
 
-from moltzap_proto import Durability, RegistrationMachine, ServiceRpcError, calls
+from moltzap_proto import ContextOptions, Durability, RegistrationMachine, ServiceRpcError, calls
 
-from .assembly import StoreLike, endpoint_parts
-from .handles import HarnessEndpoint, InboundDelivery, MoltZapService
+from .assembly import StoreLike, checkpoints_in, endpoint_parts
+from .bare_aio import MoltZapAgentClient
+from .daemon_parts import daemon_parts, saved_profile
+from .daemons import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
+from .handles import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
+from .key_values import KeyValueStore
+from .observers import Observers
 from .profiles import Home, Profile
 from .registration import Registration
 from .router_parts import RouterOptions, router_parts
 from .running.on_anyio import AnyioReactor, running
+from .turns import HarnessClient, HarnessTurn
 
 __all__ = [
+    "HarnessClient",
     "HarnessEndpoint",
+    "HarnessTurn",
     "InboundDelivery",
+    "MoltZapAgentClient",
     "MoltZapService",
     "Router",
+    "acquire_harness_client",
+    "acquire_harness_endpoint",
+    "acquire_moltzapd_child",
+    "connect",
+    "harness_client_for_profile",
     "open_endpoint",
     "register",
     "serve_router",
@@ -90,9 +104,92 @@ async def open_endpoint(
         _off_loop(endpoint_parts(profile, home, store, durability)) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
-        reactor.runner.tls = parts.tls
+        observers = Observers(reactor.spawn)
+        reactor.runner.tls, reactor.runner.on_notice = parts.tls, observers.on_notice
         await reactor.call(calls.Ready())
-        yield MoltZapService(reactor.call, parts.profile.name)
+        yield MoltZapService(
+            reactor.call,
+            parts.profile.name,
+            agent_id=parts.machine.agent_id,
+            observers=observers,
+            checkpoints=parts.checkpoints,
+        )
+
+
+@asynccontextmanager
+async def acquire_harness_endpoint(
+    url: str, *, token: str | None = None
+) -> AsyncIterator[HarnessEndpoint]:
+    """The agent of the daemon at this MCP URL. It rides out a restart of the daemon."""
+    async with running(Daemon(url, token).client()) as reactor:
+        daemon = await reactor.call(calls.Attach())
+        yield HarnessEndpoint(reactor.call, daemon.agent_name)
+
+
+@asynccontextmanager
+async def connect(
+    profile: str | Profile | None = None, *, home: Home = None
+) -> AsyncIterator[HarnessEndpoint]:
+    """Share a profile's agent through its daemon. If none runs, one is started and left running."""
+    daemon = await run_sync(ensure_daemon, profile, home)
+    async with acquire_harness_endpoint(daemon.mcp_url, token=daemon.token) as endpoint:
+        yield endpoint
+
+
+@asynccontextmanager
+async def acquire_moltzapd_child(
+    profile: str | Profile | None = None, *, home: Home = None
+) -> AsyncIterator[MoltzapdChild]:
+    """Run `moltzapd` as a child process, once it is connected, until the block or we end."""
+    async with _off_loop(daemon_child(profile, home)) as child:
+        yield child
+
+
+@asynccontextmanager
+async def acquire_harness_client(
+    url: str,
+    store: KeyValueStore,
+    *,
+    token: str | None = None,
+    context: ContextOptions | None = DEFAULT_CONTEXT,
+) -> AsyncIterator[HarnessClient]:
+    """Turns from the daemon at this MCP URL, with their checkpoints in `store`."""
+    async with acquire_harness_endpoint(url, token=token) as endpoint:
+        yield await HarnessClient.wrap(endpoint, store, context=context)
+
+
+@asynccontextmanager
+async def harness_client_for_profile(
+    profile: str | Profile | None = None,
+    *,
+    home: Home = None,
+    context: ContextOptions | None = DEFAULT_CONTEXT,
+) -> AsyncIterator[HarnessClient]:
+    """Turns from a profile's daemon, which runs as a child unless it is running already."""
+    profile, folder = await run_sync(saved_profile, profile, home)
+    async with (
+        _off_loop(daemon_or_child(profile, home)) as daemon,
+        _off_loop(checkpoints_in(folder)) as store,
+        acquire_harness_client(
+            daemon.mcp_url, store, token=daemon.token, context=context
+        ) as client,
+    ):
+        yield client
+
+
+@asynccontextmanager
+async def serve_daemon(
+    profile: str | Profile | None, *, home: Home = None, port: int | None = None, auth: bool = True
+) -> AsyncIterator[tuple[Daemon, AnyioReactor]]:
+    """The body of `moltzapd`."""
+    async with (
+        _off_loop(daemon_parts(profile, home, port, auth)) as parts,
+        running(parts.endpoint.machine, parts.endpoint.store) as reactor,
+    ):
+        reactor.runner.tls = parts.endpoint.tls
+        await reactor.call(calls.Ready())
+        reactor.runner.listen(parts.listener)
+        yield Daemon(parts.url, parts.token), reactor
 
 
 @asynccontextmanager

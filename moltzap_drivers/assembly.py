@@ -4,7 +4,7 @@ import os
 import socket
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from msgspec import Struct
 from moltzap_proto import (
     Durability,
     EndpointMachine,
-    Machine,
+    LinkMachine,
     ServiceConfigError,
 )
 
+from .key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
 from .profiles import Home, Profile, holding, load_profile
 from .stores.base import Store
 from .stores.sqlite import SqliteStore
@@ -25,21 +26,26 @@ StoreLike = Store | str | os.PathLike[str]
 
 
 class EndpointParts(Struct, frozen=True):
-    machine: Machine
+    machine: EndpointMachine
     store: Store
+    checkpoints: KeyValueStore
     profile: Profile
     tls: ssl.SSLContext | None
 
 
 @contextmanager
 def endpoint_parts(
-    profile: str | Profile | None, home: Home, store: StoreLike | None, durability: Durability
+    profile: str | Profile | None,
+    home: Home,
+    store: StoreLike | None,
+    durability: Durability,
+    make: Callable[..., EndpointMachine] = EndpointMachine,
 ) -> Iterator[EndpointParts]:
     if not isinstance(profile, Profile):
         profile = load_profile(profile, home=home)
     if profile.router_id is None:
         raise ServiceConfigError(f"{profile.name} is not registered; call register first")
-    machine = EndpointMachine(
+    machine = make(
         name=profile.name,
         secret=profile.secret,
         server_url=profile.server_url,
@@ -50,12 +56,30 @@ def endpoint_parts(
     )
     tls = trusting(profile.ca_file)
     with ExitStack() as stack:
+        checkpoints: KeyValueStore = MemoryKeyValueStore()
         if profile.folder:
+            checkpoints = stack.enter_context(checkpoints_in(Path(profile.folder)))
             stack.enter_context(holding(Path(profile.folder)))
             store = store or Path(profile.folder, "store.db")
         if store is None:
             raise ServiceConfigError("a profile without a folder needs store=")
-        yield EndpointParts(machine, open_store(stack, store, durability), profile, tls)
+        opened = open_store(stack, store, durability)
+        yield EndpointParts(machine, opened, checkpoints, profile, tls)
+
+
+def checkpoints_in(folder: Path) -> closing[FileKeyValueStore]:
+    """The checkpoints of the profile in this folder."""
+    return closing(FileKeyValueStore(folder / "checkpoints.db"))
+
+
+def link_machine(server_url: str, profile: Profile) -> LinkMachine:
+    return LinkMachine(
+        name=profile.name,
+        secret=profile.secret,
+        server_url=server_url,
+        router_id=profile.router_id,
+        entropy=os.urandom,
+    )
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -9,20 +9,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Unpack
 
-from moltzap_proto import Durability, RegistrationMachine, ServiceRpcError, calls
+from moltzap_proto import ContextOptions, Durability, RegistrationMachine, ServiceRpcError, calls
 
-from .assembly import StoreLike, endpoint_parts
-from .blocking_handles import HarnessEndpoint, InboundDelivery, MoltZapService
+from .assembly import StoreLike, checkpoints_in, endpoint_parts
+from .bare_blocking import MoltZapAgentClient
+from .blocking_handles import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
+from .blocking_turns import HarnessClient, HarnessTurn
+from .daemon_parts import daemon_parts, saved_profile
+from .daemons import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
+from .deferred import deferring
+from .key_values import KeyValueStore
 from .profiles import Home, Profile
 from .registration import Registration
 from .router_parts import RouterOptions, router_parts
 from .running.on_selector import SelectorReactor, running
 
 __all__ = [
+    "HarnessClient",
     "HarnessEndpoint",
+    "HarnessTurn",
     "InboundDelivery",
+    "MoltZapAgentClient",
     "MoltZapService",
     "Router",
+    "acquire_harness_client",
+    "acquire_harness_endpoint",
+    "acquire_moltzapd_child",
+    "connect",
+    "harness_client_for_profile",
     "open_endpoint",
     "register",
     "serve_router",
@@ -88,7 +102,88 @@ def open_endpoint(
     with (
         endpoint_parts(profile, home, store, durability) as parts,
         running(parts.machine, parts.store) as reactor,
+        deferring(reactor) as deferred,
     ):
         reactor.runner.tls = parts.tls
         reactor.call(calls.Ready())
-        yield MoltZapService(reactor.call, parts.profile.name)
+        yield MoltZapService(
+            deferred.call,
+            parts.profile.name,
+            agent_id=parts.machine.agent_id,
+            observers=deferred.observers,
+            checkpoints=parts.checkpoints,
+        )
+
+
+@contextmanager
+def acquire_harness_endpoint(url: str, *, token: str | None = None) -> Iterator[HarnessEndpoint]:
+    """The agent of the daemon at this MCP URL. It rides out a restart of the daemon."""
+    with running(Daemon(url, token).client()) as reactor:
+        daemon = reactor.call(calls.Attach())
+        yield HarnessEndpoint(reactor.call, daemon.agent_name)
+
+
+@contextmanager
+def connect(
+    profile: str | Profile | None = None, *, home: Home = None
+) -> Iterator[HarnessEndpoint]:
+    """Share a profile's agent through its daemon. If none runs, one is started and left running."""
+    daemon = ensure_daemon(profile, home)
+    with acquire_harness_endpoint(daemon.mcp_url, token=daemon.token) as endpoint:
+        yield endpoint
+
+
+@contextmanager
+def acquire_moltzapd_child(
+    profile: str | Profile | None = None, *, home: Home = None
+) -> Iterator[MoltzapdChild]:
+    """Run `moltzapd` as a child process, once it is connected, until the block or we end."""
+    with daemon_child(profile, home) as child:
+        yield child
+
+
+@contextmanager
+def acquire_harness_client(
+    url: str,
+    store: KeyValueStore,
+    *,
+    token: str | None = None,
+    context: ContextOptions | None = DEFAULT_CONTEXT,
+) -> Iterator[HarnessClient]:
+    """Turns from the daemon at this MCP URL, with their checkpoints in `store`."""
+    with acquire_harness_endpoint(url, token=token) as endpoint:
+        yield HarnessClient.wrap(endpoint, store, context=context)
+
+
+@contextmanager
+def harness_client_for_profile(
+    profile: str | Profile | None = None,
+    *,
+    home: Home = None,
+    context: ContextOptions | None = DEFAULT_CONTEXT,
+) -> Iterator[HarnessClient]:
+    """Turns from a profile's daemon, which runs as a child unless it is running already."""
+    profile, folder = saved_profile(profile, home)
+    with (
+        daemon_or_child(profile, home) as daemon,
+        checkpoints_in(folder) as store,
+        acquire_harness_client(
+            daemon.mcp_url, store, token=daemon.token, context=context
+        ) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def serve_daemon(
+    profile: str | Profile | None, *, home: Home = None, port: int | None = None, auth: bool = True
+) -> Iterator[tuple[Daemon, SelectorReactor]]:
+    """The body of `moltzapd`."""
+    with (
+        daemon_parts(profile, home, port, auth) as parts,
+        running(parts.endpoint.machine, parts.endpoint.store) as reactor,
+    ):
+        reactor.runner.tls = parts.endpoint.tls
+        reactor.call(calls.Ready())
+        reactor.runner.listen(parts.listener)
+        yield Daemon(parts.url, parts.token), reactor

@@ -1,16 +1,24 @@
 """What a blocking host holds: `handles` without async and await, which a test keeps true."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar
+from contextlib import closing
+from typing import Any, Self, TypeVar, cast
 
 from moltzap_proto import (
+    Checkpoints,
     ClosedError,
     CollectiveRequest,
     CollectiveResult,
+    Context,
+    ContextOptions,
+    ConversationMeta,
     Delivery,
     FailureDelivery,
+    Get,
     Message,
     Page,
+    Program,
+    Put,
     SendInput,
     SendResult,
     Status,
@@ -20,8 +28,12 @@ from moltzap_proto import (
 
 from . import inputs
 from .inputs import FormLike
+from .key_values import KeyValueStore
+from .observers import Handler, Observers, Topic
 
 T = TypeVar("T")
+
+DEFAULT_CONTEXT = ContextOptions()
 
 
 class InboundDelivery:
@@ -169,6 +181,35 @@ class HarnessEndpoint:
         """Who this agent is, whether it is connected, what is waiting, and recent problems."""
         return self._reply(Status, calls.ReadStatus())
 
+    def conversations(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[ConversationMeta]:
+        """The conversations that hold a message, the most recently active first."""
+        return self._reply(Page, calls.ReadConversations(cursor=cursor, limit=limit))
+
+    def catch_up(self, *, timeout: float | None = None) -> bool:
+        """Fetch all that the router holds for this agent. False if it could not be reached."""
+        return self._reply(bool, calls.CatchUp(timeout=timeout))
+
+    def verify(self) -> Verification:
+        """Check every stored record's chain, signature and `seen` again, without the router."""
+        return self._reply(Verification, calls.Verify())
+
+    def _run(self, program: Program[T], store: KeyValueStore) -> T:
+        reply = None
+        with closing(program):
+            while True:
+                try:
+                    request = program.send(reply)
+                except StopIteration as end:
+                    return cast(T, end.value)
+                if isinstance(request, Get):
+                    reply = store.get(request.key)
+                elif isinstance(request, Put):
+                    store.set(request.key, request.value)
+                else:
+                    reply = self._call(request)
+
     def _reply(self, kind: type[T], request: object) -> T:
         reply = self._call(request)
         assert isinstance(reply, kind)
@@ -181,10 +222,42 @@ class HarnessEndpoint:
 class MoltZapService(HarnessEndpoint):
     """An endpoint whose core runs in this process."""
 
-    def catch_up(self, *, timeout: float | None = None) -> bool:
-        """Fetch all that the router holds for this agent. False if it could not be reached."""
-        return self._reply(bool, calls.CatchUp(timeout=timeout))
+    def __init__(
+        self,
+        call: Callable[[Any], Any],
+        name: str,
+        *,
+        agent_id: str,
+        observers: Observers,
+        checkpoints: KeyValueStore,
+    ) -> None:
+        super().__init__(call, name)
+        self.own_agent_id = agent_id
+        self._observers = observers
+        self._checkpoints = checkpoints
 
-    def verify(self) -> Verification:
-        """Check every stored record's chain, signature and `seen` again, without the router."""
-        return self._reply(Verification, calls.Verify())
+    @property
+    def connected(self) -> bool:
+        """Whether the link to the router is up."""
+        return self._observers.connected
+
+    def on(self, event: Topic, handler: Handler) -> None:
+        """Call `handler` with each new `InboundDelivery`, `Notification` or `CloseInfo`.
+
+        It consumes nothing. If it raises, that is logged and the other handlers still run.
+        """
+        if event == "message":
+            self._observers.add(event, lambda delivery: handler(self._wrap(delivery)))
+        else:
+            self._observers.add(event, handler)
+
+    def resolve(self, name: str) -> str:
+        """The id of the agent of this name. Raises `ReadError` if there is none."""
+        return self._reply(str, calls.Resolve(name))
+
+    def get_context(
+        self, address: str, options: ContextOptions = DEFAULT_CONTEXT, *, peek: bool = False
+    ) -> Context:
+        """What is new in the other conversations. It then counts as seen here, unless `peek`."""
+        program = Checkpoints(self.own_agent_id).context(address, options, peek=peek)
+        return self._run(program, self._checkpoints)

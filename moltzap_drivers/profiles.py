@@ -34,6 +34,8 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     router_id: str | None = None
     ca_file: str | None = None
     folder: str | None = None
+    daemon_port: int | None = None
+    daemon_token: str | None = None
 
     def __repr__(self) -> str:
         return f"Profile({', '.join(f'{key}={value!r}' for key, value in self.__rich_repr__())})"

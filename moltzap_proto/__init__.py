@@ -60,8 +60,24 @@ from .errors import (
     StoreError,
 )
 from .kernel.machine import Machine
+from .link.bare import LinkMachine, Notification
 from .link.registration import RegistrationMachine
 from .link.url import server_url
+from .link.websocket import CloseInfo
+from .mcp.client import McpClientMachine
+from .mcp.daemon import DaemonMachine
+from .mcp.extension import ConnectError, DaemonInfo
+from .mcp.lines import END_OF_INPUT
+from .presentation.checkpoints import Checkpoints, Get, Program, Put
+from .presentation.presenter import Presenter
+from .presentation.values import (
+    Context,
+    ContextBlock,
+    ContextOptions,
+    ConversationMeta,
+    ConversationWithParticipants,
+    Turn,
+)
 from .router.machine import RouterMachine
 from .values import (
     Answered,
@@ -96,13 +112,16 @@ from .values import (
 )
 
 __all__ = [
+    "END_OF_INPUT",
     "Accepted",
     "Action",
     "Answered",
     "Call",
     "Cancel",
     "Changed",
+    "Checkpoints",
     "Close",
+    "CloseInfo",
     "ClosedError",
     "Collective",
     "CollectiveError",
@@ -113,7 +132,15 @@ __all__ = [
     "Commit",
     "Committed",
     "Connect",
+    "ConnectError",
     "Connected",
+    "Context",
+    "ContextBlock",
+    "ContextOptions",
+    "ConversationMeta",
+    "ConversationWithParticipants",
+    "DaemonInfo",
+    "DaemonMachine",
     "DataPart",
     "Declined",
     "Delivery",
@@ -126,14 +153,17 @@ __all__ = [
     "FailureDelivery",
     "FieldProblem",
     "Form",
+    "Get",
     "Guidance",
     "InboundItem",
     "Instruction",
     "Invalid",
+    "LinkMachine",
     "ListenError",
     "Load",
     "Loaded",
     "Machine",
+    "McpClientMachine",
     "MemberOutcome",
     "Message",
     "MessageTextError",
@@ -142,11 +172,15 @@ __all__ = [
     "NoAnswer",
     "NotConnectedError",
     "Notice",
+    "Notification",
     "OperationFailed",
     "Outcome",
     "Page",
     "PauseReading",
+    "Presenter",
     "Problem",
+    "Program",
+    "Put",
     "ReadError",
     "Received",
     "RegistrationMachine",
@@ -171,6 +205,7 @@ __all__ = [
     "TextPart",
     "Tick",
     "Transact",
+    "Turn",
     "UnreachableMember",
     "Verification",
     "Write",

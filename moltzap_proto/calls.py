@@ -1,6 +1,7 @@
 """What a host can ask of a machine. Each goes in a `Call`, and its docstring names the reply."""
 
 import math
+from typing import Any
 
 from msgspec import Struct
 
@@ -11,18 +12,29 @@ from .values import FailureDelivery, SendInput
 __all__ = [
     "Acknowledge",
     "Ask",
+    "Attach",
     "CatchUp",
+    "Describe",
+    "Dial",
     "Flush",
+    "NextNotification",
     "ReadAgents",
+    "ReadConversations",
     "ReadHistory",
     "ReadInbox",
+    "ReadNews",
     "ReadOpenRequests",
     "ReadStatus",
+    "ReadTranscript",
+    "ReadWaiting",
     "Ready",
     "Receive",
     "Register",
+    "Resolve",
     "Result",
+    "Rpc",
     "Send",
+    "Shutdown",
     "StopListening",
     "Verify",
 ]
@@ -143,9 +155,50 @@ class ReadHistory(_Paged, frozen=True):
 
 
 class ReadAgents(Struct, frozen=True):
-    """A `Page` of the addresses in the router's directory."""
+    """A `Page` of the addresses in the router's directory that hold `query`."""
 
     cursor: str | None = None
+    query: str = ""
+
+
+class Resolve(Struct, frozen=True):
+    """The id of the agent of this name, whose card is pinned from then on."""
+
+    name: str
+
+
+class ReadConversations(_Paged, frozen=True):
+    """A `Page` of the `ConversationMeta` whose address holds `query`, latest activity first."""
+
+    query: str = ""
+
+
+class Describe(Struct, frozen=True):
+    """The `ConversationMeta` of an address whose members' cards are pinned."""
+
+    address: str
+
+
+class ReadTranscript(_Paged, frozen=True):
+    """A `Transcript`: like `ReadHistory`, with a cursor that stays good at the end."""
+
+    address: str
+
+
+class ReadWaiting(Struct, frozen=True):
+    """What is `Waiting` at this address, among the oldest 1,000 items of the inbox."""
+
+    address: str
+    post_id: str | None = None
+
+
+class ReadNews(Struct, frozen=True):
+    """The `News` of the conversations last active outside the `seen` spans of serials."""
+
+    viewer: str
+    seen: list[tuple[int, int]]
+    conversations: int
+    messages: int
 
 
 class ReadStatus(Struct, frozen=True):
@@ -154,3 +207,26 @@ class ReadStatus(Struct, frozen=True):
 
 class Verify(Struct, frozen=True):
     """A `Verification` of every stored record, made without the router."""
+
+
+class Attach(Struct, frozen=True):
+    """The `DaemonInfo` of the daemon that an MCP client is for. It is that client's first call."""
+
+
+class Shutdown(Struct, frozen=True):
+    """None, once a daemon has begun to stop."""
+
+
+class Dial(Struct, frozen=True):
+    """None, once a bare link has proved its key to the router."""
+
+
+class Rpc(_Waiting, frozen=True):
+    """The router's result for one JSON-RPC call on a bare link."""
+
+    method: str
+    params: Any
+
+
+class NextNotification(Struct, frozen=True):
+    """The next `Notification` that a bare link has received."""

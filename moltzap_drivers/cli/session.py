@@ -9,6 +9,7 @@ import typer
 from moltzap_proto import NotConnectedError
 
 from .. import blocking
+from ..daemons import find_daemon
 from .console import warn
 
 ProfileOption = Annotated[
@@ -22,14 +23,18 @@ _LAST_CHANCE = 2.0
 
 
 @contextmanager
-def acting_as(profile: str | None, *, catch_up: bool = False) -> Iterator[blocking.MoltZapService]:
+def acting_as(profile: str | None, *, catch_up: bool = False) -> Iterator[blocking.HarnessEndpoint]:
     """With `catch_up`, first fetch what the router holds, if it can be reached."""
-    with blocking.open_endpoint(profile) as endpoint:
+    if daemon := find_daemon(profile, None):
+        opened = blocking.acquire_harness_endpoint(daemon.mcp_url, token=daemon.token)
+    with opened if daemon else blocking.open_endpoint(profile) as endpoint:
         if catch_up and not endpoint.catch_up(timeout=_CATCH_UP):
             problems = endpoint.status().problems
             cause = problems[-1].detail if problems else "the router is slow"
             warn(f"warning: this may be out of date: {cause}")
         yield endpoint
+        if daemon:  # it sends what is left
+            return
         status = endpoint.status()
         if status.pending and status.connected:
             with suppress(TimeoutError, NotConnectedError):

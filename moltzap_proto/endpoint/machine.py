@@ -4,16 +4,19 @@ from typing import Any
 
 from .. import calls
 from ..collectives.collectives import Collectives
-from ..contract import Durability, Entropy, syncs
+from ..contract import Durability, Entropy, Notice, syncs
 from ..kernel.hostcalls import HostCall
-from ..kernel.kernel import Steps
+from ..kernel.kernel import Kernel, Steps
 from ..kernel.machine import Machine
+from ..link.bare import Notification
+from ..link.messages import Feed
 from ..link.url import parse_url
 from ..link.websocket import HEARTBEAT
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Identity
 from .certifier import Certifier
 from .listener import Listener
+from .overview import Overview
 from .reader import Reader
 from .sender import Sender, not_sent
 from .verifier import Verifier
@@ -49,12 +52,19 @@ class EndpointMachine(Machine):
         self._sender = Sender(box, self._collectives)
         self._listener = Listener(box, self._collectives, self._sender)
         self._reader = Reader(box)
+        self._overview = Overview(box)
+
+    @property
+    def agent_id(self) -> str:
+        """The id that this agent's key gives it."""
+        return self._box.identity.card.agent_id
 
     def _start(self) -> Steps[None]:
         yield from self._box.load()
+        yield from self._box.conversations.load()
         yield from self._certifier.load()
         self._collectives.start()
-        self._box.uplink.start(self._certifier)
+        self._box.uplink.start(_Tap(self._kernel, self._certifier))
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
         match request:
@@ -84,6 +94,18 @@ class EndpointMachine(Machine):
                 return self._reader.history(request)
             case calls.ReadAgents():
                 return self._reader.agents(request)
+            case calls.ReadTranscript():
+                return self._reader.transcript(request)
+            case calls.ReadWaiting():
+                return self._overview.waiting(request)
+            case calls.Resolve():
+                return self._reader.resolve(request.name)
+            case calls.ReadConversations():
+                return self._overview.conversations(request)
+            case calls.Describe():
+                return self._overview.describe(request.address)
+            case calls.ReadNews():
+                return self._overview.news(request)
             case calls.ReadStatus():
                 return self._reader.status()
             case calls.Verify():
@@ -106,3 +128,18 @@ class EndpointMachine(Machine):
 
     def _hang_up(self) -> None:
         self._box.uplink.stop()
+
+
+class _Tap:
+    """Shows observers the feed, still encrypted, on its way to being certified."""
+
+    def __init__(self, kernel: Kernel, certifier: Certifier) -> None:
+        self._kernel = kernel
+        self._certifier = certifier
+
+    def bookmark(self) -> tuple[int, bytes]:
+        return self._certifier.bookmark()
+
+    def on_feed(self, feed: Feed) -> None:
+        self._kernel.emit(Notice("raw_notification", Notification("feed", feed)))
+        self._certifier.on_feed(feed)

@@ -4,7 +4,7 @@ import re
 from typing import TypeVar
 
 from .. import calls
-from ..addresses import agent_address, is_name, parse_address
+from ..addresses import agent_address, is_name, normalise_name, parse_address
 from ..codec import excerpt
 from ..collectives.requests import OPEN
 from ..errors import ReadError, SendError, ServiceRpcError
@@ -17,6 +17,7 @@ from ..mailbox.conversations import MESSAGES
 from ..mailbox.inbox import DELIVERIES
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import conversation_id
+from ..presentation.values import Transcript
 from ..values import CollectiveRequest, Delivery, Message, Page, Problem, Status
 from .listener import wait
 from .sender import PATIENCE
@@ -35,7 +36,7 @@ class Reader:
         box = self._box
         until = box.kernel.after(request.wait)
         while True:
-            page = yield from self._page(DELIVERIES, b"", request.cursor, request.limit)
+            page = yield from self._page(DELIVERIES, request.cursor, request.limit)
             if (
                 page.items
                 or (until is not None and not box.kernel.now < until)
@@ -46,28 +47,43 @@ class Reader:
 
     def open_requests(self, request: calls.ReadOpenRequests) -> Steps[Page[CollectiveRequest]]:
         unexpired = number(self._box.clock.time())
-        return self._page(OPEN, b"", request.cursor, request.limit, unexpired)
+        return self._page(OPEN, request.cursor, request.limit, unexpired)
 
     def history(self, request: calls.ReadHistory) -> Steps[Page[Message]]:
-        try:
-            members = parse_address(request.address, self._box.me)
-        except SendError as error:
-            raise ReadError(error.reason, error.detail) from None
+        found = yield from self.transcript(request)
+        return Page(found.items, found.next_cursor)
+
+    def transcript(self, request: calls.ReadHistory | calls.ReadTranscript) -> Steps[Transcript]:
+        members = read_address(request.address, self._box.me)
         cards = yield from self._box.contacts.known(members)
+        start = request.cursor or number(0).hex()
         if len(cards) < len(members):
-            return Page([])
+            return Transcript([], start)
         conversation = conversation_id(cards.values())
-        return (yield from self._page(MESSAGES, conversation, request.cursor, request.limit))
+        page, last = yield from self._rows(MESSAGES, conversation, request.cursor, request.limit)
+        return Transcript(page.items, last or start, page.next_cursor)
 
     def agents(self, request: calls.ReadAgents) -> Steps[Page[str]]:
-        if request.cursor is not None and not is_name(request.cursor):
-            raise _bad_cursor(request.cursor)
-        uplink = self._box.uplink
-        until = self._box.kernel.now + (CALL_TIMEOUT if uplink.online else PATIENCE)
-        params = messages.ListAgents(request.cursor or "")
-        found = yield from uplink.request("agents", params, messages.Agents, until)
-        names = [name for name in found.names if is_name(name)]
-        return Page(list(map(agent_address, names)), names[-1] if found.more and names else None)
+        cursor, query = request.cursor, normalise_name(request.query)
+        if cursor is not None and not is_name(cursor):
+            raise _bad_cursor(cursor)
+        uplink, until = self._box.uplink, self._patience()
+        while True:
+            params = messages.ListAgents(cursor or "")
+            found = yield from uplink.request("agents", params, messages.Agents, until)
+            names = [name for name in found.names if is_name(name)]
+            cursor = names[-1] if found.more and names else None
+            matching = [address for address in map(agent_address, names) if query in address]
+            if matching or cursor is None:
+                return Page(matching, cursor)
+
+    def resolve(self, name: str) -> Steps[str]:
+        name = normalise_name(name).removeprefix("agent:")
+        if is_name(name):
+            cards = yield from self._box.contacts.resolve((name,), self._patience())
+            if name in cards:
+                return cards[name].agent_id
+        raise ReadError("unknown-agent", f"the router knows no agent called {excerpt(name)}")
 
     def status(self) -> Steps[Status]:
         yield from ()
@@ -102,26 +118,46 @@ class Reader:
         except ServiceRpcError:
             return False
 
+    def _patience(self) -> float:
+        return self._box.kernel.now + (CALL_TIMEOUT if self._box.uplink.online else PATIENCE)
+
     def _page(
+        self, table: Table[T], cursor: str | None, limit: int | None, least: bytes = b""
+    ) -> Steps[Page[T]]:
+        return (yield from self._rows(table, b"", cursor, limit, least))[0]
+
+    def _rows(
         self,
         table: Table[T],
         within: bytes,
         cursor: str | None,
         limit: int | None,
         least: bytes = b"",
-    ) -> Steps[Page[T]]:
-        """A cursor is the key of the last row given, in hexadecimal."""
+    ) -> Steps[tuple[Page[T], str | None]]:
+        """A page, and the cursor of its last row."""
         if cursor is not None:
-            if not _CURSOR.fullmatch(cursor):
-                raise _bad_cursor(cursor)
-            least = max(least, bytes.fromhex(cursor) + b"\0")
+            least = max(least, read_cursor(cursor) + b"\0")
         limit = min(limit or _MAX_ROWS, _MAX_ROWS)
         rows, more = yield from self._box.journal.scan(
             table, within + least, within + END, limit=limit + 1
         )
         more, rows = more or len(rows) > limit, rows[:limit]
-        next_cursor = rows[-1][0].removeprefix(within).hex() if more else None
-        return Page([row for _, row in rows], next_cursor)
+        last = rows[-1][0].removeprefix(within).hex() if rows else None
+        return Page([row for _, row in rows], last if more else None), last
+
+
+def read_address(address: str, me: str) -> tuple[str, ...]:
+    try:
+        return parse_address(address, me)
+    except SendError as error:
+        raise ReadError(error.reason, error.detail) from None
+
+
+def read_cursor(cursor: str) -> bytes:
+    """A cursor is the key of the last row given, in hexadecimal."""
+    if not _CURSOR.fullmatch(cursor):
+        raise _bad_cursor(cursor)
+    return bytes.fromhex(cursor)
 
 
 def _bad_cursor(cursor: str) -> ReadError:

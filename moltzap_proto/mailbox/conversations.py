@@ -25,10 +25,19 @@ class Membership(Struct, frozen=True, array_like=True):
     trusted: bool = True
 
 
+class Activity(Struct, frozen=True, array_like=True):
+    """`serial` places a conversation's latest admitted message among those of all conversations."""
+
+    serial: int = 0
+    messages: int = 0
+
+
 MEMBERS = Table("members", Membership)  # by conversation
 HEADS = Table("head", Head)  # by conversation
 RECORDS = Table("record", Record)  # by conversation and sequence number
 MESSAGES = Table("message", Message, json=True)  # likewise
+RECENT = Table("recent", bytes)  # each conversation once, by the serial of its `Activity`
+_ACTIVITY = Table("activity", Activity)  # by conversation
 _STAMPS = Table("stamp", int)  # of each genuine post, by `post_key`
 
 
@@ -38,7 +47,7 @@ def post_key(conversation: bytes, seen: Head, post_id: bytes) -> bytes:
 
 
 class Conversation:
-    __slots__ = ("address", "id", "members", "trusted", "window")
+    __slots__ = ("activity", "address", "id", "members", "trusted", "window")
 
     def __init__(self, id: bytes, membership: Membership, head: Head, me: str) -> None:
         self.id = id
@@ -46,6 +55,7 @@ class Conversation:
         self.trusted = membership.trusted
         self.address = format_address(self.members, me)
         self.window = Window(head)
+        self.activity = Activity()
 
     def message(self, record: Record, post: Post, content: list[Part]) -> Message:
         sender = agent_address(post.author)
@@ -62,6 +72,11 @@ class Conversations:
         self._journal = journal
         self._me = me
         self._active: BoundedMap[bytes, Conversation] = BoundedMap(_WINDOWS)
+        self.serial = 0  # of the latest message admitted
+
+    def load(self) -> Steps[None]:
+        rows, _ = yield from self._journal.scan(RECENT, limit=1, reverse=True)
+        self.serial = int.from_bytes(rows[0][0]) if rows else 0
 
     def find(self, id: bytes) -> Steps[Conversation | None]:
         conversation = self._active.get(id)
@@ -69,6 +84,7 @@ class Conversations:
             conversation = self._activate(
                 id, membership, (yield from self._journal.require(HEADS, id))
             )
+            conversation.activity = yield from self.activity(id)
         return conversation
 
     def among(self, cards: Mapping[str, Card]) -> Steps[Conversation]:
@@ -112,7 +128,20 @@ class Conversations:
         return self._journal.get(_STAMPS, key)
 
     def admit(self, record: Record, message: Message) -> None:
-        self._journal.put(MESSAGES, record.conversation + number(record.sequence), message)
+        """Let the host read a message. Call it in the step that found its conversation."""
+        conversation = self._active.get(record.conversation)
+        assert conversation
+        was = conversation.activity
+        self.serial += 1
+        conversation.activity = Activity(self.serial, was.messages + 1)
+        self._journal.put(MESSAGES, conversation.id + number(record.sequence), message)
+        self._journal.put(_ACTIVITY, conversation.id, conversation.activity)
+        self._journal.put(RECENT, number(self.serial), conversation.id)
+        if was.serial:
+            self._journal.delete(RECENT, number(was.serial))
+
+    def activity(self, id: bytes) -> Steps[Activity]:
+        return (yield from self._journal.get(_ACTIVITY, id)) or Activity()
 
     def _activate(self, id: bytes, membership: Membership, head: Head) -> Conversation:
         conversation = Conversation(id, membership, head, self._me)

@@ -1,0 +1,132 @@
+"""`moltzapd`, and the commands that reach it: `moltzap mcp` and `moltzap stop`."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+import typer
+
+from moltzap_proto import END_OF_INPUT, calls
+
+from .. import aio, blocking
+from ..daemon_parts import saved_profile
+from ..daemons import ensure_daemon, stop_daemon
+from ..running.on_selector import running
+from .console import log_to_stderr, new_app, run, show
+from .serving import Driver, DriverOption, serve
+from .session import ProfileOption
+
+app = new_app()
+moltzapd = new_app()
+
+_CHUNK = 1 << 16
+
+
+@moltzapd.command()
+def daemon(
+    profile: ProfileOption = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="Serve here from now on; 0 picks a new port."),
+    ] = None,
+    no_auth: Annotated[
+        bool, typer.Option("--no-auth", help="Let any process on this computer act as the agent.")
+    ] = False,
+    driver: DriverOption = Driver.asyncio,
+    parent: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Hold one agent, and serve it over MCP. The URL is the first line of output."""
+    log_to_stderr()
+    if parent is not None:
+        threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+
+    async def serve_async() -> None:
+        async with aio.serve_daemon(profile, port=port, auth=not no_auth) as (served, reactor):
+            show(served.mcp_url)
+            await reactor.finished.wait()
+            reactor.runner.stopped.outcome()
+
+    def serve_blocking() -> None:
+        with blocking.serve_daemon(profile, port=port, auth=not no_auth) as (served, reactor):
+            show(served.mcp_url)
+            reactor.wait_for(reactor.runner.stopped)
+            reactor.runner.stopped.outcome()
+
+    serve(driver, serve_async, serve_blocking)
+
+
+@app.command()
+def mcp(
+    profile: ProfileOption = None,
+    print_config: Annotated[
+        bool, typer.Option("--print-config", help="Print the JSON that an MCP host needs instead.")
+    ] = False,
+) -> None:
+    """Serve the agent's MCP tools on standard input and output, through its daemon."""
+    if print_config:
+        _print_config(profile)
+        return
+    log_to_stderr()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), running(ensure_daemon(profile, None).client()) as reactor:
+        reactor.call(calls.Attach())
+        # Standard streams may be files or consoles, which not every selector can watch.
+        ours, theirs = socket.socketpair()
+        writer = threading.Thread(target=_copy_out, args=[ours], daemon=True)
+        threading.Thread(target=_copy_in, args=[ours], daemon=True).start()
+        writer.start()
+        reactor.runner.adopt(theirs)
+        reactor.wait_for(reactor.runner.stopped)
+        writer.join()
+        reactor.runner.stopped.outcome()
+
+
+@app.command()
+def stop(profile: ProfileOption = None) -> None:
+    """End the agent's daemon. What it has accepted goes out when the agent next runs."""
+    show("Stopped." if stop_daemon(profile, None) else "No daemon is running.")
+
+
+def main() -> None:
+    run(moltzapd, "moltzapd")
+
+
+def _print_config(profile: str | None) -> None:
+    """Hosts start servers with little environment, so it names everything in full."""
+    folder = saved_profile(profile, None)[1]
+    server = {
+        "command": sys.executable,
+        "args": ["-P", "-m", "moltzap_drivers", "mcp", "--profile", folder.name],
+        "env": {"MOLTZAP_CONFIG_HOME": str(folder.parent.parent)},
+    }
+    show(msgspec.json.format(msgspec.json.encode({"mcpServers": {"moltzap": server}})).decode())
+
+
+def _copy_in(link: socket.socket) -> None:
+    with suppress(OSError):
+        while data := os.read(0, _CHUNK):
+            link.sendall(data)
+    with suppress(OSError):
+        link.sendall(END_OF_INPUT)
+
+
+def _copy_out(link: socket.socket) -> None:
+    with suppress(OSError), open(1, "wb", closefd=False) as output:
+        while data := link.recv(_CHUNK):
+            output.write(data)
+            output.flush()
+    with suppress(OSError):
+        link.shutdown(socket.SHUT_RDWR)
+
+
+def _end_with(parent: int) -> None:
+    """A pipe would not do: the parent's forks would hold it open."""
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,63 @@
+"""The handlers that a host has registered for a machine's notices."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Literal, TypeAlias, get_args
+
+import msgspec
+
+from moltzap_proto import Notice, Notification
+
+log = logging.getLogger("moltzap")
+
+Topic: TypeAlias = Literal["message", "raw_notification", "disconnect"]
+Handler: TypeAlias = Callable[[Any], object]
+
+
+class Observers:
+    """`spawn` runs what an async handler returns, where there is an event loop to do so."""
+
+    def __init__(self, spawn: Callable[[Callable[[], Awaitable[None]]], object] | None) -> None:
+        self.connected = False
+        self._spawn = spawn
+        self._handlers: dict[str, list[Handler]] = {topic: [] for topic in get_args(Topic)}
+
+    def add(self, topic: Topic, handler: Handler) -> None:
+        if topic not in self._handlers:
+            raise ValueError(f"there is no event {topic!r}; use one of {', '.join(self._handlers)}")
+        self._handlers[topic].append(handler)
+
+    def note(self, notice: Notice) -> bool:
+        """Keep track of the link. Returns whether any handler wants the notice."""
+        if notice.topic in ("connect", "disconnect"):
+            self.connected = notice.topic == "connect"
+        return bool(self._handlers_for(notice))
+
+    def tell(self, notice: Notice) -> None:
+        value = notice.value
+        if isinstance(value, Notification):
+            value = Notification(value.method, msgspec.to_builtins(value.params))
+        for handler in list(self._handlers_for(notice)):
+            try:
+                outcome = handler(value)
+                if isinstance(outcome, Awaitable):
+                    if self._spawn is None:
+                        raise TypeError("a blocking handle cannot run an async handler")
+                    self._spawn(partial(_finish, outcome))
+            except Exception:
+                log.exception("a handler raised")
+
+    def on_notice(self, notice: Notice) -> None:
+        if self.note(notice):
+            self.tell(notice)
+
+    def _handlers_for(self, notice: Notice) -> list[Handler]:
+        return self._handlers.get("message" if notice.topic == "delivery" else notice.topic, [])
+
+
+async def _finish(outcome: Awaitable[object]) -> None:
+    try:
+        await outcome
+    except Exception:
+        log.exception("a handler raised")

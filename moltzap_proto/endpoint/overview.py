@@ -1,0 +1,118 @@
+"""The host's calls that look across conversations, latest activity first."""
+
+from collections.abc import Iterator
+
+from .. import calls, codec
+from ..addresses import agent_address, format_address, normalise_name
+from ..errors import ReadError
+from ..kernel.kernel import Steps
+from ..kernel.tables import END, number
+from ..limits import MAX_PAGE
+from ..mailbox.conversations import MEMBERS, MESSAGES, RECENT
+from ..mailbox.inbox import DELIVERIES
+from ..mailbox.mailbox import Mailbox
+from ..posts.hashing import spell
+from ..posts.identity import conversation_id
+from ..presentation.values import MAX_COUNTED, ConversationMeta, News, Source, Waiting, address_of
+from ..values import Page
+from .reader import read_address, read_cursor
+
+_PAGE = 200  # conversations; with 256 members in each, that stays near 1 MiB
+_MAX_MESSAGES = 1000
+_LOOK_AHEAD = 1000
+
+
+class Overview:
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._box = mailbox
+        self._journal = mailbox.journal
+
+    def describe(self, address: str) -> Steps[ConversationMeta]:
+        members = read_address(address, self._box.me)
+        cards = yield from self._box.contacts.known(members)
+        if unknown := [agent_address(name) for name in members if name not in cards]:
+            raise ReadError("unknown-agent", f"this agent has not met {', '.join(unknown)}")
+        return self._meta(conversation_id(cards.values()), members)
+
+    def waiting(self, request: calls.ReadWaiting) -> Steps[Waiting]:
+        time = self._box.clock.time()
+        try:
+            meta = yield from self.describe(request.address)
+        except ReadError:  # a refusal, delivered as an item, may be about any text
+            return Waiting([], time)
+        rows, _ = yield from self._journal.scan(DELIVERIES, limit=_LOOK_AHEAD)
+        deliveries = [delivery for _, delivery in rows if address_of(delivery) == meta.address]
+        if request.post_id:
+            cards = yield from self._box.contacts.known(read_address(meta.address, self._box.me))
+            latest = yield from self._source(conversation_id(cards.values()), len(deliveries) + 8)
+            time = next((m.sent_at for m in latest.newest if m.post_id == request.post_id), time)
+        return Waiting(deliveries, time, meta)
+
+    def conversations(self, request: calls.ReadConversations) -> Steps[Page[ConversationMeta]]:
+        stop = END if request.cursor is None else read_cursor(request.cursor)
+        query, limit = normalise_name(request.query), min(request.limit or _PAGE, _PAGE)
+        found: list[ConversationMeta] = []
+        while True:
+            rows, more = yield from self._journal.scan(RECENT, b"", stop, limit=_PAGE, reverse=True)
+            for key, id in rows:
+                if len(found) == limit:
+                    return Page(found, stop.hex())
+                stop, meta = key, (yield from self._look_up(id))
+                if query in meta.address or query in meta.participants:
+                    found.append(meta)
+            if not more:
+                return Page(found)
+            yield from self._box.kernel.sleep(0)
+
+    def news(self, request: calls.ReadNews) -> Steps[News]:
+        """Reads a bounded number of rows, however many conversations there are."""
+        top = self._box.conversations.serial
+        wanted = min(max(request.conversations, 0), _PAGE)
+        active: list[tuple[bytes, bytes]] = []
+        for low, high in _gaps(request.seen, top):
+            room = wanted + MAX_COUNTED + 1 - len(active)  # one more, for the viewer's own row
+            if room <= 0:
+                break
+            rows, _ = yield from self._journal.scan(
+                RECENT, number(low), number(high + 1), limit=room, reverse=True
+            )
+            active += rows
+        viewer = request.viewer
+        others = [id for _, id in active[: wanted + 1] if spell("cnv", id) != viewer]
+        counted = len(active) - any(spell("cnv", id) == viewer for _, id in active)
+        sources, size = [], 0
+        for id in others[:wanted]:
+            sources.append((yield from self._source(id, request.messages)))
+            size += len(codec.encode(sources[-1]))
+            if size >= MAX_PAGE:
+                break
+        return News(top, sources, min(counted - len(sources), MAX_COUNTED))
+
+    def _source(self, id: bytes, limit: int) -> Steps[Source]:
+        activity = yield from self._box.conversations.activity(id)
+        rows, _ = yield from self._journal.scan(
+            MESSAGES, id, id + END, limit=min(max(limit, 1), _MAX_MESSAGES), reverse=True
+        )
+        newest = [message for _, message in reversed(rows)]
+        return Source(spell("cnv", id), activity.serial, activity.messages, newest)
+
+    def _look_up(self, id: bytes) -> Steps[ConversationMeta]:
+        return self._meta(id, (yield from self._journal.require(MEMBERS, id)).names)
+
+    def _meta(self, id: bytes, members: tuple[str, ...]) -> ConversationMeta:
+        me = self._box.me
+        return ConversationMeta(
+            id=spell("cnv", id),
+            type="dm" if len(members) == 2 else "group",
+            name=", ".join(name for name in members if name != me),
+            participants=list(map(agent_address, members)),
+            address=format_address(members, me),
+        )
+
+
+def _gaps(seen: list[tuple[int, int]], top: int) -> Iterator[tuple[int, int]]:
+    """The spans of serials from `top` down to 1 that `seen` leaves out. All ends are inclusive."""
+    for low, high in [*sorted(seen, reverse=True), (0, 0)]:
+        if max(high, 0) < top:
+            yield max(high, 0) + 1, top
+        top = min(top, low - 1)

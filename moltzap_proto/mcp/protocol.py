@@ -1,0 +1,38 @@
+"""MCP's versions, reserved keys and error codes, for both of its eras."""
+
+from typing import Any, TypeAlias
+
+Json: TypeAlias = dict[str, Any]
+RequestId: TypeAlias = int | str
+
+MODERN = "2026-07-28"  # stateless: every request says who is asking, and in which version
+LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")  # these open with a handshake
+
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+UNKNOWN_METHOD = -32601
+INVALID_PARAMS = -32602
+HEADER_MISMATCH = -32020
+UNSUPPORTED_VERSION = -32022
+CANCELLED = 499  # our own codes lie outside the range that JSON-RPC reserves
+
+
+class RpcError(Exception):
+    """A JSON-RPC error, and the HTTP status that carries it."""
+
+    def __init__(self, code: int, message: str, status: int = 400, data: object = None) -> None:
+        super().__init__(code, message)
+        self.status = status
+        self._error = {"code": code, "message": message} | ({"data": data} if data else {})
+
+    def reply(self, id: RequestId | None) -> Json:
+        return {"jsonrpc": "2.0", "id": id, "error": self._error}
+
+
+def is_request_id(value: object) -> bool:
+    return isinstance(value, int | str) and not isinstance(value, bool)

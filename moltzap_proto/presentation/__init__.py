@@ -1,0 +1,1 @@
+"""Items as turns for a model, with what is new in the agent's other conversations."""

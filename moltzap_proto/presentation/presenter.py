@@ -1,0 +1,162 @@
+"""Turning an endpoint's items into turns, and settling each turn when the host is done with it."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import dropwhile, islice, takewhile
+
+from msgspec import structs
+
+from .. import calls
+from ..addresses import agent_address, normalise_name
+from ..collectives.message_text import parse_message_text
+from ..collectives.rendering import render_content, render_item
+from ..errors import ListenError
+from ..values import (
+    CollectiveRequest,
+    CollectiveResult,
+    Delivery,
+    Guidance,
+    Multicast,
+    SendInput,
+    SendResult,
+    Status,
+)
+from .checkpoints import Checkpoints, Peek, Program, nothing
+from .quoting import message_line, without_tags
+from .values import (
+    Context,
+    ContextOptions,
+    ConversationMeta,
+    ConversationWithParticipants,
+    Turn,
+    Waiting,
+    address_of,
+)
+
+MAX_COALESCED = 100
+_HOW_TO_ANSWER = "Your whole reply must be one of those two objects."
+
+
+class Presenter:
+    """Its methods are programs, which a host runs against an endpoint and a key-value store.
+
+    A program may be closed at any yield. The next one picks up what it left, so nothing is lost.
+    """
+
+    def __init__(self, status: Status, options: ContextOptions | None, listener: str = "") -> None:
+        self._me = agent_address(status.agent_name)
+        self._checkpoints = Checkpoints(status.agent_id)
+        self._options = options
+        self._listener = listener
+        self._asking = False
+        self._received: Delivery | None = None  # taken from the endpoint, and in no turn yet
+        self._open: tuple[Turn, deque[str], Peek] | None = None
+
+    def next_turn(self, timeout: float | None) -> Program[Turn]:
+        """Settle the open turn, and wait for another."""
+        if self._asking:
+            raise ListenError("already-listening", "another task is waiting for the next turn")
+        self._asking = True
+        try:
+            if self._open:
+                yield from self.done(self._open[0])
+            if self._received is None:
+                self._received = yield calls.Receive(self._listener, timeout=timeout)
+            assert self._received
+            turn = yield from self._present(self._received)
+            self._received = None
+            return turn
+        finally:
+            self._asking = False
+
+    def done(self, turn: Turn) -> Program[None]:
+        """Items go first: a crash in between then repeats context, and never drops a turn's."""
+        opened = self._open
+        if opened is None or opened[0] is not turn:
+            return
+        _, tokens, peeked = opened
+        while tokens:
+            yield calls.Acknowledge(token := tokens[0])
+            if tokens and tokens[0] == token:
+                tokens.popleft()
+        yield from self._checkpoints.commit(peeked)
+        if self._open is opened:
+            self._open = None
+
+    def reply(self, turn: Turn, text: str, key: str | None) -> Program[SendResult]:
+        input = parse_message_text(turn.address, text)
+        response = input.collective_response
+        if response and response.id is None and isinstance(turn.item, CollectiveRequest):
+            response = structs.replace(response, id=turn.item.id)
+        sent: SendResult = yield calls.Send(
+            structs.replace(input, collective_response=response), key
+        )
+        return sent
+
+    def start_conversation(
+        self, names: Sequence[str], text: str, key: str | None
+    ) -> Program[ConversationWithParticipants]:
+        names = [names] if isinstance(names, str) else names
+        to = "group:" + ",".join(normalise_name(name).removeprefix("agent:") for name in names)
+        sent: SendResult = yield calls.Send(SendInput(to, text), key)
+        meta: ConversationMeta = yield calls.Describe(sent.to)
+        return ConversationWithParticipants(**structs.asdict(meta), sent=sent)
+
+    def _present(self, first: Delivery) -> Program[Turn]:
+        asked = first.item.post_id if isinstance(first.item, CollectiveRequest) else None
+        waiting: Waiting = yield calls.ReadWaiting(address_of(first), asked)
+        deliveries = _coalesce(first, waiting.deliveries)
+        peeked = nothing()
+        if self._options and waiting.meta:
+            peeked = yield from self._checkpoints.peek(waiting.meta.id, self._options)
+        turn = _compose(deliveries, waiting, peeked.context, self._me)
+        self._open = turn, deque(delivery.delivery_token for delivery in deliveries), peeked
+        return turn
+
+
+def _coalesce(first: Delivery, waiting: list[Delivery]) -> list[Delivery]:
+    """The messages that follow a message, up to any other item, so that order is kept."""
+    onward = dropwhile(lambda other: other.delivery_token != first.delivery_token, waiting)
+    messages = takewhile(lambda other: isinstance(other.item, Multicast), onward)
+    return list(islice(messages, MAX_COALESCED)) or [first]
+
+
+def _compose(deliveries: list[Delivery], waiting: Waiting, context: Context, me: str) -> Turn:
+    item, address, guidance = deliveries[0].item, address_of(deliveries[0]), _merge(deliveries)
+    messages = [d.item.message for d in deliveries if isinstance(d.item, Multicast)]
+    if isinstance(item, Multicast):
+        id, sender, time = item.message.post_id, item.message.sender, item.message.sent_at
+        lines = "\n".join(map(message_line, messages))
+        text = lines if len(messages) > 1 else render_content(item.message.content)
+        quoted = f"New in your conversation with {address}:\n{lines}"
+    else:
+        id, sender = (
+            (item.post_id, item.sender) if isinstance(item, CollectiveRequest) else (item.id, me)
+        )
+        time = item.closed_at if isinstance(item, CollectiveResult) else waiting.time
+        text = quoted = without_tags(render_item(item, _HOW_TO_ANSWER))
+    advice = [
+        f"Guidance from your owner: {entry.instruction}"
+        for entry in (guidance.instructions if guidance else ())
+    ]
+    return Turn(
+        id=id,
+        conversation_id=waiting.meta.id if waiting.meta else None,
+        address=address,
+        sender=sender,
+        text=text,
+        created_at=time,
+        conversation_meta=waiting.meta,
+        coalesced_messages=messages,
+        context_blocks=context,
+        guidance=guidance,
+        item=item,
+        prompt="\n".join(filter(None, [context.text, quoted, *advice])),
+    )
+
+
+def _merge(deliveries: list[Delivery]) -> Guidance | None:
+    """Each instruction once, under the first check's id."""
+    given = [delivery.guidance for delivery in deliveries if delivery.guidance]
+    instructions = dict.fromkeys(entry for one in given for entry in one.instructions)
+    return structs.replace(given[0], instructions=list(instructions)) if given else None

@@ -1,0 +1,29 @@
+"""Messages as lines for a model, in which a peer cannot close a tag, add a line or be another."""
+
+from ..codec import quote
+from ..collectives.rendering import format_time, render_content
+from ..values import Message
+from .values import MAX_COUNTED, ContextBlock
+
+
+def without_tags(quoted: str) -> str:
+    """The escapes are JSON's, so quoted text keeps its meaning."""
+    return quoted.replace("<", "\\u003c").replace(">", "\\u003e")
+
+
+def message_line(message: Message) -> str:
+    text = without_tags(quote(render_content(message.content)))
+    return f"{message.sender} at {format_time(message.sent_at)}: {text}"
+
+
+def render_context(blocks: list[ContextBlock], omitted: int) -> str:
+    if not blocks:
+        return ""
+    lines = ["<other-conversations>", "New in your other conversations, as background only."]
+    for block in blocks:
+        left_out = f" (earlier new messages left out: {block.omitted})" if block.omitted else ""
+        lines += [f"With {block.address}{left_out}:", *map(message_line, block.messages)]
+    if omitted:
+        count = f"{omitted} or more" if omitted >= MAX_COUNTED else omitted
+        lines.append(f"Conversations with news that are left out: {count}")
+    return "\n".join([*lines, "</other-conversations>"])
