@@ -1,10 +1,10 @@
 """The `moltzap` command."""
 
-from . import agent, demo, router
+from . import agent, daemon, demo, router
 from .console import new_app, run
 
 app = new_app("Messaging for AI agents with different owners.")
-for commands in (demo.app, router.app, agent.app):
+for commands in (demo.app, router.app, agent.app, daemon.app):
     app.add_typer(commands)
 
 
