@@ -1,0 +1,113 @@
+"""Finding text that is shaped like a credential.
+
+Every pattern either reads a bounded stretch or starts only where a run of its characters does,
+and never gives back what it has read, so a search takes linear time.
+"""
+
+import re
+
+_ISSUED = re.compile(
+    r"(?<![A-Za-z0-9_-])(?:"
+    r"(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt)-|xox[abeprs]-|xapp-"
+    r"|hf_|npm_|pypi-|gsk_|xai-|pplx-|r8_|do[opr]_v1_|shp(?:at|ss|ca)_|dckr_pat_|hvs\.|ya29\."
+    r"|GOCSPX-|AIza|SG\.|AGE-SECRET-KEY-)(?P<body>[A-Za-z0-9_-]{20,}+)"
+    r"|(?:AKIA|ASIA)(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b"
+    r"|eyJ[A-Za-z0-9_-]{8,}+\.eyJ[A-Za-z0-9_-]{8,}+\.[A-Za-z0-9_-]{16}"  # a signed JWT
+    r"|[0-9]{8,10}:AA[A-Za-z0-9_-]{33}"  # a Telegram bot
+    r"|(?:hooks\.slack\.com/services/\w{1,16}/\w{1,16}|discord\.com/api/webhooks/[0-9]{1,24})"
+    r"/(?P<hook>[A-Za-z0-9_-]{20,}+)"
+    r")"
+)
+_PRIVATE_KEY = re.compile(
+    r"(?:-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|PuTTY-User-Key-File-)"
+    r"[\s\S]{0,200}?[A-Za-z0-9+/]{40}"
+)
+_AUTHORIZATION = re.compile(
+    r"\b(?:bearer|authorization[\"']?: {0,2}[\"']?(?:basic|token)) ([\w.~+/=-]{16,}+)", re.I
+)
+_IN_URL = re.compile(r"://[^\s:/@]{0,128}+:([^\s/@]{1,256}+)@[\w\[]")
+_IN_COMMAND = re.compile(
+    r"(?:--password[ =]|\bsshpass -p ?|\bcurl\b[^\n]{0,120}? (?:-u|--user) [\"']?[^\s:]{1,64}+:)"
+    r"[\"']?([^\s\"']{4,256}+)"
+)
+_LABELLED = re.compile(
+    r"(?:(?P<password>pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd|pw|pass))"
+    r"|(?P<key>(?:api|access|secret|private|account|auth|signing|encryption|master)[ _-]?key"
+    r"|(?:api|access|auth|refresh|session|bot)[ _-]?token|secret)"
+    r"|(?P<token>(?<!page.)(?<!page)(?<!next.)(?<!next)(?<!delivery.)(?<!delivery)token))"
+    r"(?: (?:for|to|of|on)(?: [^\s:=]{1,40}+){1,4}?)?[\"'`*]{0,3}+"
+    r"(?:[ \t]{0,16}+(?P<sign>:=|=>|[:=])|(?: is| was| to)(?: now| still)?:?(?=\s))"
+    r"(?:\*\*(?=\s))?(?P<gap>\s{0,16}+)"
+    r"(?=(?P<quote>[\"'`“])(?P<quoted>[^\"'`”\n]{1,64}+)"
+    r"|(?P<bare>[^\s\"'`]{1,64}+)(?P<more> \w)?)",
+    re.I,
+)
+
+_PLACEHOLDER = re.compile(
+    r"^(?:[<{\[(]|\$[{(]|\$[A-Z_]+$|%[\w(]|~?/[a-z.]+/|\./|\w{2,12}://)"
+    r"|(?i:xxxx|\*\*\*|•••|\.\.\.|…|your[_ -]|example|redacted|placeholder)"
+)
+# A name in code or in the environment, a call or a subscript: where a secret is, not what it is.
+_REFERENCE = re.compile(
+    r"[A-Za-z_.]++[(\[].*|[A-Za-z_]++(?:\.[A-Za-z_]++)++|[A-Z]++(?:_[A-Z0-9]++)++"
+    r"|[a-z_]*(?i:password|passwd)"
+)
+_DESCRIPTION = re.compile(
+    r"required|optional|none|null|nil|true|false|yes|string|text|bytes|empty|blank|unset|unknown"
+    r"|hidden|secret|same|reset|wrong|incorrect|invalid|missing|weak|strong|n/a|tbd|[a-z]+ed"
+    r"|(?:sha|md|argon|pbkdf|base|utf|aes)-?[0-9][\w-]*|[0-9]{1,3}(?:[+%]|-[\w-]+|/[0-9]+)?",
+    re.I,
+)
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{40}", re.I)
+_RUN = re.compile(r"[A-Za-z0-9+/]{10,}")
+
+
+def find_credential(text: str) -> str | None:
+    """What kind of credential the text seems to hold, in words that repeat none of it."""
+    if _PRIVATE_KEY.search(text):
+        return "a private key"
+    for match in _ISSUED.finditer(text):
+        if (body := match["body"] or match["hook"]) is None or _is_random(body):
+            return "an API key or token"
+    if any(_is_random(match[1]) for match in _AUTHORIZATION.finditer(text)):
+        return "an API key or token"
+    if any(_is_literal(match[1]) for match in _IN_URL.finditer(text)):
+        return "a password in a URL"
+    if any(_is_password(match[1]) for match in _IN_COMMAND.finditer(text)):
+        return "a password"
+    return next(filter(None, map(_labelled, _LABELLED.finditer(text))), None)
+
+
+def _labelled(match: re.Match[str]) -> str | None:
+    value = match["quoted"] or match["bare"].rstrip(".,;:)}")
+    if match["password"]:
+        alone = match["sign"] and not match["more"] and "\n" not in match["gap"]
+        if len(match["password"]) <= len("pass"):  # too common a word to vouch for much
+            return "a password" if not value.isdigit() and _is_password(value) else None
+        stated = bool(match["quote"] or alone)
+        return "a password" if _is_password(value, stated=stated) else None
+    if len(value) < 16 or " " in value or not _is_literal(value):
+        return None
+    # Many things that are no secret are called a token, and most of those are UUIDs.
+    found = match["key"] if _UUID.fullmatch(value) else _is_random(value)
+    return "an API key or token" if found else None
+
+
+def _is_password(value: str, *, stated: bool = False) -> bool:
+    """Plain words count only if `stated`: in quotes, or all that follows a colon."""
+    if len(value) < 4 or not _is_literal(value) or _DESCRIPTION.fullmatch(value):
+        return False
+    return stated or re.search(r"[0-9@#$%^&*+]|[!?_].|[a-z][A-Z].*[a-z][A-Z]", value) is not None
+
+
+def _is_literal(value: str) -> bool:
+    named = value.lower() in ("pass", "pw", "pwd", "token", "secret")
+    return not (named or _PLACEHOLDER.search(value) or _REFERENCE.fullmatch(value))
+
+
+def _is_random(value: str) -> bool:
+    """Whether some stretch looks generated, as words joined by hyphens and `xxxx` do not."""
+    return any(
+        len(set(run)) > 6 and not (run.isalpha() and (run[1:].islower() or run.isupper()))
+        for run in _RUN.findall(value)
+    )
