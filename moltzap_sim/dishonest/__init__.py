@@ -1,0 +1,6 @@
+"""Faults in which a member or the router breaks the protocol on purpose."""
+
+from .member import DishonestMember
+from .router import DishonestRouter
+
+__all__ = ["DishonestMember", "DishonestRouter"]

@@ -1,0 +1,140 @@
+"""The protocol's promises, checked on any run of a world."""
+
+from collections.abc import Iterator
+
+from moltzap_proto import Call, CollectiveResult, Delivery, InboundItem, Notice, Page, Reply, calls
+
+from ..dishonest import DishonestMember, DishonestRouter
+from ..router_log import Entry
+from ..world.happenings import Crashed, FaultBegan, Happening
+from ..world.world import World
+from .checker import Checker, Facts, InvariantError
+from .delivery import Authenticity, Inboxes
+from .histories import Forks, Histories
+from .memory import Memory
+from .oracle import DAY
+from .privacy import Privacy
+from .results import Results
+from .sending import Sending
+
+__all__ = ["InvariantError", "Invariants"]
+
+CHECKERS: list[type[Checker]] = [
+    Sending,
+    Authenticity,
+    Inboxes,
+    Histories,
+    Forks,
+    Results,
+    Privacy,
+    Memory,
+]
+_RECOVERY = 120  # seconds: a silent connection noticed, the longest backoff, and time to spare
+
+
+class Invariants:
+    """Watches a world from before its first call. It only looks, so the run stays the same."""
+
+    def __init__(self, world: World) -> None:
+        self.facts = facts = Facts(world, self._on_entry)
+        if facts.log.entries:
+            raise ValueError("Invariants must watch a world from before its first post")
+        self._checkers = [checker(facts) for checker in CHECKERS]
+        self._calls: dict[tuple[str, int], Call] = {}
+        world.observe(self._observe)
+
+    def check(self) -> None:
+        """Raise `InvariantError` for the first promise that has been broken so far."""
+        for checker in self._checkers:
+            checker.at_end()
+        if self.facts.violations:
+            raise self.facts.violations[0]
+
+    def settle(self) -> None:
+        """Run on until every planned fault and every deadline has passed, and the log is quiet."""
+        facts, world = self.facts, self.facts.world
+        world.run(until=lambda: facts.violations or not world.faults_due)
+        waited = -1
+        while waited < len(facts.log.entries) and not facts.violations:
+            waited = len(facts.log.entries)
+            world.run(self._longest_wait() + _RECOVERY, until=lambda: facts.violations)
+
+    def converge(self) -> None:
+        """Settle, and then also demand that nothing is missing. Faults must heal for this."""
+        facts = self.facts
+        self.settle()
+        self.check()
+        if not facts.router_lies:
+            self._check_alive()
+            for checker in self._checkers:
+                checker.at_rest()
+                self.check()
+
+    def _longest_wait(self) -> float:
+        """Seconds until the last operation in the log has to have ended."""
+        facts, waits = self.facts, [0]
+        now = facts.log.time()
+        for entry, question in facts.oracle.questions.items():
+            due = question.terms.deadline_at
+            if entry.author in facts.liars and question.terms.op == "all_gather":
+                due += DAY
+            if not question.too_far:
+                # An agent may not have heard that the router's clock has leapt ahead.
+                waits.append(due - (min(now, entry.stamp) if facts.clocks_wrong else now))
+        return max(waits) / 1000
+
+    def _check_alive(self) -> None:
+        for name in self.facts.honest():
+            host = self.facts.world.host(name)
+            if not host.up:
+                cause = host.stopped.error if host.stopped else "it was not restarted"
+                raise InvariantError("converges", f"{name} is not running: {cause}")
+            status = self.facts.ask(name, calls.ReadStatus())
+            if status.pending or not status.connected:
+                raise InvariantError("converges", f"after all has healed, {name} has {status}")
+
+    def _on_entry(self, entry: Entry) -> None:
+        self.facts.oracle.add(entry)
+        for checker in self._checkers:
+            checker.on_entry(entry)
+
+    def _observe(self, name: str, happening: Happening) -> None:
+        if name in self.facts.liars:
+            return
+        call = self._note(name, happening)
+        for checker in self._checkers:
+            checker.on_happening(name, happening)
+        if type(happening) is Reply and call:
+            for checker in self._checkers:
+                checker.on_reply(name, call, happening)
+        for item in _items(happening):
+            for checker in self._checkers:
+                checker.on_item(name, item)
+
+    def _note(self, name: str, happening: Happening) -> Call | None:
+        """Gives the call that a reply ends."""
+        facts = self.facts
+        match happening:
+            case Reply():
+                return self._calls.pop((name, happening.call), None)
+            case Call():
+                self._calls[name, happening.id] = happening
+            case FaultBegan(fault=fault):
+                facts.faults.add(fault.kind)
+                if isinstance(fault, DishonestMember):
+                    facts.liars.add(facts.world.host(fault.agent).name)
+                elif isinstance(fault, DishonestRouter):
+                    facts.router_lies = True
+                    self._checkers = [each for each in self._checkers if each.distrusts_router]
+            case Crashed(lost=lost) if lost and facts.world._durability == "process":
+                self._checkers = []  # this durability promises nothing after a power cut
+        return None
+
+
+def _items(happening: Happening) -> Iterator[InboundItem]:
+    if type(happening) is Reply or (type(happening) is Notice and happening.topic == "delivery"):
+        for value in happening.value if isinstance(happening.value, Page) else [happening.value]:
+            if isinstance(value, Delivery):
+                yield value.item
+            elif isinstance(value, CollectiveResult):
+                yield value

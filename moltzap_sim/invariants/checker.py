@@ -1,0 +1,90 @@
+"""What every checker is told and may look at."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import structs
+
+from moltzap_proto import Call, InboundItem, MoltZapError, Reply
+
+from ..router_log import Entry, RouterLog
+from ..world.happenings import Happening
+from ..world.world import World
+from .oracle import Oracle
+
+
+class InvariantError(MoltZapError):
+    """A run broke one of the protocol's promises, which `invariant` names."""
+
+    def __init__(self, invariant: str, detail: str) -> None:
+        super().__init__(invariant, detail)
+        self.invariant = invariant
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"invariant {self.invariant} is broken: {self.detail}"
+
+
+class Facts:
+    """What is known about a run, shared by its checkers."""
+
+    def __init__(self, world: World, on_entry: Callable[[Entry], None]) -> None:
+        self.world = world
+        self.log = RouterLog(world, on_entry)
+        self.liars: set[str] = set()
+        self.oracle = Oracle(self.log, self.liars)
+        self.router_lies = False
+        self.faults: set[str] = set()  # the kinds so far
+        self.violations: list[InvariantError] = []
+
+    @property
+    def clocks_wrong(self) -> bool:
+        return bool(self.faults & {"clock-skew", "clock-jump"})
+
+    def honest(self) -> list[str]:
+        return [name for name in self.world.agents if name not in self.liars]
+
+    def ask(self, name: str, request: object) -> Any:
+        return self.world.wait(self.world.call(name, request), 60)
+
+    def read_all(self, name: str, request: Any) -> Iterator[Any]:
+        while True:
+            page = self.ask(name, request)
+            yield from page
+            if page.next_cursor is None:
+                return
+            request = structs.replace(request, cursor=page.next_cursor)
+
+
+class Checker:
+    """Watches a few promises. It hears nothing of what happens inside a dishonest member."""
+
+    # Whether its promises are kept even when the router lies. If not, it is then told no more.
+    distrusts_router = False
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.log = facts.log
+        self.oracle = facts.oracle
+
+    def fail(self, invariant: str, detail: str) -> None:
+        when = f"at {self.facts.world.now:.3f} s"
+        self.facts.violations.append(InvariantError(invariant, f"{when}, {detail}"))
+
+    def on_entry(self, entry: Entry) -> None:
+        """The router has stored a record."""
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        """Anything that a world's observers are told."""
+
+    def on_reply(self, name: str, call: Call, reply: Reply) -> None:
+        """A host's call has ended."""
+
+    def on_item(self, name: str, item: InboundItem) -> None:
+        """A host could see this item, for the first time or again."""
+
+    def at_end(self) -> None:
+        """The run is over, wherever it stood. Check what has to hold at any moment."""
+
+    def at_rest(self) -> None:
+        """Every fault has healed and every deadline has passed. Check what has to hold by now."""

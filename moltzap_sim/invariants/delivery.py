@@ -1,0 +1,201 @@
+"""An item is genuine, comes once and in order, stays until acknowledged, and then stays gone."""
+
+from collections import defaultdict
+from typing import TypeAlias
+
+from msgspec import structs
+
+import moltzap_proto as proto
+from moltzap_proto import calls
+from moltzap_proto.mailbox.conversations import RECORDS
+from moltzap_proto.posts.post import Role
+
+from ..router_log import Entry, rows_of
+from ..world.happenings import Crashed, Happening, Started, Stored
+from .checker import Checker, Facts
+
+Source: TypeAlias = tuple[str, str]  # what an item is, and the id that it may come only once for
+Places: TypeAlias = dict[bytes, int]  # how far a series of items has come in each conversation
+
+
+def source(item: proto.InboundItem) -> Source:
+    if isinstance(item, proto.Multicast):
+        return "message", item.message.post_id
+    return "request" if isinstance(item, proto.CollectiveRequest) else "ending", item.id
+
+
+def _announced(happening: Happening) -> proto.Delivery | None:
+    is_new = type(happening) is proto.Notice and happening.topic == "delivery"
+    return happening.value if is_new else None  # type: ignore[union-attr]
+
+
+class Authenticity(Checker):
+    """Nothing forged and nothing doubled, even if the router lies."""
+
+    distrusts_router = True
+
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self._first: dict[tuple[str, Source], proto.InboundItem] = {}
+        self._held: defaultdict[str, set[Source]] = defaultdict(set)
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        if type(happening) is Crashed and happening.lost:
+            # These are made again from the feed. An ending was synced, so it is not.
+            self._held[name] = {each for each in self._held[name] if each[0] == "ending"}
+        elif (delivery := _announced(happening)) and source(delivery.item) in self._held[name]:
+            kind, id = source(delivery.item)
+            self.fail(_ONCE[kind], f"{name} got a second {kind} for {id}")
+
+    def on_item(self, name: str, item: proto.InboundItem) -> None:
+        kind, id = origin = source(item)
+        self._held[name].add(origin)
+        first = self._first.get((name, origin))
+        if first is None:
+            self._first[name, origin] = item
+            if not self._is_genuine(name, item):
+                self.fail("not-forged", f"{name} got what nobody sent it: {item!r:.400}")
+        elif first != item and not (self.facts.router_lies and kind != "ending"):
+            self.fail(_ONCE[kind], f"{name}'s {kind} {id} was {first!r:.400} and is {item!r:.400}")
+
+    def _is_genuine(self, name: str, item: proto.InboundItem) -> bool:
+        """The router is trusted for the time, so stamps are left to `Inboxes`."""
+        oracle = self.oracle
+        if isinstance(item, proto.OperationFailed):
+            return True
+        if isinstance(item, proto.CollectiveResult):
+            given = [
+                (f"agent:{answer.author}", oracle.verdict(question, answer.body))
+                for question in oracle.operations.get(item.id, ())
+                for answer in self.log.replies(question.entry, Role.ANSWER)
+            ]
+            shown = [
+                each for each in item.outcomes if each.outcome.kind in ("answered", "declined")
+            ]
+            return all((each.member, each.outcome) in given for each in shown)
+        post_id = item.message.post_id if isinstance(item, proto.Multicast) else item.post_id
+        entry = oracle.by_post_id.get(post_id)
+        if not entry or entry not in oracle.contents or entry.author == name:
+            return False
+        if not oracle.can_read(name, entry):
+            return False
+        if question := oracle.questions.get(entry):
+            return item == oracle.request(name, question)
+        return isinstance(item, proto.Multicast) and oracle.message(name, entry) == structs.replace(
+            item.message, sent_at=entry.stamp
+        )
+
+
+_ONCE = {"message": "exactly-once", "request": "asked-once", "ending": "one-terminal-item"}
+
+
+class Inbox:
+    """What is known of one agent's inbox."""
+
+    def __init__(self) -> None:
+        self.tokens: dict[Source, str] = {}
+        self.present: set[str] = set()  # seen since the last power cut
+        self.released: set[Source] = set()  # the host may have acknowledged these
+        self.acknowledging: set[str] = set()
+        self.gone: set[str] = set()
+        self.announced: Places = {}
+        self.offered: Places = {}
+        self.certified_at: dict[bytes, int] = {}  # the router's time, by record hash
+
+
+class Inboxes(Checker):
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self._inboxes: defaultdict[str, Inbox] = defaultdict(Inbox)
+        self._asks: dict[tuple[str, int], str] = {}  # the operation that each `Ask` consumed
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        if name not in self.facts.world.secrets:
+            return
+        inbox = self._inboxes[name]
+        match happening:
+            case Stored():
+                for record in rows_of(RECORDS, happening.changes):
+                    inbox.certified_at[record.hash] = self.log.time()
+            case proto.Notice(topic="delivery"):
+                self._see(name, happening.value, inbox.announced)
+            case proto.Call(request=calls.Acknowledge(token=token)):
+                inbox.acknowledging.add(token)
+            case proto.Cancel():
+                inbox.offered.clear()  # what a cancelled wait took is offered again
+                if id := self._asks.pop((name, happening.id), None):
+                    inbox.gone.discard(inbox.tokens.get(("ending", id), ""))
+            case Started():
+                inbox.offered.clear()
+            case Crashed(lost=lost) if lost:
+                for forgotten in (inbox.announced, inbox.present, inbox.gone):
+                    forgotten.clear()
+
+    def on_reply(self, name: str, call: proto.Call, reply: proto.Reply) -> None:
+        inbox = self._inboxes[name]
+        match call.request:
+            case calls.Ask() if id := getattr(reply.error or reply.value, "id", None):
+                self._asks[name, call.id] = id
+                inbox.released.add(("ending", id))
+            case _ if reply.error:
+                pass
+            case calls.Receive():
+                self._see(name, reply.value, inbox.offered)
+            case calls.ReadInbox():
+                places: Places = {}
+                for delivery in reply.value:
+                    self._see(name, delivery, places)
+            case calls.Acknowledge(token=token) if token in inbox.present:
+                inbox.gone.add(token)
+            case calls.StopListening():
+                inbox.offered.clear()
+
+    def at_rest(self) -> None:
+        for name in self.facts.honest():
+            inbox = self._inboxes[name]
+            unread = [source(each.item) for each in self.facts.read_all(name, calls.ReadInbox())]
+            if self.facts.ask(name, calls.ReadStatus()).unread != len(set(unread)):
+                self.fail("exactly-once", f"{name}'s status does not count its {len(unread)} items")
+            for origin, token in inbox.tokens.items():
+                excused = token in inbox.acknowledging or origin in inbox.released
+                # A request that a power cut took is not made again once it has expired.
+                excused |= origin[0] == "request" and token not in inbox.present
+                if not (excused or origin in unread):
+                    self.fail("kept-until-acknowledged", f"{name} has lost the {' '.join(origin)}")
+            for entry in self.oracle.contents:
+                if (due := self._due(name, entry)) and due not in inbox.tokens:
+                    self.fail("exactly-once", f"{name} never got {entry}")
+
+    def _due(self, name: str, entry: Entry) -> Source | None:
+        if entry.author == name or not self.oracle.admits(name, entry):
+            return None
+        question = self.oracle.questions.get(entry)
+        if question is None:
+            return "message", entry.post.spelled
+        certified_at = self._inboxes[name].certified_at.get(entry.record.hash, 0)
+        may_have_expired = self.facts.clocks_wrong or certified_at + 1 >= question.terms.deadline_at
+        return None if may_have_expired else ("request", question.id)
+
+    def _see(self, name: str, delivery: proto.Delivery, places: Places) -> None:
+        inbox, item, token = self._inboxes[name], delivery.item, delivery.delivery_token
+        kind, id = origin = source(item)
+        inbox.present.add(token)
+        if inbox.tokens.setdefault(origin, token) != token:
+            self.fail("same-token", f"{name} got the {kind} {id} under a second token")
+        if token in inbox.gone:
+            self.fail("acknowledged-stays-gone", f"{name} was offered the {kind} {id} again")
+        entry = self.oracle.by_post_id.get(getattr(item, "post_id", id))
+        if entry is None:
+            return
+        if not self.oracle.admits(name, entry):
+            self.fail("consumed-not-delivered", f"{name} was shown {entry}")
+        if isinstance(item, proto.Multicast) and item.message.sent_at != entry.stamp:
+            self.fail("equal-histories", f"{name} has another stamp for {entry}")
+        if isinstance(item, proto.CollectiveRequest) and item.deadline_at < entry.stamp:
+            self.fail(
+                "expired-not-shown", f"{name} was shown {entry}, which came after its deadline"
+            )
+        conversation, sequence = entry.record.conversation, entry.record.sequence
+        if sequence <= places.get(conversation, 0):
+            self.fail("in-order", f"{name} got {entry} after record {places[conversation]}")
+        places[conversation] = sequence

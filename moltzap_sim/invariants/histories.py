@@ -1,0 +1,100 @@
+"""There is one history, every member holds it, and a post that contradicts it is reported."""
+
+from collections import Counter, defaultdict
+
+from msgspec import structs
+
+import moltzap_proto as proto
+from moltzap_proto import calls
+from moltzap_proto.mailbox.conversations import RECORDS
+from moltzap_proto.posts.post import NO_HASH, post_id
+
+from ..router_log import Entry, rows_of
+from ..world.happenings import Happening, Stored
+from .checker import Checker, Facts
+from .oracle import address
+
+
+class Histories(Checker):
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self._stamp = 0
+
+    def on_entry(self, entry: Entry) -> None:
+        if self.log.by_id[entry.post.id] is not entry:
+            self.fail("one-log", f"{entry} holds the same post as {self.log.by_id[entry.post.id]}")
+        if entry.record.sequence != len(self.log.conversations[entry.record.conversation]):
+            self.fail("one-log", f"{entry} does not continue its conversation")
+        if entry.stamp < self._stamp:
+            self.fail("time-goes-on", f"{entry} is stamped {self._stamp - entry.stamp} ms back")
+        if entry.forked and entry.author not in self.facts.liars:
+            self.fail("equal-histories", f"{entry} has seen a history that the log does not hold")
+        self._stamp = entry.stamp
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        if type(happening) is Stored and name in self.facts.world.secrets:
+            for record in rows_of(RECORDS, happening.changes):
+                logged = self.log.conversations.get(record.conversation, ())
+                if record.sequence > len(logged) or logged[record.sequence - 1].record != record:
+                    self.fail("equal-histories", f"{name} holds a record that the router does not")
+
+    def at_rest(self) -> None:
+        facts, oracle = self.facts, self.oracle
+        for name in facts.honest():
+            joined = [each for each in self.log.conversations.values() if name in each[0].members]
+            for entries in joined:
+                at = address(entries[0].members, name)
+                due = [oracle.message(name, each) for each in entries if oracle.admits(name, each)]
+                held = facts.read_all(name, calls.ReadHistory(at))
+                if [structs.replace(message, operation_id=None) for message in held] != due:
+                    self.fail("equal-histories", f"{name}'s history of {at} is not the log's")
+            found = facts.ask(name, calls.Verify())
+            forks = any(entry.forked for entries in joined for entry in entries)
+            problems = [
+                each for each in found.problems if not (forks and each.kind == "history-fork")
+            ]
+            if problems or found.records != sum(map(len, joined)):
+                self.fail("equal-histories", f"{name} verifies its history as {found}")
+
+
+class Forks(Checker):
+    """Judged by what each agent has stored, as a lying router shows each its own history."""
+
+    distrusts_router = True
+
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self._hashes: dict[tuple[str, bytes, int], bytes] = {}
+        self._certified: dict[tuple[str, bytes], int] = {}  # where each post first stood
+        self._forked: defaultdict[str, set[str]] = defaultdict(set)
+        self._reports: Counter[str] = Counter()
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        if type(happening) is proto.Report and happening.problem.kind == "history-fork":
+            self._reports[name] += 1
+        if type(happening) is not Stored or name not in self.facts.world.secrets:
+            return
+        for record in rows_of(RECORDS, happening.changes):
+            conversation, sequence = record.conversation, record.sequence
+            self._hashes[name, conversation, sequence] = record.hash
+            entry = self.log.by_id.get(post_id(record.post))
+            if not entry or (entry.record.post, entry.record.conversation) != (
+                record.post,
+                conversation,
+            ):
+                continue  # a forgery
+            if self._certified.setdefault((name, entry.post.id), sequence) != sequence:
+                continue  # a replay
+            seen = entry.post.seen
+            held = (
+                self._hashes.get((name, conversation, seen.sequence)) if seen.sequence else NO_HASH
+            )
+            if seen.sequence >= sequence or held != seen.hash:
+                self._forked[name].add(entry.post.spelled)
+                if len(self._forked[name]) > self._reports[name]:
+                    self.fail("fork-reported", f"{entry} contradicts {name}, who reported nothing")
+
+    def on_item(self, name: str, item: proto.InboundItem) -> None:
+        shown = getattr(item.message if isinstance(item, proto.Multicast) else item, "post_id", "")
+        if shown in self._forked[name]:
+            self.fail("fork-reported", f"{name} was shown {shown}, which contradicts its history")

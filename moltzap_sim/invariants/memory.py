@@ -1,0 +1,61 @@
+"""No machine keeps more than it promises to: under load, and when the load has gone."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sized
+
+from msgspec import Struct
+
+from moltzap_proto.kernel.bounded import BoundedMap
+from moltzap_proto.limits import KIB, MAX_MESSAGE
+from moltzap_proto.posts.window import Window
+
+from ..router_log import Entry
+from .checker import Checker
+
+_AT_REST = 128  # entries in any one collection that is no cache, besides a few for each agent
+_WINDOW = 1001  # post ids, and the record before them
+_LARGEST_CACHE = 16_384
+_BULKY = 16 * KIB
+_COLLECTIONS = (Mapping, list, set, deque)
+
+
+class Memory(Checker):
+    distrusts_router = True
+
+    def on_entry(self, entry: Entry) -> None:
+        """A reader who does not read must slow the router's writes, not pile them up."""
+        if len(entry.record.post) < _BULKY:
+            return
+        for name in entry.members:
+            for socket in self.facts.world.link(name).sockets:
+                if socket._undrained > MAX_MESSAGE:
+                    detail = f"{socket._undrained:,} bytes wait to be written on {name}'s link"
+                    self.fail("bounded-memory", detail)
+
+    def at_rest(self) -> None:
+        world = self.facts.world
+        limit = _AT_REST + 4 * len(world.agents)
+        for name in (world.router.name, *self.facts.honest()):
+            for path, size in _overgrown(world.host(name)._machine, name, limit, set()):
+                self.fail("bounded-memory", f"{path} still has {size:,} entries")
+
+
+def _overgrown(value: object, path: str, limit: int, seen: set[int]) -> Iterator[tuple[str, int]]:
+    """Walk the core's own objects. A struct is a value, whose size a limit has admitted."""
+    ours = type(value).__module__.startswith("moltzap_proto") and not isinstance(value, Struct)
+    if not (ours or isinstance(value, _COLLECTIONS)) or id(value) in seen:
+        return
+    seen.add(id(value))
+    if isinstance(value, _COLLECTIONS):
+        assert isinstance(value, Sized)
+        if len(value) > limit:
+            yield path, len(value)
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _overgrown(each, f"{path}[…]", limit, seen)
+        return
+    if isinstance(value, BoundedMap):
+        limit = min(value._capacity, _LARGEST_CACHE)
+    elif isinstance(value, Window):
+        limit = _WINDOW
+    for field in getattr(value, "__dict__", None) or getattr(value, "__slots__", ()):
+        yield from _overgrown(getattr(value, field, None), f"{path}.{field}", limit, seen)

@@ -1,0 +1,215 @@
+"""What the log entitles each agent to, worked out afresh from the protocol's rules.
+
+It borrows the core's parsers and hashes, and none of its decisions.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+import moltzap_proto as proto
+from moltzap_proto import codec
+from moltzap_proto.collectives.forms import travelled_form
+from moltzap_proto.collectives.rules import all_gather_id, decode_close, gather_id
+from moltzap_proto.posts.body import Terms, decode_body
+from moltzap_proto.posts.identity import Fault
+from moltzap_proto.posts.post import Role
+from moltzap_proto.values import Part
+
+from ..router_log import Entry, RouterLog
+
+DAY = 86_400_000
+UNREADABLE = proto.Invalid("unreadable")
+
+
+class Question(Struct, frozen=True):
+    """One well-formed request post."""
+
+    id: str
+    entry: Entry
+    text: str
+    terms: Terms
+    form: proto.Form
+
+    @property
+    def too_far(self) -> bool:
+        return self.terms.deadline_at - self.entry.stamp > 31 * DAY
+
+
+class Ending(Struct, frozen=True):
+    """The parts of a result that the log decides. `outcomes` leaves out silent members."""
+
+    outcomes: Mapping[str, proto.Outcome]
+    closed_by: Literal["settled", "deadline"]
+    closed_at: int | None = None
+    close_post_id: str | None = None
+
+
+def address(members: tuple[str, ...], me: str) -> str:
+    others = [name for name in members if name != me]
+    return f"agent:{others[0]}" if len(others) == 1 else f"group:{','.join(members)}"
+
+
+class Oracle:
+    def __init__(self, log: RouterLog, liars: set[str]) -> None:
+        self.by_post_id: dict[str, Entry] = {}
+        self.contents: dict[Entry, list[Part]] = {}  # of messages and questions
+        self.questions: dict[Entry, Question] = {}
+        self.operations: dict[str, list[Question]] = {}
+        self._log = log
+        self._liars = liars
+
+    def add(self, entry: Entry) -> None:
+        self.by_post_id[entry.post.spelled] = entry
+        if entry.post.role is not Role.MESSAGE or entry.body is None:
+            return
+        try:
+            content, terms = decode_body(entry.body)
+        except Fault:
+            return
+        question = terms and self._question(entry, content, terms)
+        if question:
+            self.questions[entry] = question
+            self.operations.setdefault(question.id, []).append(question)
+        if question or not terms:
+            self.contents[entry] = content
+
+    def can_read(self, name: str, entry: Entry) -> bool:
+        """Every member is meant to read an honest message, whatever its wraps say."""
+        return name in entry.members and (
+            entry.author not in self._liars or bool(entry.key_for(name))
+        )
+
+    def admits(self, name: str, entry: Entry) -> bool:
+        """Whether a post belongs in this agent's history."""
+        if question := self.questions.get(entry):
+            return (
+                not question.too_far
+                if name == entry.author
+                else self.put_to(name, question.id) is question
+            )
+        return entry in self.contents and not entry.forked and self.can_read(name, entry)
+
+    def put_to(self, name: str, id: str) -> Question | None:
+        """The request that this member takes for an operation: the first that it does not drop."""
+        for question in self.operations.get(id, ()):
+            entry = question.entry
+            if (
+                name != entry.author
+                and self.can_read(name, entry)
+                and not (entry.forked or question.too_far)
+            ):
+                return question
+        return None
+
+    def message(self, name: str, entry: Entry) -> proto.Message:
+        group = len(entry.members) > 2
+        return proto.Message(
+            "group" if group else "direct",
+            entry.post.spelled,
+            address(entry.members, name),
+            f"agent:{entry.author}",
+            self.contents[entry],
+            entry.stamp,
+            [f"agent:{member}" for member in entry.members] if group else None,
+        )
+
+    def request(self, name: str, question: Question) -> proto.CollectiveRequest:
+        entry, terms = question.entry, question.terms
+        return proto.CollectiveRequest(
+            question.id,
+            terms.op,
+            entry.post.spelled,
+            f"agent:{entry.author}",
+            address(entry.members, name),
+            question.text,
+            question.form.schema,
+            terms.deadline_at,
+        )
+
+    def counted(self, question: Question, before: Entry | None = None) -> Iterator[Entry]:
+        """Each member's first answer, if that was stamped by the deadline."""
+        heard = {question.entry.author}
+        for answer in self._log.replies(question.entry, Role.ANSWER):
+            if before and answer.record.sequence > before.record.sequence:
+                return
+            if answer.author not in heard and answer.stamp <= question.terms.deadline_at:
+                yield answer
+            heard.add(answer.author)
+
+    def close(self, question: Question) -> Entry | None:
+        closes = self._log.replies(question.entry, Role.CLOSE)
+        return next((close for close in closes if close.author == question.entry.author), None)
+
+    def revealed(self, close: Entry) -> Mapping[str, bytes] | None:
+        """The keys in a close, or None if it cannot be read."""
+        try:
+            return None if close.forked or close.body is None else decode_close(close.body).keys
+        except Fault:
+            return None
+
+    def gather_ending(self, questions: list[Question], asked: int) -> Ending:
+        outcomes, stamps = {}, []
+        for question in questions:
+            for answer in self.counted(question):
+                key = answer.key_for(question.entry.author)
+                outcomes[answer.author] = self.outcome(question, answer, key)
+                stamps.append(answer.stamp)
+        if len(outcomes) == asked:
+            return Ending(outcomes, "settled", max(stamps))
+        return Ending(outcomes, "deadline")
+
+    def all_gather_ending(self, question: Question) -> Ending | Literal["failed", "open"]:
+        deadline, close = question.terms.deadline_at, self.close(question)
+        if question.too_far:
+            return "failed"
+        if close is None:
+            return "failed" if self._log.stored_time() >= deadline + DAY else "open"
+        keys, answers = self.revealed(close), list(self.counted(question, before=close))
+        settled = len(answers) == len(question.entry.members) - 1
+        early = close.stamp <= deadline and not settled
+        if keys is None or early or close.stamp > deadline + DAY:
+            return "failed"
+        outcomes = {
+            answer.author: self.outcome(question, answer, keys.get(answer.author))
+            for answer in answers
+        }
+        return Ending(
+            outcomes, "settled" if settled else "deadline", close.stamp, close.post.spelled
+        )
+
+    def outcome(self, question: Question, answer: Entry, key: bytes | None) -> proto.Outcome:
+        return UNREADABLE if answer.forked else self.verdict(question, answer.opened_with(key))
+
+    def verdict(self, question: Question, body: bytes | None) -> proto.Outcome:
+        if body is None:
+            return UNREADABLE
+        if len(body.rstrip(b" ")) > question.terms.answer_limit:
+            return proto.Invalid("form")
+        try:
+            content = codec.decode(body, len(body))
+        except codec.CodecError:
+            return UNREADABLE
+        if isinstance(content, dict) and not question.form.problems(content):
+            return proto.Answered(content)
+        return proto.Declined() if content is None else proto.Invalid("form")
+
+    def _question(self, entry: Entry, content: list[Part], terms: Terms) -> Question | None:
+        asked = len(entry.members) - 1
+        if terms.op == "gather" and asked == 1 and terms.nonce and len(terms.nonce) == 16:
+            id = gather_id(self._log.identity(entry.author).card, terms.nonce)
+        elif terms.op == "all_gather" and asked > 1 and terms.nonce is None:
+            id = all_gather_id(entry.post.id)
+        else:
+            return None
+        if terms.deadline_at < 0 or not 0 < terms.answer_limit <= min(2**15, 2**20 // asked):
+            return None
+        if len(content) != 1 or not isinstance(content[0], proto.TextPart):
+            return None
+        try:
+            return Question(
+                id, entry, content[0].text, terms, travelled_form(terms.requested_schema)
+            )
+        except proto.CollectiveError:
+            return None

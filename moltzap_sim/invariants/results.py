@@ -1,0 +1,138 @@
+"""Every operation ends once, for everyone who is owed its end, and as the log decides."""
+
+from collections.abc import Mapping
+
+import moltzap_proto as proto
+from moltzap_proto import calls
+from moltzap_proto.addresses import parse_address
+from moltzap_proto.posts.post import Role
+
+from ..router_log import Entry
+from ..world.happenings import Happening
+from .checker import Checker, Facts
+from .oracle import Ending, Question, address
+
+Terminal = proto.CollectiveResult | proto.OperationFailed
+
+
+class Results(Checker):
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self._endings: dict[tuple[str, str], Terminal] = {}
+        self._takes_refusals: set[str] = set()
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        if (
+            type(happening) is proto.Call
+            and getattr(happening.request, "failure_delivery", "") == "inbound"
+        ):
+            self._takes_refusals.add(name)
+
+    def on_item(self, name: str, item: proto.InboundItem) -> None:
+        if isinstance(item, Terminal) and (name, item.id) not in self._endings:
+            self._endings[name, item.id] = item
+            self._judge(name, item)
+
+    def on_entry(self, entry: Entry) -> None:
+        """An honest close is not early, and hides no answer that counts."""
+        if entry.post.role is not Role.CLOSE or entry.author in self.facts.liars:
+            return
+        question = self.oracle.questions.get(entry.request) if entry.request else None
+        keys = self.oracle.revealed(entry)
+        if question is None or keys is None:
+            self.fail("honest-close", f"{entry} closes no request, or cannot be read")
+            return
+        answers = list(self.oracle.counted(question))
+        if entry.stamp <= question.terms.deadline_at and len(answers) < len(entry.members) - 1:
+            self.fail("honest-close", f"{entry} closes before the deadline, with answers to come")
+        for answer in answers:
+            if not answer.forked and keys.get(answer.author) != answer.key_for(entry.author):
+                self.fail("on-time-counts", f"{entry} leaves out {answer}")
+
+    def at_end(self) -> None:
+        """A result that was right when it came must be right in the light of the whole log."""
+        for (name, _), item in self._endings.items():
+            if name not in self.facts.liars:
+                self._judge(name, item)
+
+    def at_rest(self) -> None:
+        for name in self.facts.honest():
+            for id, (question, *_) in self.oracle.operations.items():
+                if self._is_owed(name, question) and (name, id) not in self._endings:
+                    self.fail("one-terminal-item", f"{name} never saw the end of {question.entry}")
+            left = self.facts.read_all(name, calls.ReadOpenRequests())
+            for item in left:
+                if (name, item.id) in self._endings:
+                    self.fail("one-terminal-item", f"{item.id} has ended, but is open at {name}")
+        for name, id in self._endings:
+            if (
+                id not in self.oracle.operations
+                and name not in self._takes_refusals | self.facts.liars
+            ):
+                self.fail("one-terminal-item", f"{name} saw the end of {id}, which never began")
+
+    def _is_owed(self, name: str, question: Question) -> bool:
+        if name == question.entry.author:
+            return True
+        return question.terms.op == "all_gather" and bool(self.oracle.put_to(name, question.id))
+
+    def _judge(self, name: str, item: Terminal) -> None:
+        questions = self.oracle.operations.get(item.id)
+        if not questions:
+            return  # its request may still be in the outbox, and `at_end` looks again
+        question = questions[0]
+        if not self._is_owed(name, question):
+            self.fail("one-terminal-item", f"{name} is owed no end of {question.entry}")
+        elif question.terms.op == "gather":
+            self._judge_gather(name, item, questions)
+        else:
+            self._judge_all_gather(name, item, question)
+
+    def _judge_all_gather(self, name: str, item: Terminal, question: Question) -> None:
+        due = self.oracle.all_gather_ending(question)
+        if isinstance(item, proto.OperationFailed) or isinstance(due, str):
+            fits = isinstance(item, proto.OperationFailed) and due == "failed"
+        else:
+            fits = item.to == address(question.entry.members, name) and _fits(item, question, due)
+        if not fits:
+            self._differs("equal-results", name, item, due)
+
+    def _judge_gather(self, name: str, item: Terminal, questions: list[Question]) -> None:
+        due = self.oracle.gather_ending(questions, len(parse_address(item.to, name)) - 1)
+        if isinstance(item, proto.OperationFailed):
+            fits = any(question.too_far for question in questions)
+        elif item.closed_by == "offline":
+            held = {each.member[6:] for each in item.outcomes if each.outcome != proto.NoAnswer()}
+            part = {member: due.outcomes[member] for member in held & due.outcomes.keys()}
+            fits = bool(self.facts.faults) and _has_outcomes(item, name, part)
+        else:
+            fits = _fits(item, questions[0], due)
+        if not fits:
+            self._differs("on-time-counts", name, item, due)
+
+    def _differs(self, invariant: str, name: str, item: Terminal, due: object) -> None:
+        self.fail(invariant, f"{name} got {item!r:.900}, but the log says {due!r:.600}")
+
+
+def _fits(item: proto.CollectiveResult, question: Question, due: Ending) -> bool:
+    deadline = question.terms.deadline_at
+    return (
+        (item.op, item.question) == (question.terms.op, question.text)
+        and (item.closed_by, item.close_post_id) == (due.closed_by, due.close_post_id)
+        and (
+            item.closed_at >= deadline if due.closed_at is None else item.closed_at == due.closed_at
+        )
+        and _has_outcomes(item, question.entry.author, due.outcomes)
+    )
+
+
+def _has_outcomes(
+    item: proto.CollectiveResult,
+    requester: str,
+    outcomes: Mapping[str, proto.Outcome],
+) -> bool:
+    asked = [name for name in parse_address(item.to, requester) if name != requester]
+    return [each.member for each in item.outcomes] == [f"agent:{name}" for name in asked] and all(
+        each.outcome.kind == "withheld" or each.outcome == outcomes.get(name, proto.NoAnswer())
+        for name, each in zip(asked, item.outcomes, strict=True)
+    )

@@ -1,0 +1,128 @@
+"""The router's log, as someone would read it who held its disk and every agent's secret."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+from moltzap_proto.kernel.tables import Table
+from moltzap_proto.posts.identity import Card, Fault, Identity
+from moltzap_proto.posts.post import Head, Role, close_key, parse_post
+from moltzap_proto.posts.record import Record
+from moltzap_proto.router.log import CLOCK, RECORDS, Clock, read
+
+from .world.happenings import Happening, Stored
+from .world.world import World
+
+T = TypeVar("T")
+
+
+def rows_of(table: Table[T], rows: Mapping[bytes, bytes | None]) -> Iterator[T]:
+    """One table's rows, out of a disk's or a commit's."""
+    return (table.decode(row) for key, row in rows.items() if row and key.startswith(table.prefix))
+
+
+class Entry:
+    """One record. It is `forked` if its `seen` is no point of the log before it."""
+
+    def __init__(self, log: "RouterLog", record: Record, earlier: list["Entry"]) -> None:
+        self._log = log
+        self.record = record
+        self.post = post = parse_post(record.post)
+        self.author = post.author
+        self.stamp = record.stamp
+        self.members: tuple[str, ...] = (
+            earlier[0].members
+            if earlier
+            else tuple(Card.stored(c).name for c in record.cards or ())
+        )
+        seen = post.seen.sequence
+        self.forked = post.seen != (earlier[seen - 1].head if 0 < seen <= len(earlier) else Head())
+
+    def __str__(self) -> str:
+        return f"record {self.record.sequence} of {','.join(self.members)} (by {self.author})"
+
+    @property
+    def head(self) -> Head:
+        return Head(self.record.sequence, self.record.hash)
+
+    @property
+    def request(self) -> "Entry | None":
+        """The post that an answer or a close names."""
+        return self._log.by_id.get(self.post.request)
+
+    @cached_property
+    def key(self) -> bytes | None:
+        """The content key, if anyone at all can come by it."""
+        if self.post.role is Role.CLOSE:
+            request_key = self.request and self.request.key
+            return close_key(request_key, self.post.nonce) if request_key else None
+        return next(filter(None, map(self.key_for, self.post.wraps)), None)
+
+    @cached_property
+    def body(self) -> bytes | None:
+        return self.opened_with(self.key)
+
+    def opened_with(self, key: bytes | None) -> bytes | None:
+        try:
+            return self.post.open(key or b"")
+        except Fault:
+            return None
+
+    def key_for(self, reader: str) -> bytes | None:
+        """The content key, if this agent's own wrap gives one that opens the post."""
+        try:
+            key = self.post.unwrap(self._log.identity(reader), self._log.identity(self.author).card)
+        except Fault:
+            return None
+        return None if self.opened_with(key) is None else key
+
+
+class RouterLog:
+    """Holds what the router has stored so far, and calls `on_entry` for each record after that."""
+
+    def __init__(self, world: World, on_entry: Callable[[Entry], object] = id) -> None:
+        self.entries: list[Entry] = []
+        self.by_id: dict[bytes, Entry] = {}
+        self.conversations: dict[bytes, list[Entry]] = {}
+        self._replies: dict[tuple[bytes, bytes], list[Entry]] = {}
+        self._identities: dict[str, Identity] = {}
+        self._world = world
+        self._on_entry = on_entry
+        stored = rows_of(RECORDS, world.router.disk.rows)
+        for record in sorted(stored, key=lambda record: (record.stamp, record.sequence)):
+            self._add(record)
+        world.observe(self._observe)
+
+    def identity(self, name: str) -> Identity:
+        if name not in self._identities:
+            self._identities[name] = Identity(name, self._world.secrets[name])
+        return self._identities[name]
+
+    def replies(self, request: Entry, role: Role) -> list[Entry]:
+        """The answers or the closes that name a request in its own conversation, in order."""
+        named = self._replies.get((request.record.conversation, request.post.id), ())
+        return [entry for entry in named if entry.post.role is role]
+
+    def stored_time(self) -> int:
+        """The latest time that the router has stamped or promised."""
+        return read(self._world.router.disk.rows, CLOCK, b"", Clock()).time
+
+    def time(self) -> int:
+        """What the router's clock shows now."""
+        clock = self._world.router.clock
+        return max(self.stored_time(), int((clock.epoch + clock.read()) * 1000))
+
+    def _observe(self, name: str, happening: Happening) -> None:
+        if type(happening) is Stored and name == self._world.router.name:
+            for record in rows_of(RECORDS, happening.changes):
+                self._on_entry(self._add(record))
+
+    def _add(self, record: Record) -> Entry:
+        conversation = self.conversations.setdefault(record.conversation, [])
+        entry = Entry(self, record, conversation)
+        conversation.append(entry)
+        self.entries.append(entry)
+        self.by_id.setdefault(entry.post.id, entry)
+        if entry.post.role is not Role.MESSAGE:
+            self._replies.setdefault((record.conversation, entry.post.request), []).append(entry)
+        return entry

@@ -1,0 +1,193 @@
+"""The programs that a swarm's agents run: they send, listen, answer, and make mistakes."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import Any, TypeAlias
+
+from msgspec import structs
+
+import moltzap_proto as proto
+from moltzap_proto import calls
+from moltzap_proto.limits import KIB
+
+from ..world.happenings import Happening, Started
+from ..world.host import PendingCall
+from ..world.world import World
+from .scenario import Scenario, moments
+
+# Yields seconds to sleep, a call to wait for, or None to wait until the endpoint starts again.
+Program: TypeAlias = Generator[float | PendingCall | None, None, Any]
+
+FORM = {
+    "type": "object",
+    "properties": {"answer": {"type": "string"}, "count": {"type": "integer", "minimum": 0}},
+    "required": ["answer"],
+}
+_FLOOD = 1100  # more than a dedup window holds, and several windows of unconfirmed posts
+_BULK = 22  # messages of 200 KiB: more than any buffer may hold
+
+
+class HostProgram:
+    """One agent's host. It outlives its endpoint, as the client of a daemon does."""
+
+    def __init__(self, world: World, scenario: Scenario, name: str) -> None:
+        self._world = world
+        self._scenario = scenario
+        self._name = name
+        self._random = world.random_for(f"host/{name}")
+        self._others = [other for other in scenario.names if other != name]
+        self._parked: list[Program] = []
+        self._count = 0
+        self.running = 0  # programs that mean to send something yet
+        world.observe(self._observe)
+        self._resume(self._listen())
+
+    def plan_send(self) -> None:
+        seconds, random = self._scenario.seconds, self._random
+        at = random.choice([0, *moments(seconds), random.uniform(0, seconds)])
+        self._spawn(self._originate(at))
+
+    def plan_load(self) -> None:
+        """Many or large messages to the second agent."""
+        count, size = (_FLOOD, 0) if self._scenario.load == "flood" else (_BULK, 200 * KIB)
+        for _ in range(count):
+            input = proto.SendInput(f"agent:{self._others[0]}", self._text().ljust(size, "."))
+            self._spawn(self._send(calls.Send(input), after=0.02))
+
+    def _originate(self, at: float) -> Program:
+        random, scenario = self._random, self._scenario
+        kind = random.choice(scenario.kinds)
+        names = self._others if random.random() < 0.6 else random.sample(self._others, 1)
+        if self._does("mistake", 0.3):
+            names = [*names, random.choice(["nobody", "No Name", names[0]])]
+        collective = None
+        if kind == "gather" or (kind == "all_gather" and len(names) > 1):
+            op: Any = kind
+            collective = proto.Collective(op, random.choice(scenario.deadlines), FORM)
+        input = proto.SendInput(f"group:{','.join(names)}", self._text(), collective)
+        key = None if self._does("no-key") else f"key {self._count}"
+        request: calls.Send | calls.Ask = self._as_send(input, key)
+        if collective and random.random() < 0.4:
+            request = calls.Ask(input, key)
+        yield from self._send(request, after=at)
+        if key and self._does("repeat"):
+            yield from self._send(request, after=random.choice([0, 3]))
+        if key and self._does("mistake"):
+            yield from self._send(calls.Send(structs.replace(input, text=self._text()), key))
+
+    def _listen(self) -> Program:
+        listener = 0
+        while True:
+            call = yield from self._call(calls.Receive(str(listener)))
+            if isinstance(call.error, proto.ListenError):
+                yield from self._call(calls.StopListening(str(listener - 1)), may_cancel=False)
+            elif call.error:
+                yield None
+            elif call.done:
+                self._spawn(self._handle(call.value))
+                if self._scenario.load == "light" and self._does("relisten", 0.4):
+                    listener += 1
+
+    def _handle(self, delivery: proto.Delivery) -> Program:
+        item, random = delivery.item, self._random
+        if self._scenario.load == "light" and self._does("peek"):
+            yield from self._call(random.choice([calls.ReadInbox(), calls.ReadOpenRequests()]))
+        if isinstance(item, proto.CollectiveRequest) and not self._does("ignore"):
+            self._spawn(self._answer(item))
+        yield random.choice([0, 0, 0.01, 1])
+        if not self._does("keep"):
+            yield from self._call(calls.Acknowledge(delivery.delivery_token))
+
+    def _answer(self, item: proto.CollectiveRequest) -> Program:
+        random, clock = self._random, self._world.router.clock
+        if self._does("dawdle"):
+            due = clock.when(item.deadline_at / 1000 - clock.epoch) - self._world.now
+            yield due - random.choice([-0.5, random.uniform(0, 0.004), 0.05])
+        id = None if self._does("no-id") else item.id
+        contents: list[dict[str, Any] | None] = [None, {"answer": self._text()}]
+        if "count" in item.requested_schema["properties"]:
+            contents.append({"answer": self._text() * random.choice([1, 50]), "count": "3"})
+        tries = [random.choice(contents)]
+        if self._does("mistake"):
+            tries = [{"count": -1}, *tries, {"answer": "on second thoughts"}]
+        if self._does("repeat"):
+            tries.append(tries[-1])
+        for content in tries:
+            response = proto.CollectiveResponse("accept" if content else "decline", content, id)
+            input = proto.SendInput(item.to, collective_response=response)
+            yield from self._send(self._as_send(input, None))
+
+    def _send(self, request: calls.Send | calls.Ask, after: float = 0) -> Program:
+        """Repeat a send whose outcome is in doubt, if it has a key, as the errors advise."""
+        yield after
+        for _ in range(3):
+            call = yield from self._call(request)
+            reason = getattr(call.error, "reason", "")
+            if isinstance(call.error, proto.SendError) and reason == "outcome-unknown":
+                request = structs.replace(request, idempotency_key=call.error.idempotency_key)
+            in_doubt = not call.done or isinstance(call.error, proto.ClosedError)
+            if in_doubt or reason == "outcome-unknown":
+                if not request.idempotency_key:
+                    return
+            elif reason not in ("persistence-failed", "network-unavailable"):
+                return
+            yield self._random.choice([0.3, 15])
+
+    def _call(
+        self, request: object, may_cancel: bool = True
+    ) -> Generator[PendingCall, None, PendingCall]:
+        """Gives the call, which is not `done` if the host gave up on it."""
+        world = self._world
+        call = world.call(self._name, request)
+        if not (may_cancel and self._does("cancel", 0.3)):
+            yield call
+            return call
+        # The host looks only when its timer fires, so the cancel may come after the reply.
+        seen = PendingCall(call.name, call.id, request)
+
+        def give_up() -> None:
+            if not isinstance(call.error, proto.ClosedError):
+                world.cancel(call)
+            assert seen.wake
+            seen.wake()
+
+        world.schedule.after(self._random.choice([0, 0.0005, 0.003, 0.02, 1]), give_up)
+        yield seen
+        return seen
+
+    def _as_send(self, input: proto.SendInput, key: str | None) -> calls.Send:
+        return calls.Send(input, key, "inbound" if self._does("inbound") else "result")
+
+    def _does(self, habit: str, share: float = 1) -> bool:
+        return self._random.random() < self._scenario.habits[habit] * share
+
+    def _text(self) -> str:
+        self._count += 1
+        return f"{self._name}'s secret number {self._count}"
+
+    def _spawn(self, program: Program) -> None:
+        def counted() -> Program:
+            yield from program
+            self.running -= 1
+
+        self.running += 1
+        self._resume(counted())
+
+    def _resume(self, program: Program) -> None:
+        schedule, go_on = self._world.schedule, partial(self._resume, program)
+        match next(program, False):
+            case False:
+                pass
+            case None:
+                self._parked.append(program)
+            case PendingCall(done=False) as call:
+                call.wake = partial(schedule.after, 0, go_on)
+            case PendingCall():
+                schedule.after(0, go_on)
+            case seconds:
+                schedule.after(seconds, go_on)
+
+    def _observe(self, name: str, happening: Happening) -> None:
+        if type(happening) is Started and name == self._name:
+            while self._parked:
+                self._world.schedule.after(0, partial(self._resume, self._parked.pop()))

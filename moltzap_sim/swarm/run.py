@@ -1,0 +1,86 @@
+"""One seed's run: traffic under faults, then healing, then every invariant."""
+
+import hashlib
+import traceback
+from collections.abc import Callable
+from random import Random
+
+import msgspec
+from msgspec import Struct
+
+from ..invariants import InvariantError, Invariants
+from ..world.happenings import Happening, Observer, Stored
+from ..world.world import World
+from .hosts import HostProgram
+from .paths import Paths
+from .scenario import DAY, Scenario, choose_scenario
+
+_MAX_STEPS = 400_000  # the busiest seeds take a tenth of this
+
+
+class SeedResult(Struct, frozen=True):
+    """`broken` names an invariant, or is `no-crash` for an exception; `failure` tells more."""
+
+    seed: int
+    fingerprint: str
+    paths: dict[str, int]
+    broken: str | None = None
+    failure: str | None = None
+
+
+def scenario_of(seed: int) -> Scenario:
+    return choose_scenario(Random(f"{seed}/scenario"))
+
+
+def run_seed(seed: int, watch: Callable[[World], Observer] | None = None) -> SeedResult:
+    scenario = scenario_of(seed)
+    world = World(seed, faults=scenario.faults, heartbeat=scenario.heartbeat)
+    invariants = Invariants(world)
+    paths = Paths(invariants.facts)
+    fingerprint = hashlib.sha256()
+
+    def trace(name: str, happening: Happening) -> None:
+        fingerprint.update(f"{world.now!r} {world.steps} {name} {type(happening)}".encode())
+        if type(happening) is Stored:
+            fingerprint.update(msgspec.msgpack.encode(happening))
+        if world.steps > _MAX_STEPS:
+            raise InvariantError("converges", f"the world is still busy after {_MAX_STEPS:,} steps")
+
+    world.observe(trace)
+    if watch:
+        world.observe(watch(world))
+    broken = failure = None
+    try:
+        _play(world, scenario, invariants)
+    except InvariantError as error:
+        broken, failure = error.invariant, str(error)
+    except Exception:
+        broken, failure = "no-crash", traceback.format_exc()
+    return SeedResult(seed, fingerprint.hexdigest(), paths.counts(), broken, failure)
+
+
+def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
+    facts, random = invariants.facts, world.random_for("traffic")
+    for name in scenario.names:
+        world.add_agent(name)
+    hosts = [HostProgram(world, scenario, name) for name in scenario.names]
+    for _ in range(scenario.sends):
+        random.choice(hosts).plan_send()
+    if scenario.load != "light":
+        hosts[0].plan_load()
+
+    def busy() -> list[str]:
+        waiting = [name for name, host in zip(scenario.names, hosts, strict=True) if host.running]
+        return [] if facts.router_lies else [name for name in waiting if name not in facts.liars]
+
+    # What the hosts do next depends on what converging brings them, so it takes turns with them.
+    longest = max(scenario.deadlines) + (DAY if scenario.heartbeat is None else 0)
+    world.run(scenario.seconds, until=lambda: facts.violations)
+    for _ in range(8):
+        invariants.settle()
+        if facts.violations or not busy():
+            break
+        world.run(longest, until=lambda: facts.violations or not busy())
+    else:
+        raise InvariantError("converges", f"calls of {', '.join(busy())} never end")
+    invariants.converge()
