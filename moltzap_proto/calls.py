@@ -20,16 +20,19 @@ __all__ = [
     "NextNotification",
     "ReadAgents",
     "ReadConversations",
+    "ReadDecisions",
     "ReadHistory",
     "ReadInbox",
     "ReadNews",
     "ReadOpenRequests",
+    "ReadPolicy",
     "ReadStatus",
     "ReadTranscript",
     "ReadWaiting",
     "Ready",
     "Receive",
     "Register",
+    "Release",
     "Resolve",
     "Result",
     "Rpc",
@@ -135,7 +138,7 @@ class Flush(_Waiting, frozen=True):
 
 
 class CatchUp(_Waiting, frozen=True):
-    """Whether the router was reached, and all that it held for this agent is now certified."""
+    """Whether the router was reached, and all that it held for this agent is now checked."""
 
 
 class ReadInbox(_Paged, frozen=True):
@@ -203,6 +206,22 @@ class ReadNews(Struct, frozen=True):
 
 class ReadStatus(Struct, frozen=True):
     """The endpoint's `Status`."""
+
+
+class ReadPolicy(Struct, frozen=True):
+    """The `PolicySummary` of the firewall's rules."""
+
+
+class ReadDecisions(_Paged, frozen=True):
+    """A `Page` of the firewall's `Decision` values, oldest first. `with_text` is for the owner."""
+
+    with_text: bool = False
+
+
+class Release(Struct, frozen=True):
+    """The `Decision`, once the text that it withheld is on its way to the agent. For the owner."""
+
+    check_id: str
 
 
 class Verify(Struct, frozen=True):

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 from msgspec import Struct
 
 from .errors import MoltZapError, StoreError
+from .firewall.policy import Candidate, TextRule
 from .values import Problem
 
 Entropy: TypeAlias = Callable[[int], bytes]
@@ -80,6 +81,14 @@ class Changed(Struct, frozen=True):
     """Event: another writer changed a shared store, at these keys, or at any if None."""
 
     keys: Sequence[bytes] | None = None
+
+
+class Assessed(Struct, frozen=True):
+    """Event: what the provider returned for an `Assess`, whatever it is, or why it failed."""
+
+    id: int
+    judgments: Any = None
+    error: str | None = None
 
 
 class Call(Struct, frozen=True):
@@ -179,6 +188,15 @@ class Transact(Struct, frozen=True):
     sync: bool
 
 
+class Assess(Struct, frozen=True):
+    """Action: call the policy's provider, without holding anything else up, and answer with
+    `Assessed`. The machine keeps the time limit, and ignores a late answer."""
+
+    id: int
+    candidate: Candidate
+    rules: Sequence[TextRule]
+
+
 class Reply(Struct, frozen=True):
     """Action: end a call, raising `error` if there is one and else returning `value`."""
 
@@ -209,6 +227,8 @@ class Stopped(Struct, frozen=True):
 StorageAction: TypeAlias = Load | Scan | Commit | Transact
 StorageEvent: TypeAlias = Loaded | Committed | StoreFailed
 StreamEvent: TypeAlias = Connected | Received | Drained | Disconnected
-Event: TypeAlias = Tick | Accepted | StreamEvent | StorageEvent | Changed | Call | Cancel | Stop
+Event: TypeAlias = (
+    Tick | Accepted | StreamEvent | StorageEvent | Changed | Assessed | Call | Cancel | Stop
+)
 StreamAction: TypeAlias = Connect | Write | Close | PauseReading | ResumeReading
-Action: TypeAlias = StreamAction | StorageAction | Reply | Report | Notice | Stopped
+Action: TypeAlias = StreamAction | StorageAction | Assess | Reply | Report | Notice | Stopped

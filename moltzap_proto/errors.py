@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 from .codec import excerpt
-from .values import CollectiveFailure
+from .values import CollectiveFailure, Feedback, Refusal
 
 SendReason: TypeAlias = Literal[
     "invalid-address",
@@ -72,6 +72,22 @@ _FAILURES = {
     "deadline-passed": "send failed: the deadline passed before it could be sent",
     "operation-failed": "the operation failed",
 }
+
+
+class FirewallSendError(MoltZapError):
+    """This agent's own firewall refused a send, and nothing was sent."""
+
+    def __init__(self, check_id: str, refusal: Refusal, feedback: list[Feedback]) -> None:
+        super().__init__(check_id, refusal, feedback)
+        self.check_id = check_id
+        self.refusal = refusal
+        self.feedback = feedback
+
+    def __str__(self) -> str:
+        advice = dict.fromkeys(
+            f"{entry.text} (next: {entry.next_action})" for entry in self.feedback
+        )
+        return f"send refused by your owner's firewall ({self.refusal}): {' '.join(advice)}"
 
 
 class MessageTextError(MoltZapError):

@@ -84,7 +84,14 @@ class NoAnswer(Variant, frozen=True, tag="no-answer"):
     """Nothing from the member was stamped by the deadline."""
 
 
-Outcome: TypeAlias = Answered | Declined | Invalid | NoAnswer
+class Withheld(Variant, frozen=True, tag="withheld"):
+    """Stands in for a peer's text that this agent's own firewall holds back."""
+
+    check_id: str
+    reason: Refusal
+
+
+Outcome: TypeAlias = Answered | Declined | Invalid | NoAnswer | Withheld
 
 
 class MemberOutcome(Value, frozen=True):
@@ -119,7 +126,7 @@ class CollectiveResult(Variant, frozen=True, tag="collectiveResult"):
     id: str
     op: Op
     to: str
-    question: str
+    question: str | Withheld
     outcomes: list[MemberOutcome]
     closed_at: int
     closed_by: Literal["settled", "deadline", "offline"]
@@ -137,11 +144,28 @@ class OperationFailed(Variant, frozen=True, tag="operationFailed"):
 InboundItem: TypeAlias = Multicast | CollectiveRequest | CollectiveResult | OperationFailed
 
 
+class Uncertainty(Value, frozen=True):
+    """A provider's judgment that was too unsure to act on."""
+
+    choice: Literal["complies", "violates", "not-applicable"]
+    probability: float
+
+
 class Instruction(Value, frozen=True):
-    """One piece of the owner's advice."""
+    """One piece of the owner's advice. On a result it names the `member` that it is about."""
 
     rule_id: str
     instruction: str
+    expectation: Expectation | None = None
+    uncertain: Uncertainty | None = None
+    member: str | None = None
+
+
+class Feedback(Value, frozen=True):
+    """Why the firewall refused a send, in the owner's words, and what to do about it."""
+
+    next_action: NextAction
+    text: str
 
 
 class Guidance(Value, frozen=True):

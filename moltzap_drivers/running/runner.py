@@ -53,6 +53,7 @@ class Runner:
     ) -> None:
         self.stopped = Pending(0)
         self.tls: ssl.SSLContext | None = None  # for dialling, in place of the system's
+        self.provider: proto.DecisionProvider | None = None
         self.on_notice: Callable[[proto.Notice], None] | None = None
         self._machine = machine
         self._reactor = reactor
@@ -151,6 +152,8 @@ class Runner:
             case proto.PauseReading() | proto.ResumeReading():
                 if channel := self._channels.get(action.connection):
                     channel.pause(isinstance(action, proto.PauseReading))
+            case proto.Assess():
+                self._reactor.in_thread(partial(_assess, self.provider, action), self.feed)
             case proto.Report():
                 log.warning("%s: %s", action.problem.kind, action.problem.detail)
             case proto.Stopped():
@@ -202,3 +205,11 @@ class Runner:
             self._forget(connection)
         if not self.stopped.done:
             self.stopped.end(None, error)
+
+
+def _assess(provider: proto.DecisionProvider | None, action: proto.Assess) -> proto.Assessed:
+    try:
+        assert provider
+        return proto.Assessed(action.id, provider(action.candidate, action.rules))
+    except Exception as error:
+        return proto.Assessed(action.id, error=f"{type(error).__name__}: {error}"[:300])

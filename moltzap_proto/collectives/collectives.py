@@ -38,8 +38,8 @@ class Collectives:
 
     def on_request(
         self, certified: Certified, key: bytes, content: list[Part], terms: Terms
-    ) -> Steps[None]:
-        """Raises a `Fault` if the request is dropped."""
+    ) -> Steps[tuple[str, CollectiveRequest | None]]:
+        """The operation's id, and a peer's request as an item. Raises a `Fault` to drop it."""
         post, conversation = certified.post, certified.conversation
         if terms.nonce is None:
             id = rules.all_gather_id(post.id)
@@ -50,7 +50,7 @@ class Collectives:
                 yield from self._fail_own(id)
             raise Fault("collective-malformed", _TOO_FAR)
         if post.author == self._box.me:
-            return
+            return id, None
         question, form = _read_request(content, terms, len(conversation.members))
         # An all_gather's id comes from its post's, so only a gather's can be repeated.
         if terms.op == "gather" and (yield from self.requests.find(id)):
@@ -67,7 +67,8 @@ class Collectives:
         )
         if terms.op == "all_gather":
             self.all_gathers.follow(certified, key, item, terms, form)
-        yield from self.requests.take(certified, item, terms)
+        self.requests.remember(id, post, terms)
+        return id, item
 
     def on_answer(self, certified: Certified) -> Steps[None]:
         if len(certified.conversation.members) > 2:

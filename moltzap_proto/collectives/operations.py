@@ -1,6 +1,6 @@
 """Open operations, their counted answers, and the one terminal item that ends each."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -16,12 +16,15 @@ from ..posts.body import Terms
 from ..values import (
     CollectiveResult,
     Delivery,
+    Guidance,
     MemberOutcome,
     NoAnswer,
     OperationFailed,
     Outcome,
 )
 from .forms import Form, travelled_form
+
+Ending = CollectiveResult | OperationFailed
 
 
 class Operation(Struct, frozen=True):
@@ -67,6 +70,7 @@ class Operations:
         self._journal = mailbox.journal
         self._recent: BoundedMap[str, tuple[Operation, Form]] = BoundedMap(16)
         self.agendas = {op: Agenda(mailbox.journal, table) for op, table in _DUE.items()}
+        self.on_end: Callable[[Ending], None] = self.announce
 
     def begin(self, operation: Operation, form: Form, due: int) -> None:
         self._journal.put(_OPERATIONS, operation.id.encode(), operation)
@@ -126,7 +130,7 @@ class Operations:
             for member in operation.asked
         ]
         yield from self._forget(operation)
-        self.announce(
+        self.on_end(
             CollectiveResult(
                 operation.id,
                 operation.terms.op,
@@ -141,10 +145,12 @@ class Operations:
 
     def fail(self, operation: Operation, error: str) -> Steps[None]:
         yield from self._forget(operation)
-        self.announce(OperationFailed(operation.id, operation.to, error))
+        self.on_end(OperationFailed(operation.id, operation.to, error))
 
-    def announce(self, item: CollectiveResult | OperationFailed) -> None:
-        self._journal.put(_ENDINGS, item.id.encode(), self._box.inbox.add(item.id, item))
+    def announce(self, item: Ending, guidance: Guidance | None = None, source: str = "") -> None:
+        """Give the host a terminal item."""
+        delivery = self._box.inbox.add(source or item.id, item, guidance)
+        self._journal.put(_ENDINGS, item.id.encode(), delivery)
         self._journal.sync()
         self._box.kernel.wake(item.id)
 
@@ -160,6 +166,7 @@ class Operations:
         key = operation.id.encode()
         self.agendas[operation.terms.op].remove((yield from self.progress(operation)).due, key)
         self._recent.pop(operation.id)
+        self._journal.sync()
         self._journal.delete(_OPERATIONS, key)
         self._journal.delete(_PROGRESS, key)
         for member in operation.asked:

@@ -12,6 +12,7 @@ from ..values import (
     Declined,
     Guidance,
     InboundItem,
+    Instruction,
     Invalid,
     Message,
     Multicast,
@@ -20,6 +21,7 @@ from ..values import (
     Outcome,
     Part,
     TextPart,
+    Withheld,
 )
 
 _EPOCH = datetime(1970, 1, 1)
@@ -35,6 +37,12 @@ _ENDINGS = {
     "settled": "everyone replied",
     "deadline": "the deadline passed",
     "offline": "the deadline passed with the router out of reach, so answers may be missing",
+}
+_EXPECTATIONS = {
+    "required": " [a reply is required]",
+    "permitted": " [a reply is permitted]",
+    "wait": " [wait before replying]",
+    "none": " [no reply is expected]",
 }
 _INVALID = {"form": "it does not fit the form", "unreadable": "it could not be opened"}
 
@@ -71,7 +79,9 @@ def render_collective_request(
 
 def render_collective_result(item: CollectiveResult) -> str:
     """A line with the question, then one line for each member."""
-    lines = [f"{item.op} result for {quote(item.question)} ({_ENDINGS[item.closed_by]}):"]
+    question = item.question
+    asked = quote(question) if isinstance(question, str) else f"a question {_outcome(question)}"
+    lines = [f"{item.op} result for {asked} ({_ENDINGS[item.closed_by]}):"]
     lines += [f"- {entry.member}: {_outcome(entry.outcome)}" for entry in item.outcomes]
     return "\n".join(lines)
 
@@ -116,10 +126,23 @@ def _outcome(outcome: Outcome) -> str:
             return f"invalid answer ({_INVALID[outcome.reason]})"
         case NoAnswer():
             return "no answer"
+        case Withheld():
+            return f"withheld by your owner's firewall ({outcome.reason}, {outcome.check_id})"
         case _:
             assert_never(outcome)
 
 
+def render_guidance(guidance: Guidance | None) -> str:
+    """The owner's advice, one instruction a line."""
+    return "\n".join(_advice(guidance))
+
+
 def _advice(guidance: Guidance | None) -> list[str]:
-    instructions = guidance.instructions if guidance else []
-    return [f"Guidance from your owner: {entry.instruction}" for entry in instructions]
+    return list(map(_instruction, guidance.instructions if guidance else ()))
+
+
+def _instruction(entry: Instruction) -> str:
+    about = f" about {entry.member}" if entry.member else ""
+    doubt = " (the check was unsure whether this applies)" if entry.uncertain else ""
+    expected = _EXPECTATIONS[entry.expectation] if entry.expectation else ""
+    return f"Guidance from your owner{about}{doubt}: {entry.instruction}{expected}"

@@ -1,5 +1,7 @@
 """The member's side: requests put to this agent, and its one answer to each."""
 
+from typing import Any
+
 import msgspec
 from msgspec import Struct, structs
 
@@ -9,14 +11,12 @@ from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps
 from ..kernel.tables import END, Table, number
 from ..limits import describe_size
-from ..mailbox.certified import Certified
-from ..mailbox.conversations import Conversation
 from ..mailbox.mailbox import Mailbox
 from ..mailbox.receipt import Receipt
 from ..posts.body import Terms
 from ..posts.hashing import digest
-from ..posts.post import Draft, Role
-from ..values import CollectiveFailure, CollectiveRequest, CollectiveResponse
+from ..posts.post import Draft, Post, Role
+from ..values import CollectiveFailure, CollectiveRequest, CollectiveResponse, Guidance
 from . import rules
 from .forms import travelled_form
 
@@ -30,9 +30,20 @@ class Request(Struct, frozen=True, omit_defaults=True):
     requester: str
     post: bytes
     terms: Terms
+    admitted: bool = False  # until then the host cannot answer it or learn of it
     ended: bool = False
     answer: bytes | None = None  # its hash
     receipt: Receipt | None = None
+
+
+class Reply(Struct, frozen=True):
+    """An answer that is fit to send. A decline has no `content`."""
+
+    id: str
+    request: Request
+    content: dict[str, Any] | None
+    fingerprint: bytes
+    body: bytes
 
 
 OPEN = Table("request-open", CollectiveRequest, json=True)  # by deadline and id
@@ -50,29 +61,38 @@ class Requests:
     def find(self, id: str) -> Steps[Request | None]:
         return self._journal.get(_REQUESTS, id.encode())
 
-    def take(self, certified: Certified, item: CollectiveRequest, terms: Terms) -> Steps[None]:
-        """Remember a request, and show it to the host unless it has already expired."""
-        post, now = certified.post, self._box.clock.time()
+    def remember(self, id: str, post: Post, terms: Terms) -> None:
+        request = Request(post.conversation, post.author, post.id, terms)
+        self._journal.keep(_REQUESTS, id.encode(), request)
+
+    def admit(
+        self, item: CollectiveRequest, guidance: Guidance | None, *, show: bool
+    ) -> Steps[None]:
+        """Let the host know of a request, and show it unless it is no longer open."""
+        now = self._box.clock.time()
         for expired in (yield from self._open.due(now - 1, 4)):
             yield from self.end(expired.id)
-        request = Request(post.conversation, post.author, post.id, terms)
-        self._journal.keep(_REQUESTS, item.id.encode(), request)
-        self._journal.put(_LATEST, post.conversation, item.id)
-        if now <= terms.deadline_at:
-            self._open.add(terms.deadline_at, item.id.encode(), item)
+        request = yield from self._journal.require(_REQUESTS, item.id.encode())
+        ended = request.ended or not show
+        self._journal.keep(
+            _REQUESTS, item.id.encode(), structs.replace(request, admitted=True, ended=ended)
+        )
+        self._journal.put(_LATEST, request.conversation, item.id)
+        if not ended and now <= item.deadline_at:
+            self._open.add(item.deadline_at, item.id.encode(), item)
             self._journal.put(_OPEN_AT, _place(request, item.id), item.id)
-            self._box.inbox.add(item.post_id, item)
+            self._box.inbox.add(item.post_id, item, guidance)
 
     def end(self, id: str) -> Steps[None]:
         request = yield from self.find(id)
         if request and not request.answer:
             self._close(id, structs.replace(request, ended=True))
 
-    def answer(
-        self, conversation: Conversation | None, response: CollectiveResponse
-    ) -> Steps[Receipt]:
+    def prepare(
+        self, conversation: bytes | None, response: CollectiveResponse
+    ) -> Steps[Reply | Receipt]:
+        """Check an answer, changing nothing. A repeat gives the first one's receipt."""
         id, request = yield from self._choose(conversation, response.id)
-        assert conversation
         terms, content = request.terms, response.content
         form = travelled_form(terms.requested_schema)
         content = None if content is None else form.coerce(content)
@@ -90,20 +110,32 @@ class Requests:
             limit = describe_size(terms.answer_limit)
             detail = f"the answer is {len(body):,} bytes, and this request's limit is {limit}"
             raise SendError("content-invalid", detail)
-        self._box.outbox.check_room(1)
-        readers = yield from self._box.contacts.known(sorted((self._box.me, request.requester)))
+        return Reply(id, request, content, fingerprint, body)
+
+    def recheck(self, reply: Reply) -> Steps[None]:
+        """After a wait, make sure that the request has not closed meanwhile."""
+        request = yield from self._journal.require(_REQUESTS, reply.id.encode())
+        if request.ended or self._box.clock.time() > request.terms.deadline_at:
+            raise CollectiveError(reply.id, CollectiveFailure("deadline-passed"))
+
+    def post(self, reply: Reply, guidance: Guidance | None) -> Steps[Receipt]:
+        box, request, terms = self._box, reply.request, reply.request.terms
+        box.outbox.check_room(1)
+        conversation = yield from box.conversations.find(request.conversation)
+        assert conversation
+        readers = yield from box.contacts.known(sorted((box.me, request.requester)))
         draft = Draft(
             conversation.id,
             conversation.window.head,
             list(readers.values()),
-            rules.pad(body) if terms.op == "all_gather" else body,
+            rules.pad(reply.body) if terms.op == "all_gather" else reply.body,
             Role.ANSWER,
             request.post,
         )
-        sealed = self._box.outbox.add(draft)
-        receipt = Receipt.of(conversation.address, draft, sealed, id, terms.deadline_at)
-        self._close(id, structs.replace(request, answer=fingerprint, receipt=receipt))
-        self._journal.put(_LATEST, conversation.id, id)
+        receipt = Receipt.of(conversation.address, draft, box.outbox.add(draft), reply.id)
+        receipt = structs.replace(receipt, late_after=terms.deadline_at, guidance=guidance)
+        self._close(reply.id, structs.replace(request, answer=reply.fingerprint, receipt=receipt))
+        self._journal.put(_LATEST, conversation.id, reply.id)
         return receipt
 
     def _close(self, id: str, request: Request) -> None:
@@ -111,13 +143,11 @@ class Requests:
         self._journal.delete(_OPEN_AT, _place(request, id))
         self._open.remove(request.terms.deadline_at, id.encode())
 
-    def _choose(
-        self, conversation: Conversation | None, id: str | None
-    ) -> Steps[tuple[str, Request]]:
+    def _choose(self, conversation: bytes | None, id: str | None) -> Steps[tuple[str, Request]]:
         if conversation and id is None:
-            id = yield from self._only_open(conversation.id)
+            id = yield from self._only_open(conversation)
         request = (yield from self.find(id)) if id else None
-        if not (id and request and conversation and request.conversation == conversation.id):
+        if not (id and request and request.admitted and request.conversation == conversation):
             raise CollectiveError(id, CollectiveFailure("request-none"))
         return id, request
 

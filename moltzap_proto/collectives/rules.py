@@ -76,5 +76,5 @@ class Close(Value, frozen=True):
 def decode_close(body: bytes) -> Close:
     try:
         return msgspec.convert(codec.decode(body, MAX_POST), Close)
-    except (codec.CodecError, msgspec.ValidationError) as error:
-        raise Fault("collective-malformed", codec.excerpt(str(error))) from None
+    except (codec.CodecError, msgspec.ValidationError):
+        raise Fault("collective-malformed", "its close is not a set of keys") from None

@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..addresses import is_name
 from ..collectives.collectives import Collectives
 from ..errors import NotConnectedError
+from ..firewall.gate import Gate
 from ..kernel.kernel import Steps
 from ..kernel.tables import Table
 from ..limits import MAX_MEMBERS, MIB
@@ -18,7 +19,6 @@ from ..posts.body import decode_body
 from ..posts.identity import Card, Fault, conversation_id
 from ..posts.post import NO_HASH, Head, Role, parse_post, post_id
 from ..posts.record import MAX_TIME, Record, next_head
-from ..values import Multicast
 
 _MAX_BACKLOG = 2 * MIB
 
@@ -39,9 +39,10 @@ _BOOKMARK = Table("feed", Bookmark)
 
 
 class Certifier:
-    def __init__(self, mailbox: Mailbox, collectives: Collectives) -> None:
+    def __init__(self, mailbox: Mailbox, collectives: Collectives, gate: Gate) -> None:
         self._box = mailbox
         self._collectives = collectives
+        self._gate = gate
         self._last = Bookmark()
         self._backlog = 0  # bytes received and not yet committed
         self._broken = False
@@ -155,8 +156,10 @@ class Certifier:
             key, body = certified.open(self._box.identity)
             content, terms = decode_body(body)
             message = certified.conversation.message(certified.record, post, content)
+            request = None
             if terms:
-                yield from self._collectives.on_request(certified, key, content, terms)
-            elif post.author != self._box.me:
-                self._box.inbox.add(message.post_id, Multicast(message))
-            self._box.conversations.admit(certified.record, message)
+                id, request = yield from self._collectives.on_request(
+                    certified, key, content, terms
+                )
+                message = structs.replace(message, operation_id=id)
+            yield from self._gate.on_message(certified.record, message, request)

@@ -1,5 +1,7 @@
 """Idempotency keys: which input each was first used for, and what came of it."""
 
+from functools import cached_property
+
 from msgspec import Struct
 
 from ..errors import SendError
@@ -9,6 +11,7 @@ from ..kernel.tables import Table
 from ..limits import DAY, MAX_IDEMPOTENCY_KEY
 from ..mailbox.mailbox import Mailbox
 from ..mailbox.receipt import Receipt
+from .intent import Intent
 
 KEPT = 7 * DAY * 1000
 
@@ -21,13 +24,6 @@ class Use(Struct, frozen=True, array_like=True):
 
 _USES = Table("key", Use)  # by key
 _EXPIRY = Table("key-expiry", tuple[int, bytes])  # by time and key
-
-
-def encode_key(key: object) -> bytes:
-    if not (isinstance(key, str) and 0 < len(key) <= MAX_IDEMPOTENCY_KEY):
-        detail = f"an idempotency key is text of 1 to {MAX_IDEMPOTENCY_KEY} characters"
-        raise SendError("content-invalid", detail)
-    return key.encode(errors="surrogatepass")
 
 
 class Keys:
@@ -63,3 +59,31 @@ class Keys:
     def _forget(self, expires: int, key: bytes) -> None:
         self._box.journal.delete(_USES, key)
         self._expiry.remove(expires, key)
+
+
+class Keyed:
+    """One send's use of its key."""
+
+    def __init__(self, keys: Keys, key: str | None, intent: Intent) -> None:
+        if key is not None and not (isinstance(key, str) and 0 < len(key) <= MAX_IDEMPOTENCY_KEY):
+            detail = f"an idempotency key is text of 1 to {MAX_IDEMPOTENCY_KEY} characters"
+            raise SendError("content-invalid", detail)
+        self.key = key or keys.mint()
+        self._keys = keys
+        self._intent = intent
+        self._given = key is not None
+        self._stored = self.key.encode(errors="surrogatepass")
+
+    @cached_property
+    def _fingerprint(self) -> bytes:
+        return self._intent.fingerprint()
+
+    def find(self) -> Steps[Receipt | None]:
+        return (
+            (yield from self._keys.find(self._stored, self._fingerprint)) if self._given else None
+        )
+
+    def remember(self, receipt: Receipt) -> Steps[None]:
+        """An answer that names its request is safe to repeat as it is, so it needs no key."""
+        if self._given or not (self._intent.response and self._intent.response.id):
+            yield from self._keys.remember(self._stored, self._fingerprint, receipt)

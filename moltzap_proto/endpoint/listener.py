@@ -74,7 +74,7 @@ class Listener:
         if not _OPERATION_ID.fullmatch(id):
             raise ReadError("unknown-operation", f"{excerpt(id)} is not an operation id")
         asked = yield from self._collectives.requests.find(id)
-        if asked and asked.terms.op == "gather":
+        if asked and asked.admitted and asked.terms.op == "gather":
             raise ReadError("unknown-operation", "only its requester gets the result of a gather")
         return (yield from self._ending(id, until))
 

@@ -4,7 +4,9 @@ from typing import Any
 
 from .. import calls
 from ..collectives.collectives import Collectives
-from ..contract import Durability, Entropy, Notice, syncs
+from ..contract import Assessed, Durability, Entropy, Notice, syncs
+from ..firewall.firewall import Firewall
+from ..firewall.policy import Policy
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.machine import Machine
@@ -38,6 +40,7 @@ class EndpointMachine(Machine):
         router_id: str,
         epoch: float,
         entropy: Entropy,
+        policy: Policy | None = None,
         durability: Durability = "power",
         heartbeat: float | None = HEARTBEAT,
     ) -> None:
@@ -48,8 +51,9 @@ class EndpointMachine(Machine):
         )
         self._calls.hold = box.journal.after_commit
         self._collectives = Collectives(box)
-        self._certifier = Certifier(box, self._collectives)
-        self._sender = Sender(box, self._collectives)
+        self._firewall = firewall = Firewall(box, self._collectives, policy)
+        self._certifier = Certifier(box, self._collectives, firewall.gate)
+        self._sender = Sender(box, self._collectives, firewall.guard)
         self._listener = Listener(box, self._collectives, self._sender)
         self._reader = Reader(box)
         self._overview = Overview(box)
@@ -63,6 +67,7 @@ class EndpointMachine(Machine):
         yield from self._box.load()
         yield from self._box.conversations.load()
         yield from self._certifier.load()
+        yield from self._firewall.gate.lanes.load()
         self._collectives.start()
         self._box.uplink.start(_Tap(self._kernel, self._certifier))
 
@@ -85,7 +90,7 @@ class EndpointMachine(Machine):
             case calls.Flush():
                 return self._reader.flush(request)
             case calls.CatchUp():
-                return self._reader.catch_up(request)
+                return self._catch_up(request)
             case calls.ReadInbox():
                 return self._reader.inbox(request)
             case calls.ReadOpenRequests():
@@ -108,6 +113,12 @@ class EndpointMachine(Machine):
                 return self._overview.news(request)
             case calls.ReadStatus():
                 return self._reader.status()
+            case calls.ReadPolicy():
+                return self._firewall.summary()
+            case calls.ReadDecisions():
+                return self._firewall.log(request)
+            case calls.Release():
+                return self._firewall.gate.release(request.check_id)
             case calls.Verify():
                 return Verifier(self._box).run()
             case calls.Ready():
@@ -116,6 +127,14 @@ class EndpointMachine(Machine):
 
     def _acknowledge(self, token: str) -> Steps[None]:
         yield from self._box.inbox.acknowledge(token)
+
+    def _catch_up(self, request: calls.CatchUp) -> Steps[bool]:
+        until, lanes = self._kernel.after(request.timeout), self._firewall.gate.lanes
+        reached = yield from self._reader.catch_up(request)
+        return (yield from self._kernel.until(lambda: lanes.idle, lanes, until)) and reached
+
+    def _assessed(self, event: Assessed) -> None:
+        self._firewall.examiner.on_assessed(event)
 
     def _stop(self) -> Steps[None]:
         yield from ()

@@ -1,40 +1,49 @@
 """A send's path: refused having sent nothing, or accepted whole into the outbox."""
 
 import math
+from collections.abc import Callable
 from functools import partial
+
+from msgspec import structs
 
 from .. import codec
 from ..addresses import agent_address, format_address, parse_address
 from ..calls import Send
 from ..collectives.collectives import Collectives
 from ..errors import CollectiveError, MoltZapError, SendError, ServiceRpcError, StoreError
+from ..firewall import candidates
+from ..firewall.guard import Guard
+from ..firewall.policy import Candidate
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
 from ..mailbox.mailbox import Mailbox
 from ..mailbox.receipt import Receipt
 from ..posts.body import Body
 from ..posts.hashing import spell
-from ..posts.identity import Card
+from ..posts.identity import Card, conversation_id
 from ..posts.post import Draft
 from ..values import (
     CollectiveFailure,
+    CollectiveResponse,
+    Guidance,
     OperationFailed,
     SendInput,
     SendResult,
     TextPart,
     UnreachableMember,
 )
-from .intent import Intent, is_multicast, read_intent
-from .keys import Keys, encode_key
+from .intent import Intent, Question, is_multicast, read_intent
+from .keys import Keyed, Keys
 
 PATIENCE = 5.0  # seconds that a send waits for the router, before and after it is accepted
 _CLOCK_AGE = 60.0  # a deadline is set from a reading of the router's clock no older than this
 
 
 class Sender:
-    def __init__(self, mailbox: Mailbox, collectives: Collectives) -> None:
+    def __init__(self, mailbox: Mailbox, collectives: Collectives, guard: Guard) -> None:
         self._box = mailbox
         self._collectives = collectives
+        self._guard = guard
         self._keys = Keys(mailbox)
 
     def send(self, call: HostCall, request: Send) -> Steps[SendResult]:
@@ -45,7 +54,9 @@ class Sender:
             if request.failure_delivery != "inbound" or is_multicast(request.input):
                 raise
             return self._deliver_refusal(request.input, error)
-        pending = SendResult(receipt.to, True, receipt.post_id, receipt.operation_id)
+        pending = SendResult(
+            receipt.to, True, receipt.post_id, receipt.operation_id, None, receipt.guidance
+        )
         box.journal.after_commit(partial(setattr, call, "on_stop", lambda _: pending))
         until = box.kernel.now + PATIENCE
         while (stamp := (yield from self._stamp(receipt))) is None:
@@ -53,28 +64,23 @@ class Sender:
                 return pending
             yield Wait(receipt.last_id, until, interruptible=True)
         late = receipt.late_after is not None and stamp > receipt.late_after
-        return SendResult(receipt.to, False, receipt.post_id, receipt.operation_id, late or None)
+        return structs.replace(pending, pending=False, late=late or None)
 
     def accept(self, call: HostCall, input: SendInput, key: str | None) -> Steps[Receipt]:
         """Returns in the step that puts the send into the outbox, or finds that it was put."""
         box = self._box
         intent = read_intent(input, box.me)
-        fingerprint = intent.fingerprint()
-        stored_key = None if key is None else encode_key(key)
-        receipt = (yield from self._keys.find(stored_key, fingerprint)) if stored_key else None
+        keyed = Keyed(self._keys, key, intent)
+        receipt = yield from keyed.find()
         if not receipt:
             cards = yield from self._prepare(intent)
-            # While we waited, another call may have used the key.
-            receipt = (yield from self._keys.find(stored_key, fingerprint)) if stored_key else None
-        if not receipt:
-            receipt = yield from self._enqueue(intent, cards)
-            # An answer that names its request is safe to repeat as it is.
-            needs_key = stored_key or not (intent.response and intent.response.id)
-            key = key or self._keys.mint()
-            if needs_key:
-                yield from self._keys.remember(encode_key(key), fingerprint, receipt)
+            to = format_address(intent.members, box.me)
+            enqueue = self._enqueue(to, intent, cards, keyed)
+            receipt = yield from (
+                self._guard.in_turn(to, enqueue) if self._guard.active else enqueue
+            )
         box.uplink.hurry(box.kernel.now + PATIENCE)
-        call.on_stop = partial(_in_doubt, key)
+        call.on_stop = partial(_in_doubt, keyed.key)
         box.journal.after_commit(partial(setattr, call, "on_stop", lambda error: error))
         return receipt
 
@@ -106,22 +112,71 @@ class Sender:
             raise SendError("network-unavailable", error.detail) from None
         return cards
 
-    def _enqueue(self, intent: Intent, cards: dict[str, Card]) -> Steps[Receipt]:
-        box, collectives = self._box, self._collectives
-        to = format_address(intent.members, box.me)
+    def _enqueue(
+        self, to: str, intent: Intent, cards: dict[str, Card], keyed: Keyed
+    ) -> Steps[Receipt]:
+        """Another call may use the key during any wait, so it is looked up after each."""
+        if receipt := (yield from keyed.find()):
+            return receipt
         if intent.response:
             known = len(cards) == len(intent.members)
-            place = (yield from box.conversations.among(cards)) if known else None
-            return (yield from collectives.requests.answer(place, intent.response))
-        if question := intent.question:
-            kind = collectives.gathers if question.op == "gather" else collectives.all_gathers
-            deadline_at = box.clock.time() + question.deadline * 1000
-            return (yield from kind.start(to, cards, intent.text, question.form, deadline_at))
+            place = conversation_id(cards.values()) if known else None
+            receipt = yield from self._answer(to, place, intent.response, keyed)
+        elif intent.question:
+            receipt = yield from self._ask(to, cards, intent.text, intent.question, keyed)
+        else:
+            receipt = yield from self._multicast(to, cards, intent.text, keyed)
+        yield from keyed.remember(receipt)
+        return receipt
+
+    def _multicast(
+        self, to: str, cards: dict[str, Card], text: str, keyed: Keyed
+    ) -> Steps[Receipt]:
+        box, content = self._box, [TextPart(text)]
+        guidance = yield from self._check(to, keyed, candidates.message, content)
         box.outbox.check_room(1)
         conversation = yield from box.conversations.among(cards)
-        body = codec.encode(Body([TextPart(intent.text)]))
+        body = codec.encode(Body([*content]))
         draft = Draft(conversation.id, conversation.window.head, list(cards.values()), body)
-        return Receipt.of(to, draft, box.outbox.add(draft))
+        receipt = Receipt.of(to, draft, box.outbox.add(draft))
+        self._guard.on_multicast(receipt, text)
+        return structs.replace(receipt, guidance=guidance)
+
+    def _ask(
+        self, to: str, cards: dict[str, Card], text: str, question: Question, keyed: Keyed
+    ) -> Steps[Receipt]:
+        clock, collectives = self._box.clock, self._collectives
+        deadline_at = clock.time() + question.deadline * 1000
+        guidance = yield from self._check(
+            to, keyed, candidates.question, text, question.form.schema
+        )
+        if clock.time() >= deadline_at:
+            raise CollectiveError(None, CollectiveFailure("deadline-passed"))
+        kind = collectives.gathers if question.op == "gather" else collectives.all_gathers
+        receipt = yield from kind.start(to, cards, text, question.form, deadline_at)
+        self._guard.on_question(receipt)
+        return structs.replace(receipt, guidance=guidance)
+
+    def _answer(
+        self, to: str, conversation: bytes | None, response: CollectiveResponse, keyed: Keyed
+    ) -> Steps[Receipt]:
+        requests = self._collectives.requests
+        reply = yield from requests.prepare(conversation, response)
+        if isinstance(reply, Receipt):
+            return reply
+        guidance = yield from self._check(to, keyed, candidates.answer, reply.content)
+        if self._guard.active:
+            yield from requests.recheck(reply)
+        return (yield from requests.post(reply, guidance))
+
+    def _check(
+        self, to: str, keyed: Keyed, fill_in: Callable[..., Candidate], *said: object
+    ) -> Steps[Guidance | None]:
+        if not self._guard.active:
+            return None
+        guidance = yield from self._guard.check(to, lambda base: fill_in(base, base.agent, *said))
+        yield from keyed.find()  # only a send to another address can have taken it: a conflict
+        return guidance
 
     def _deliver_refusal(self, input: SendInput, error: MoltZapError) -> SendResult:
         id = spell("col", self._box.kernel.entropy(32))

@@ -1,5 +1,7 @@
 """Re-checking a whole stored history, offline and a page at a time."""
 
+from msgspec import structs
+
 from ..errors import StoreError
 from ..kernel.kernel import Steps
 from ..kernel.tables import number
@@ -77,7 +79,9 @@ class Verifier:
         shown = yield from box.journal.get(MESSAGES, conversation.id + number(record.sequence))
         if shown:
             content, _ = decode_body(post.open(post.unwrap(box.identity, author)))
-            if shown != conversation.message(record, post, content):
+            if structs.replace(shown, operation_id=None) != conversation.message(
+                record, post, content
+            ):
                 raise Fault("message-altered", "the stored message is not what was signed")
 
     def _broken(self, conversation: Conversation, head: Head) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from ..contract import (
     Accepted,
     Action,
+    Assessed,
     Call,
     Cancel,
     Changed,
@@ -92,6 +93,8 @@ class Machine:
                 self._accept(event.connection)
             case Changed():
                 self._changed(event)
+            case Assessed():
+                self._assessed(event)
             case Stop():
                 self._kernel.spawn(self._stop())
             case _:
@@ -126,6 +129,9 @@ class Machine:
 
     def _changed(self, event: Changed) -> None:
         """Only a machine that shares its store needs to know."""
+
+    def _assessed(self, event: Assessed) -> None:
+        raise ValueError(f"{type(self).__name__} asks for no assessments")
 
     def _before_actions(self) -> None:
         """The moment to turn what has been gathered into an action."""

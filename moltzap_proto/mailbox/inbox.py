@@ -12,7 +12,7 @@ from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import Table, number
 from ..posts.hashing import digest, domain, spell
-from ..values import Delivery, InboundItem
+from ..values import Delivery, Guidance, InboundItem
 
 _SOURCE = domain("delivery")
 _NAME_LENGTH = len("dlv_") + 20
@@ -43,10 +43,10 @@ class Inbox:
     def load(self) -> Steps[None]:
         self._counts = (yield from self._journal.get(_COUNTS, b"")) or Counts()
 
-    def add(self, source: str, item: InboundItem) -> Delivery:
+    def add(self, source: str, item: InboundItem, guidance: Guidance | None = None) -> Delivery:
         """`source` is the post or operation id, so an item keeps its token if it is made again."""
         name = spell("dlv", digest(_SOURCE, source.encode())[:15])
-        delivery = Delivery(name + self._seal(name), item)
+        delivery = Delivery(name + self._seal(name), item, guidance)
         self.restore(delivery)
         notice = Notice("delivery", delivery)
         self._journal.after_commit(partial(self._kernel.emit, notice))

@@ -1,5 +1,8 @@
 """The parts that every subject of an endpoint works with, opened on one store."""
 
+from functools import partial
+
+from ..contract import Notice
 from ..errors import StoreError
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
@@ -40,6 +43,10 @@ class Mailbox:
         self.conversations = Conversations(journal, self.me)
         self.outbox = Outbox(kernel, journal, self.uplink, identity)
         self.inbox = Inbox(kernel, journal, identity.token_key)
+
+    def notify(self, topic: str, value: object) -> None:
+        """Tell observers of something once it is stored."""
+        self.journal.after_commit(partial(self.kernel.emit, Notice(topic, value)))
 
     def load(self) -> Steps[None]:
         mark = yield from self.journal.get(MARK, b"")

@@ -54,6 +54,11 @@ class Outbox:
     def __len__(self) -> int:
         return self._counts.waiting
 
+    @property
+    def added(self) -> int:
+        """How many posts it has ever accepted."""
+        return self._counts.added
+
     def load(self) -> Steps[None]:
         self._counts = (yield from self._journal.get(_COUNTS, b"")) or Counts()
         self._committed = self._counts.added

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from ..posts.hashing import spell
 from ..posts.post import Draft, Sealed
+from ..values import Guidance
 from .conversations import post_key
 
 
@@ -15,6 +16,7 @@ class Receipt(Struct, frozen=True, array_like=True):
     post_id: str | None
     operation_id: str | None = None
     late_after: int | None = None
+    guidance: Guidance | None = None
 
     @property
     def last_id(self) -> bytes:
@@ -22,12 +24,7 @@ class Receipt(Struct, frozen=True, array_like=True):
 
     @classmethod
     def of(
-        cls,
-        to: str,
-        draft: Draft,
-        sealed: Sealed,
-        operation_id: str | None = None,
-        late_after: int | None = None,
+        cls, to: str, draft: Draft, sealed: Sealed, operation_id: str | None = None
     ) -> "Receipt":
         key = post_key(draft.conversation, draft.seen, sealed.id)
-        return cls(to, key, spell("pst", sealed.id), operation_id, late_after)
+        return cls(to, key, spell("pst", sealed.id), operation_id)

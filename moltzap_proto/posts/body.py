@@ -28,14 +28,14 @@ class Body(Value, frozen=True):
 def decode_body(plaintext: bytes) -> tuple[list[Part], Terms | None]:
     try:
         body = msgspec.convert(codec.decode(plaintext, MAX_POST), Body)
-    except (codec.CodecError, msgspec.ValidationError) as error:
-        raise Fault("post-undecodable", f"its body is wrong: {codec.excerpt(str(error))}") from None
+    except (codec.CodecError, msgspec.ValidationError):
+        raise Fault("post-undecodable", "its body is not a list of text and data parts") from None
     if len(plaintext) > MAX_CONTENT and len(codec.encode(body.content)) > MAX_CONTENT:
         raise Fault("post-undecodable", f"its content is over {describe_size(MAX_CONTENT)}")
     if not body.content:
         raise Fault("post-empty", "it holds nothing to deliver")
     try:
         terms = None if body.collective is None else msgspec.convert(body.collective, Terms)
-    except msgspec.ValidationError as error:
-        raise Fault("collective-malformed", codec.excerpt(str(error))) from None
+    except msgspec.ValidationError:
+        raise Fault("collective-malformed", "its collective part has wrong fields") from None
     return body.content, terms

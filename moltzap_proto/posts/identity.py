@@ -21,7 +21,10 @@ _CONVERSATION = domain("conversation")
 
 
 class Fault(Exception):
-    """A peer's bytes are wrong. It is caught and reported, and never reaches the host."""
+    """A peer's bytes are wrong. It is caught and reported, and never raised to the host.
+
+    `detail` quotes nothing that a peer wrote, since no firewall stands between it and `status`.
+    """
 
     def __init__(self, kind: str, detail: str) -> None:
         super().__init__(kind, detail)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -46,6 +47,7 @@ class Host:
     """`build` makes its machine, given the wall time at which the monotonic clock showed zero."""
 
     link: Link  # the router has none
+    assess: Callable[[proto.Assess, Callable[[proto.Assessed], None]], object]  # nor this
 
     def __init__(
         self,
@@ -204,6 +206,8 @@ class Host:
                     socket.write(action.data)
             case proto.Notice() | proto.Report():
                 self._tell(action)
+            case proto.Assess():
+                self.assess(action, partial(self._assessed, self._machine))
             case proto.Connect():
                 self._sockets[action.connection] = self.link.dial(self, action.connection)
             case proto.Close():
@@ -216,6 +220,11 @@ class Host:
                 self.up, self.stopped = False, action
                 self._tell(action)
                 self._schedule.after(0, self.restart_if_failed)  # it may be mended already
+
+    def _assessed(self, machine: proto.Machine | None, event: proto.Assessed) -> None:
+        if machine is self._machine:  # and not one that has crashed since
+            self.feed(event)
+            self.flush_soon()
 
     def _work_on_storage(self) -> None:
         while self._storage and not self._storing:

@@ -7,8 +7,9 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from moltzap_proto import Durability, EndpointMachine, Machine, RouterMachine
+from moltzap_proto import Durability, EndpointMachine, Machine, Policy, RouterMachine
 
+from .assessing import assess_in_place
 from .faults import Fault, FaultPlan, parse_fault
 from .happenings import FaultBegan, FaultEnded, Happening, Observer
 from .host import Host, PendingCall
@@ -43,6 +44,7 @@ class World:
         self.steps = 0
         self.faults_due = 0  # how many planned beginnings and ends of faults are still to come
         self.secrets: dict[str, bytes] = {}
+        self.policies: dict[str, Policy | None] = {}  # a change takes effect at a restart
         self.router_id = ""
         self._durability = durability
         self._heartbeat = heartbeat
@@ -73,17 +75,18 @@ class World:
         """From now on call `observer(name, happening)` as each thing happens."""
         self._observers.append(observer)
 
-    def add_agent(self, name: str) -> Host:
+    def add_agent(self, name: str, *, policy: Policy | None = None) -> Host:
         """Register an agent, which takes no virtual time, and start its endpoint."""
         if name in self._hosts:
             raise ValueError(f"the name {name!r} is taken in this world")
         secret = self.random_for(f"secret/{name}").randbytes(32)
         self.router_id = self._registrar.register(name, secret)
-        self.secrets[name] = secret
+        self.secrets[name], self.policies[name] = secret, policy
         machine = partial(
             EndpointMachine, name=name, secret=secret, server_url=URL, router_id=self.router_id
         )
-        host = self._add_host(name, machine)
+        host = self._add_host(name, lambda **rest: machine(policy=self.policies[name], **rest))
+        host.assess = lambda *asked: assess_in_place(self.schedule, self.policies[name], *asked)
         patience = math.inf if self._heartbeat else _PATIENCE
         host.link = Link(self.schedule, self.random_for(f"link/{name}"), self.router, patience)
         host.start()

@@ -1,0 +1,73 @@
+"""An endpoint's firewall as a whole, and the owner's calls on it."""
+
+import msgspec
+from msgspec import structs
+
+from .. import calls
+from ..collectives.collectives import Collectives
+from ..kernel.kernel import Steps
+from ..kernel.paging import read_page
+from ..limits import MAX_PAGE
+from ..mailbox.mailbox import Mailbox
+from ..values import Page, Value
+from .decisions import LOG, Decision
+from .examiner import Examiner
+from .gate import Gate
+from .guard import Guard
+from .policy import Policy, Rule, TextRule, rule_id
+
+
+class PolicySummary(Value, frozen=True):
+    """The rules in force, without the provider. `mode` is `none` if there is no policy."""
+
+    mode: str
+    incoming: list[dict[str, object]]
+    outgoing: list[dict[str, object]]
+    text_rules: list[TextRule]
+
+
+class Firewall:
+    def __init__(self, mailbox: Mailbox, collectives: Collectives, policy: Policy | None) -> None:
+        self._box = mailbox
+        self._policy = policy
+        self.examiner = Examiner(mailbox, policy)
+        self.guard = Guard(mailbox, collectives.operations, self.examiner, policy)
+        self.gate = Gate(mailbox, collectives, self.examiner, self.guard, policy)
+
+    def summary(self) -> Steps[PolicySummary]:
+        yield from ()
+        policy = self._policy
+        if policy is None:
+            return PolicySummary("none", [], [], [])
+        assessed = policy.assessed_rules("incoming") + policy.assessed_rules("outgoing")
+        return PolicySummary(
+            policy.mode,
+            list(map(_describe, policy.incoming)),
+            list(map(_describe, policy.outgoing)),
+            list(dict.fromkeys(assessed)),
+        )
+
+    def log(self, request: calls.ReadDecisions) -> Steps[Page[Decision]]:
+        journal = self._box.journal
+        page, _ = yield from read_page(journal, LOG, request.cursor, request.limit)
+        if not request.with_text:
+            return page
+        decisions, size = [], 0
+        for decision in page:
+            text = (
+                (yield from self.gate.withheld_text(decision.check_id))
+                if decision.refusal
+                else None
+            )
+            decisions.append(structs.replace(decision, text=text))
+            size += len(text or "")
+            if size >= MAX_PAGE:
+                page, _ = yield from read_page(journal, LOG, request.cursor, len(decisions))
+                break
+        return Page(decisions, page.next_cursor)
+
+
+def _describe(rule: Rule) -> dict[str, object]:
+    """A built-in rule as a policy file states it, and an owner's own by its id alone."""
+    built_in = isinstance(rule, msgspec.Struct) and rule.__struct_config__.tag_field == "use"
+    return dict(msgspec.to_builtins(rule)) if built_in else {"id": rule_id(rule)}
