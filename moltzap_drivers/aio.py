@@ -1,15 +1,22 @@
 """MoltZap on asyncio and trio. `moltzap_drivers.blocking` has the same names."""
 
 import os
+import threading
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
-from functools import partial
 from typing import TypeVar, Unpack
 
 import anyio
 from anyio.to_thread import run_sync
 
-from moltzap_proto import ContextOptions, Durability, RegistrationMachine, ServiceRpcError, calls
+from moltzap_proto import (
+    ClosedError,
+    ContextOptions,
+    Durability,
+    RegistrationMachine,
+    ServiceRpcError,
+    calls,
+)
 
 from .assembly import StoreLike, checkpoints_in, endpoint_parts
 from .bare_aio import MoltZapAgentClient
@@ -195,9 +202,25 @@ async def serve_daemon(
 @asynccontextmanager
 async def _off_loop(resource: AbstractContextManager[T]) -> AsyncIterator[T]:
     """Enter and leave in a worker thread, because opening and closing a store syncs the disk."""
-    stack = ExitStack()
+    stack, turn, left = ExitStack(), threading.Lock(), threading.Event()
+
+    # asyncio's own cancellation passes every shield, and abandons a thread before or in its work.
+    def enter() -> T:
+        with turn:
+            if left.is_set():
+                raise ClosedError("opening it was cancelled")
+            return stack.enter_context(resource)
+
+    def leave() -> None:
+        with turn:
+            left.set()
+            stack.close()
+
     try:
-        yield await run_sync(partial(stack.enter_context, resource))
+        yield await run_sync(enter)
     finally:
-        with anyio.CancelScope(shield=True):
-            await run_sync(stack.close)
+        try:
+            with anyio.CancelScope(shield=True):
+                await run_sync(leave)
+        finally:
+            leave()  # nothing is left to do, unless that wait was cancelled too

@@ -12,6 +12,7 @@ from moltzap_proto import (
     Context,
     ContextOptions,
     ConversationMeta,
+    Decision,
     Delivery,
     FailureDelivery,
     Get,
@@ -198,6 +199,20 @@ class HarnessEndpoint:
     async def verify(self) -> Verification:
         """Check every stored record's chain, signature and `seen` again, without the router."""
         return await self._reply(Verification, calls.Verify())
+
+    async def decisions(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[Decision]:
+        """The firewall's log, oldest first. It holds no withheld text."""
+        return await self._reply(Page, calls.ReadDecisions(cursor=cursor, limit=limit))
+
+    async def withheld_text(self, check_id: str, *, owner_token: str | None = None) -> str:
+        """For the owner: what a check has withheld. Through a daemon it needs `owner_token`."""
+        return await self._reply(str, calls.ReadWithheld(check_id, owner_token=owner_token))
+
+    async def release(self, check_id: str, *, owner_token: str | None = None) -> Decision:
+        """For the owner: let the agent see what a check has withheld."""
+        return await self._reply(Decision, calls.Release(check_id, owner_token=owner_token))
 
     async def _run(self, program: Program[T], store: KeyValueStore) -> T:
         reply = None

@@ -62,7 +62,7 @@ from .errors import (
     ServiceRpcError,
     StoreError,
 )
-from .firewall.decisions import Decision, Ruling
+from .firewall.decisions import Decision, Ruling, render_decision
 from .firewall.firewall import PolicySummary
 from .firewall.policy import (
     Candidate,
@@ -249,6 +249,7 @@ __all__ = [
     "render_collective_request",
     "render_collective_result",
     "render_content",
+    "render_decision",
     "render_item",
     "server_url",
 ]

@@ -1,6 +1,7 @@
 """What a host can ask of a machine. Each goes in a `Call`, and its docstring names the reply."""
 
 import math
+from types import UnionType
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ __all__ = [
     "ReadStatus",
     "ReadTranscript",
     "ReadWaiting",
+    "ReadWithheld",
     "Ready",
     "Receive",
     "Register",
@@ -41,6 +43,12 @@ __all__ = [
     "StopListening",
     "Verify",
 ]
+
+
+def _expect(name: str, value: object, kind: type | UnionType) -> None:
+    """Inside the machine, a host's slip would fail every call and not only its own."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {getattr(kind, '__name__', kind)}, not {value!r:.80}")
 
 
 class _Waiting(Struct, frozen=True, kw_only=True):
@@ -56,6 +64,8 @@ class _Paged(Struct, frozen=True, kw_only=True):
     limit: int | None = None
 
     def __post_init__(self) -> None:
+        _expect("cursor", self.cursor, str | None)
+        _expect("limit", self.limit, int | None)
         if self.limit is not None and self.limit < 1:
             raise ValueError("limit must be at least 1")
 
@@ -126,11 +136,18 @@ class Acknowledge(Struct, frozen=True):
 
     token: str
 
+    def __post_init__(self) -> None:
+        _expect("token", self.token, str)
+
 
 class Result(_Waiting, frozen=True):
     """The `Delivery` of an operation's terminal item, acknowledged or not."""
 
     operation_id: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _expect("operation_id", self.operation_id, str)
 
 
 class Flush(_Waiting, frozen=True):
@@ -146,6 +163,10 @@ class ReadInbox(_Paged, frozen=True):
 
     wait: float = 0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _expect("wait", self.wait, int | float)
+
 
 class ReadOpenRequests(_Paged, frozen=True):
     """A `Page` of the `CollectiveRequest` items that can be answered, soonest deadline first."""
@@ -156,6 +177,10 @@ class ReadHistory(_Paged, frozen=True):
 
     address: str
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _expect("address", self.address, str)
+
 
 class ReadAgents(Struct, frozen=True):
     """A `Page` of the addresses in the router's directory that hold `query`."""
@@ -163,11 +188,17 @@ class ReadAgents(Struct, frozen=True):
     cursor: str | None = None
     query: str = ""
 
+    def __post_init__(self) -> None:
+        _expect("cursor", self.cursor, str | None)
+
 
 class Resolve(Struct, frozen=True):
     """The id of the agent of this name, whose card is pinned from then on."""
 
     name: str
+
+    def __post_init__(self) -> None:
+        _expect("name", self.name, str)
 
 
 class ReadConversations(_Paged, frozen=True):
@@ -213,15 +244,31 @@ class ReadPolicy(Struct, frozen=True):
 
 
 class ReadDecisions(_Paged, frozen=True):
-    """A `Page` of the firewall's `Decision` values, oldest first. `with_text` is for the owner."""
-
-    with_text: bool = False
+    """A `Page` of the firewall's `Decision` values, oldest first, without withheld text."""
 
 
-class Release(Struct, frozen=True):
-    """The `Decision`, once the text that it withheld is on its way to the agent. For the owner."""
+class _ByOwner(Struct, frozen=True, kw_only=True):
+    owner_token: str | None = None  # only a daemon asks for it
+
+    def __post_init__(self) -> None:
+        _expect("owner_token", self.owner_token, str | None)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(…)"
+
+
+class ReadWithheld(_ByOwner, frozen=True):
+    """The text that a check has withheld."""
 
     check_id: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _expect("check_id", self.check_id, str)
+
+
+class Release(ReadWithheld, frozen=True):
+    """The check's `Decision`, once the text that it withheld is on its way to the agent."""
 
 
 class Verify(Struct, frozen=True):

@@ -72,7 +72,7 @@ def render_collective_request(
         "To answer, write only this, with the form's fields as the content:"
         f' {{"action":"accept","id":{quote(item.id)},"content":{{...}}}}',
         f'To decline, write only this: {{"action":"decline","id":{quote(item.id)}}}',
-        *_advice(guidance),
+        *guidance_lines(guidance),
     ]
     return "\n".join([*lines, how_to_answer] if how_to_answer else lines)
 
@@ -99,7 +99,7 @@ def render_item(item: InboundItem, how_to_answer: str, guidance: Guidance | None
             text = f"Operation {item.id} to {item.to} failed: {' '.join(item.error.splitlines())}"
         case _:
             assert_never(item)
-    return "\n".join([text, *_advice(guidance)])
+    return "\n".join([text, *guidance_lines(guidance)])
 
 
 def _message(message: Message) -> str:
@@ -132,12 +132,7 @@ def _outcome(outcome: Outcome) -> str:
             assert_never(outcome)
 
 
-def render_guidance(guidance: Guidance | None) -> str:
-    """The owner's advice, one instruction a line."""
-    return "\n".join(_advice(guidance))
-
-
-def _advice(guidance: Guidance | None) -> list[str]:
+def guidance_lines(guidance: Guidance | None) -> list[str]:
     return list(map(_instruction, guidance.instructions if guidance else ()))
 
 

@@ -26,6 +26,13 @@ _USES = Table("key", Use)  # by key
 _EXPIRY = Table("key-expiry", tuple[int, bytes])  # by time and key
 
 
+def encode_key(key: object) -> bytes:
+    if not (isinstance(key, str) and 0 < len(key) <= MAX_IDEMPOTENCY_KEY):
+        detail = f"an idempotency key is text of 1 to {MAX_IDEMPOTENCY_KEY} characters"
+        raise SendError("content-invalid", detail)
+    return key.encode(errors="surrogatepass")
+
+
 class Keys:
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
@@ -65,14 +72,11 @@ class Keyed:
     """One send's use of its key."""
 
     def __init__(self, keys: Keys, key: str | None, intent: Intent) -> None:
-        if key is not None and not (isinstance(key, str) and 0 < len(key) <= MAX_IDEMPOTENCY_KEY):
-            detail = f"an idempotency key is text of 1 to {MAX_IDEMPOTENCY_KEY} characters"
-            raise SendError("content-invalid", detail)
-        self.key = key or keys.mint()
+        self.key = keys.mint() if key is None else key
         self._keys = keys
         self._intent = intent
         self._given = key is not None
-        self._stored = self.key.encode(errors="surrogatepass")
+        self._stored = encode_key(self.key)
 
     @cached_property
     def _fingerprint(self) -> bytes:

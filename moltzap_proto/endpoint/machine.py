@@ -119,6 +119,8 @@ class EndpointMachine(Machine):
                 return self._firewall.log(request)
             case calls.Release():
                 return self._firewall.gate.release(request.check_id)
+            case calls.ReadWithheld():
+                return self._firewall.gate.withheld_text(request.check_id)
             case calls.Verify():
                 return Verifier(self._box).run()
             case calls.Ready():

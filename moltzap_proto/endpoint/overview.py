@@ -6,6 +6,7 @@ from .. import calls, codec
 from ..addresses import agent_address, format_address, normalise_name
 from ..errors import ReadError
 from ..kernel.kernel import Steps
+from ..kernel.paging import read_cursor
 from ..kernel.tables import END, number
 from ..limits import MAX_PAGE
 from ..mailbox.conversations import MEMBERS, MESSAGES, RECENT
@@ -15,7 +16,7 @@ from ..posts.hashing import spell
 from ..posts.identity import conversation_id
 from ..presentation.values import MAX_COUNTED, ConversationMeta, News, Source, Waiting, address_of
 from ..values import Page
-from .reader import read_address, read_cursor
+from .reader import read_address
 
 _PAGE = 200  # conversations; with 256 members in each, that stays near 1 MiB
 _MAX_MESSAGES = 1000

@@ -1,6 +1,5 @@
 """The host's calls that look and wait, and change nothing."""
 
-import re
 from typing import TypeVar
 
 from .. import calls
@@ -9,7 +8,8 @@ from ..codec import excerpt
 from ..collectives.requests import OPEN
 from ..errors import ReadError, SendError, ServiceRpcError
 from ..kernel.kernel import Steps, Wait
-from ..kernel.tables import END, Table, number
+from ..kernel.paging import bad_cursor, read_page
+from ..kernel.tables import Table, number
 from ..link import messages
 from ..link.client import CALL_TIMEOUT
 from ..mailbox import outbox
@@ -23,9 +23,6 @@ from .listener import wait
 from .sender import PATIENCE
 
 T = TypeVar("T")
-
-_MAX_ROWS = 10_000  # a page is full at 1 MiB long before this
-_CURSOR = re.compile(r"(?:[0-9a-f]{2}){8,64}")
 
 
 class Reader:
@@ -60,13 +57,15 @@ class Reader:
         if len(cards) < len(members):
             return Transcript([], start)
         conversation = conversation_id(cards.values())
-        page, last = yield from self._rows(MESSAGES, conversation, request.cursor, request.limit)
+        page, last = yield from read_page(
+            self._box.journal, MESSAGES, request.cursor, request.limit, within=conversation
+        )
         return Transcript(page.items, last or start, page.next_cursor)
 
     def agents(self, request: calls.ReadAgents) -> Steps[Page[str]]:
         cursor, query = request.cursor, normalise_name(request.query)
         if cursor is not None and not is_name(cursor):
-            raise _bad_cursor(cursor)
+            raise bad_cursor(cursor)
         uplink, until = self._box.uplink, self._patience()
         while True:
             params = messages.ListAgents(cursor or "")
@@ -124,26 +123,7 @@ class Reader:
     def _page(
         self, table: Table[T], cursor: str | None, limit: int | None, least: bytes = b""
     ) -> Steps[Page[T]]:
-        return (yield from self._rows(table, b"", cursor, limit, least))[0]
-
-    def _rows(
-        self,
-        table: Table[T],
-        within: bytes,
-        cursor: str | None,
-        limit: int | None,
-        least: bytes = b"",
-    ) -> Steps[tuple[Page[T], str | None]]:
-        """A page, and the cursor of its last row."""
-        if cursor is not None:
-            least = max(least, read_cursor(cursor) + b"\0")
-        limit = min(limit or _MAX_ROWS, _MAX_ROWS)
-        rows, more = yield from self._box.journal.scan(
-            table, within + least, within + END, limit=limit + 1
-        )
-        more, rows = more or len(rows) > limit, rows[:limit]
-        last = rows[-1][0].removeprefix(within).hex() if rows else None
-        return Page([row for _, row in rows], last if more else None), last
+        return (yield from read_page(self._box.journal, table, cursor, limit, least=least))[0]
 
 
 def read_address(address: str, me: str) -> tuple[str, ...]:
@@ -151,14 +131,3 @@ def read_address(address: str, me: str) -> tuple[str, ...]:
         return parse_address(address, me)
     except SendError as error:
         raise ReadError(error.reason, error.detail) from None
-
-
-def read_cursor(cursor: str) -> bytes:
-    """A cursor is the key of the last row given, in hexadecimal."""
-    if not _CURSOR.fullmatch(cursor):
-        raise _bad_cursor(cursor)
-    return bytes.fromhex(cursor)
-
-
-def _bad_cursor(cursor: str) -> ReadError:
-    return ReadError("invalid-cursor", f"{excerpt(cursor)} is not a cursor from an earlier page")

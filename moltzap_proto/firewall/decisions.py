@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import structs
 
+from ..collectives.rendering import format_time
 from ..kernel.journal import Journal
 from ..kernel.kernel import Steps
 from ..kernel.tables import Table, number
@@ -44,10 +45,7 @@ class Ruling(Value, frozen=True):
 
 
 class Decision(Value, frozen=True):
-    """One check. It has a `refusal` if it refused a send or withheld text.
-
-    Only the owner's reading of the log has `text`, and only for what was withheld.
-    """
+    """One check. It has a `refusal` if it refused a send or withheld text, and never that text."""
 
     check_id: str
     direction: Direction
@@ -59,7 +57,6 @@ class Decision(Value, frozen=True):
     rulings: list[Ruling]
     refusal: Refusal | None = None
     released: bool = False
-    text: str | None = None
 
     @property
     def stops(self) -> bool:
@@ -83,6 +80,21 @@ class Decision(Value, frozen=True):
             for ruling in self.rulings
             if ruling.refusal
         ]
+
+
+def render_decision(decision: Decision) -> str:
+    """One line: what was checked, what came of it, and by which rules."""
+    if decision.direction == "incoming":
+        what, stopped = f"from {decision.sender} at {decision.address}", "withheld"
+    else:
+        what, stopped = f"to {decision.address}", "refused"
+    effect = f"{stopped} ({decision.refusal})" if decision.refusal else "passed"
+    rules = ", ".join(f"{ruling.rule_id}: {ruling.outcome}" for ruling in decision.rulings)
+    return (
+        f"{format_time(decision.time)} {decision.check_id} {decision.kind} {what} {effect}"
+        + (", released" if decision.released else "")
+        + (f" [{rules}]" if rules else "")
+    )
 
 
 def check_id(*subject: str) -> str:

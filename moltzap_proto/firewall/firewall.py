@@ -1,13 +1,11 @@
 """An endpoint's firewall as a whole, and the owner's calls on it."""
 
 import msgspec
-from msgspec import structs
 
 from .. import calls
 from ..collectives.collectives import Collectives
 from ..kernel.kernel import Steps
 from ..kernel.paging import read_page
-from ..limits import MAX_PAGE
 from ..mailbox.mailbox import Mailbox
 from ..values import Page, Value
 from .decisions import LOG, Decision
@@ -48,23 +46,7 @@ class Firewall:
         )
 
     def log(self, request: calls.ReadDecisions) -> Steps[Page[Decision]]:
-        journal = self._box.journal
-        page, _ = yield from read_page(journal, LOG, request.cursor, request.limit)
-        if not request.with_text:
-            return page
-        decisions, size = [], 0
-        for decision in page:
-            text = (
-                (yield from self.gate.withheld_text(decision.check_id))
-                if decision.refusal
-                else None
-            )
-            decisions.append(structs.replace(decision, text=text))
-            size += len(text or "")
-            if size >= MAX_PAGE:
-                page, _ = yield from read_page(journal, LOG, request.cursor, len(decisions))
-                break
-        return Page(decisions, page.next_cursor)
+        return (yield from read_page(self._box.journal, LOG, request.cursor, request.limit))[0]
 
 
 def _describe(rule: Rule) -> dict[str, object]:

@@ -97,23 +97,28 @@ class Gate:
         entry = Posted(screen, record.conversation, record.sequence, message, request, expired)
         self.lanes.add(message.address, entry)
 
-    def withheld_text(self, id: str) -> Steps[str | None]:
-        held = yield from self._box.journal.get(_HELD, id.encode())
-        return held.text if held else None
+    def withheld_text(self, id: str) -> Steps[str]:
+        return (yield from self._held(id)).text
 
     def release(self, id: str) -> Steps[Decision]:
-        decision = (yield from self._decisions.find(id)) if id.isascii() else None
-        if not decision or decision.direction != "incoming" or not decision.refusal:
-            raise ReadError("unknown-check", f"{excerpt(id)} is not a check that withheld anything")
+        held = yield from self._held(id)
+        decision = yield from self._decisions.find(id)
+        assert decision
         if decision.released:
             return decision
         journal = self._box.journal
-        for key in (yield from journal.require(_HELD, id.encode())).parked:
+        for key in held.parked:
             if entry := (yield from journal.get(_PARKED, key.encode())):
                 journal.delete(_PARKED, key.encode())
                 address = entry.message.address if isinstance(entry, Posted) else entry.item.to
                 self.lanes.add(address, entry)
         return (yield from self._decisions.mark_released(decision))
+
+    def _held(self, id: str) -> Steps[Held]:
+        held = (yield from self._box.journal.get(_HELD, id.encode())) if id.isascii() else None
+        if held is None:
+            raise ReadError("unknown-check", f"{excerpt(id)} is not a check that withheld anything")
+        return held
 
     @property
     def _queues(self) -> bool:

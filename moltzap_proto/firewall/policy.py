@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
+from msgspec import Struct
+
 from ..values import Expectation, Message, NextAction, Value
 
 Direction: TypeAlias = Literal["incoming", "outgoing"]
@@ -79,7 +81,7 @@ class ChatProvider(Value, frozen=True, forbid_unknown_fields=True):
     api_key_env: str | None = None
 
 
-class Policy(Value, frozen=True):
+class Policy(Struct, frozen=True):
     """An endpoint's firewall. In `guidance` mode everything passes, with advice."""
 
     mode: Literal["enforcement", "guidance"] = "enforcement"

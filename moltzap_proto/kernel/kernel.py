@@ -139,6 +139,8 @@ class Kernel:
         self._halted = True
 
     def _resume(self, task: Task, event: StorageEvent | None = None) -> None:
+        if self._halted:
+            return  # a commit failed while this step was reading: the rest of it is void too
         try:
             if isinstance(event, StoreFailed):
                 request = task.steps.throw(event.error)

@@ -119,6 +119,18 @@ class ReadConversation(Arguments, frozen=True):
         return calls.ReadTranscript(self.address, cursor=cursor, limit=PAGE)
 
 
+class PolicyRead(Arguments, frozen=True):
+    def request(self) -> object:
+        return calls.ReadPolicy()
+
+
+class FirewallDecisions(Arguments, frozen=True):
+    cursor: Cursor = None
+
+    def request(self) -> object:
+        return calls.ReadDecisions(cursor=self.cursor or None, limit=PAGE)
+
+
 def read_arguments(given: Json, shape: type[Arguments]) -> Arguments:
     """Models write null for absent and "30" for 30, and neither is ambiguous."""
     present = {name: value for name, value in given.items() if value is not None}

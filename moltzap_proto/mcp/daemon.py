@@ -8,8 +8,8 @@ from ..endpoint.machine import EndpointMachine
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..posts.hashing import digest, domain
-from .extension import VERSION, DaemonInfo
-from .gate import Gate, HttpError
+from .extension import VERSION, ConnectError, DaemonInfo
+from .gate import Gate, HttpError, same_secret
 from .http_server import HttpConnection
 from .serving import Serving
 
@@ -20,16 +20,24 @@ MAX_STRANGERS = 512  # connections that have not yet passed the gate
 class DaemonMachine(Serving, EndpointMachine):
     """An `EndpointMachine` that also serves MCP over HTTP on the connections that it is given.
 
-    Requests need `token` as their bearer token, unless it is None. Clients are told `process_id`.
-    The other arguments are the endpoint's.
+    Requests need `token` as their bearer token, unless it is None. Reading or releasing withheld
+    text needs `owner_token` too. Clients are told `process_id`. The rest is the endpoint's.
     """
 
-    def __init__(self, *, token: str | None, process_id: int = 0, **endpoint: Any) -> None:
+    def __init__(
+        self,
+        *,
+        token: str | None,
+        owner_token: str | None = None,
+        process_id: int = 0,
+        **endpoint: Any,
+    ) -> None:
         super().__init__(**endpoint)
         identity = self._box.identity
         self._server.daemon = DaemonInfo(VERSION, identity.card.agent_id, identity.name, process_id)
         session_key = digest(domain("session"), identity.token_key)
         self._gate = Gate(token, session_key, self._kernel.entropy)
+        self._owner_token = owner_token
         self._strangers: dict[int, HttpConnection] = {}
 
     def _accept(self, connection: int) -> None:
@@ -45,7 +53,14 @@ class DaemonMachine(Serving, EndpointMachine):
         if isinstance(request, calls.Shutdown):
             call.on_stop = lambda _: None
             return self._stop()
+        if isinstance(request, calls.ReadWithheld):  # or Release
+            return self._as_owner(request, super()._serve(call, request))
         return super()._serve(call, request)
+
+    def _as_owner(self, request: calls.ReadWithheld, steps: Steps[Any]) -> Steps[Any]:
+        if not (self._owner_token and same_secret(request.owner_token or "", self._owner_token)):
+            raise ConnectError("unauthorized", "withheld text needs the profile's ownerToken")
+        return (yield from steps)
 
     def _hang_up(self) -> None:
         super()._hang_up()

@@ -6,6 +6,8 @@ import msgspec
 
 from .. import calls
 from ..errors import MoltZapError, ReasonedError
+from ..firewall.decisions import Decision
+from ..firewall.firewall import PolicySummary
 from ..presentation.values import ConversationMeta, News, Transcript, Waiting
 from ..values import (
     CollectiveRequest,
@@ -34,14 +36,18 @@ REPLIES: dict[type[Any], Any] = {
     calls.Flush: None,
     calls.ReadAgents: Page[str],
     calls.ReadConversations: Page[ConversationMeta],
+    calls.ReadDecisions: Page[Decision],
     calls.ReadHistory: Page[Message],
     calls.ReadInbox: Page[Delivery],
     calls.ReadNews: News,
     calls.ReadOpenRequests: Page[CollectiveRequest],
+    calls.ReadPolicy: PolicySummary,
     calls.ReadStatus: Status,
     calls.ReadTranscript: Transcript,
     calls.ReadWaiting: Waiting,
+    calls.ReadWithheld: str,  # which needs the owner's token as well, as Release does
     calls.Receive: Delivery,
+    calls.Release: Decision,
     calls.Resolve: str,
     calls.Result: Delivery,
     calls.Send: SendResult,

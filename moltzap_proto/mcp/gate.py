@@ -45,14 +45,16 @@ class Gate:
             raise HttpError(404, f"this is a MoltZap daemon, and it serves MCP at {PATH}")
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if self._token is not None and not (
-            scheme.lower() == "bearer" and _same(token.strip(), self._token)
+            scheme.lower() == "bearer" and same_secret(token.strip(), self._token)
         ):
             detail = "send the profile's daemonToken in the header Authorization: Bearer TOKEN"
             raise HttpError(401, detail, ("WWW-Authenticate", 'Bearer realm="moltzapd"'))
         session = headers.get("mcp-session-id")
         if method != "POST" and not (method == "DELETE" and session):
             raise HttpError(405, "send each message in a POST", ("Allow", "POST"))
-        if session and (not _same(session, self._seal(session[:32])) or self._ended.get(session)):
+        if session and (
+            not same_secret(session, self._seal(session[:32])) or self._ended.get(session)
+        ):
             raise HttpError(404, "this session is unknown or has ended; initialize again")
         if method == "POST":
             self._check_body(headers)
@@ -75,7 +77,7 @@ class Gate:
         return nonce + hmac.digest(self._session_key, nonce.encode(), "sha256")[:8].hex()
 
 
-def _same(given: str, secret: str) -> bool:
+def same_secret(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(), secret.encode())
 
 

@@ -7,8 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from ..codec import encode, quote
-from ..collectives.rendering import render_item
+from ..collectives.rendering import guidance_lines, render_item
 from ..errors import MoltZapError, WaitTimeoutError
+from ..firewall.decisions import Decision, render_decision
+from ..firewall.firewall import PolicySummary
 from ..presentation.values import ConversationMeta, Transcript
 from ..values import CollectiveRequest, Delivery, Multicast, Page, SendResult, Status
 from . import arguments, wording
@@ -70,8 +72,7 @@ def _sent(result: SendResult) -> str:
         lines.append("It goes out as soon as the router can be reached. Do not send it again.")
     if result.late:
         lines.append("The answer arrived after the deadline, so it does not count.")
-    advice = result.guidance.instructions if result.guidance else []
-    return "\n".join(lines + [f"Guidance from your owner: {entry.instruction}" for entry in advice])
+    return "\n".join(lines + guidance_lines(result.guidance))
 
 
 def _delivery(delivery: Delivery) -> str:
@@ -112,6 +113,14 @@ def _transcript(page: Transcript) -> str:
     return f"{_listed(texts, page.next_cursor, 'No messages.')}\ncheckpoint: {page.checkpoint}"
 
 
+def _policy(summary: PolicySummary) -> str:
+    return "There is no firewall policy." if summary.mode == "none" else encode(summary).decode()
+
+
+def _decisions(page: Page[Decision]) -> str:
+    return _listed(map(render_decision, page), page.next_cursor, "Nothing has been checked.")
+
+
 def _listed(entries: Iterable[str], cursor: str | None, empty: str, between: str = "\n") -> str:
     more = [f"There is more. nextCursor: {cursor}"] if cursor else []
     return between.join([*entries, *more]) or empty
@@ -136,4 +145,6 @@ TOOLS = {
         wording.CONVERSATIONS, arguments.SearchConversations, _conversations
     ),
     "read_conversation": Tool(wording.CONVERSATION, arguments.ReadConversation, _transcript),
+    "policy_read": Tool(wording.POLICY, arguments.PolicyRead, _policy),
+    "firewall_decisions": Tool(wording.DECISIONS, arguments.FirewallDecisions, _decisions),
 }

@@ -81,6 +81,11 @@ REQUEST_ID = "The request's id, which starts with col_."
 KEY = "Any text of your choice. Repeating a send with the same key sends it only once."
 FAILURE_DELIVERY = "Usually left out. inbound puts a refusal in the inbox instead of an error."
 WAIT = "Seconds to wait if there is nothing yet, from 0 to 50."
+POLICY = "Show your owner's firewall rules, which decide what you may send and see."
+DECISIONS = (
+    "List what your owner's firewall allowed, refused or withheld, oldest first. It never shows "
+    "withheld text, and only your owner can release that."
+)
 CURSOR = "The nextCursor of the previous page."
 QUERY = "Part of a name. Leave it out to list all."
 TOKEN = "The item's deliveryToken, which starts with dlv_."

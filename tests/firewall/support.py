@@ -63,7 +63,10 @@ class Society(World):
 
     def withheld(self, name):
         self.run(20)
-        return [d for d in self.do(name, calls.ReadDecisions(with_text=True)) if d.refusal]
+        return [d for d in self.do(name, calls.ReadDecisions()) if d.refusal]
+
+    def text(self, name, decision):
+        return self.do(name, calls.ReadWithheld(decision.check_id))
 
     def reopen(self, name, policy):
         """Crash an agent, and start it again with another policy."""

@@ -34,7 +34,7 @@ def test_a_blocked_message_is_in_neither_inbox_nor_history_until_it_is_released(
     assert world.texts("bob") == world.history("bob", "agent:alice") == ["one", "three"]
     assert "POISON" not in str(world.do("bob", calls.ReadDecisions()))
     (decision,) = world.withheld("bob")
-    assert (decision.refusal, decision.text) == ("prohibited", "POISON")
+    assert (decision.refusal, world.text("bob", decision)) == ("prohibited", "POISON")
     assert [ruling.rule_id for ruling in decision.rulings] == ["no_poison"]
 
     for _ in range(2):
@@ -133,7 +133,9 @@ def test_a_silent_provider_holds_after_15_seconds_and_delays_only_its_conversati
     world.run(14)
     assert len(world.do("bob", calls.ReadInbox())) == 1
     assert world.texts("bob") == ["elsewhere", "behind it"]
-    assert [(d.text, d.refusal) for d in world.withheld("bob")] == [("slow", "check-unavailable")]
+    assert [(world.text("bob", d), d.refusal) for d in world.withheld("bob")] == [
+        ("slow", "check-unavailable")
+    ]
 
 
 def test_more_busy_conversations_than_workers_all_settle():
@@ -157,7 +159,7 @@ def test_a_check_resumes_after_a_restart_and_is_not_skipped_by_dropping_the_poli
         world.run(20)
     world.say("alice", "agent:bob", "unchecked")
     assert world.texts("bob") == ["resumed", "unchecked"]
-    assert [d.text for d in world.withheld("bob")] == ["orphaned"]
+    assert [world.text("bob", d) for d in world.withheld("bob")] == ["orphaned"]
 
 
 def test_a_withheld_request_cannot_be_answered_or_learnt_of_and_its_result_is_withheld_whole():
