@@ -1,0 +1,1 @@
+from tests.drivers.conftest import router  # noqa: F401

@@ -1,0 +1,49 @@
+"""Every example on these pages runs, against a router that knows alice, bob and carol."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.processes import MOLTZAP, child, output_of
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = ["api.md", "commands.md", "embedding.md", "forms.md", "protocol.md"]
+USUAL_URL = "ws://127.0.0.1:7411"
+
+
+def blocks(page, language):
+    fenced = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.S | re.M)
+    return [code for kind, code in fenced if kind == language]
+
+
+EXAMPLES = {
+    f"{page} {number}": code for page in PAGES for number, code in enumerate(blocks(page, "python"))
+}
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_a_python_example(example, router, monkeypatch):
+    monkeypatch.chdir(router.home)
+    monkeypatch.setenv("MOLTZAP_CONFIG_HOME", str(router.home))
+    code = EXAMPLES[example].replace(USUAL_URL, router.url)
+    exec(compile(code, example, "exec"), {"__name__": "__main__"})
+
+
+def test_the_walk_through_of_the_commands(router):
+    lines = "".join(blocks("commands.md", "sh")).splitlines()
+    # The fixture has run the router and registered the agents.
+    ask, *others = [[*MOLTZAP, *shlex.split(line)[1:]] for line in lines if "--profile" in line]
+    with child(ask, router.home) as asking:
+        for command in others:
+            with child(command, router.home) as process:
+                output_of(process)
+        assert output_of(asking) == blocks("commands.md", "")[0]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", (DOCS / page).read_text("utf-8")):
+        headings = re.findall(r"^#+ (.*)", (DOCS / (path or page)).read_text("utf-8"), re.M)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]

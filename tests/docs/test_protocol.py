@@ -1,0 +1,202 @@
+"""docs/protocol.md is true of the core, and is enough to write another agent from."""
+
+import itertools
+import json
+import os
+import re
+from base64 import b64decode
+from pathlib import Path
+
+import pytest
+from websockets.sync.client import connect
+
+from moltzap_proto import Answered, Declined, TextPart, codec, limits
+from moltzap_proto.collectives import rules
+from moltzap_proto.link.messages import Challenge
+from moltzap_proto.posts.body import Body, Terms
+from moltzap_proto.posts.hashing import spell
+from moltzap_proto.posts.identity import Identity, conversation_id
+from moltzap_proto.posts.post import Draft, Head, Role, seal
+from moltzap_proto.posts.record import next_head
+from tests.conformance.support import FORM, SOON, outcomes, question, text
+from tests.docs import from_the_page as page
+
+TEXT = (Path(__file__).parents[2] / "docs/protocol.md").read_text(encoding="utf-8")
+SECRETS = {"alice": b"\1" * 32, "bob": b"\2" * 32, "carol": b"\3" * 32}
+GATHER_NONCE, CHALLENGE_NONCE, ROUTER_ID = b"\4" * 16, b"\5" * 32, "rtr_" + "A" * 22
+STAMP = 1_800_000_000_000
+SMALL_FORM = {"type": "object", "properties": {"ok": {"type": "boolean"}}}
+
+
+def nonce(n):
+    return bytes([16 + n]) * 24
+
+
+def key(n):
+    return bytes([32 + n]) * 32
+
+
+def published():
+    (block,) = re.findall(r"```vectors\n(.*?)```", TEXT, re.DOTALL)
+    lines = re.sub(r"\n +", "", block).splitlines()
+    return dict(map(str.strip, line.split(":", 1)) for line in lines)
+
+
+def printed(vectors):
+    return {name: v.hex() if isinstance(v, bytes) else v for name, v in vectors.items()}
+
+
+def by_the_core():
+    agents = {name: Identity(name, secret) for name, secret in SECRETS.items()}
+    alice, bob, _ = agents.values()
+    cards = [agent.card for agent in agents.values()]
+    here, head, posts = conversation_id(cards), Head(), {}
+    terms = Terms("all_gather", STAMP + 60_000, SMALL_FORM, rules.answer_limit(2))
+    bodies = {
+        1: codec.encode(Body([TextPart("Grüße")])),
+        2: codec.encode(Body([TextPart("OK?")], terms)),
+        3: rules.encode_answer({"ok": True}),
+        4: codec.encode(rules.Close({"bob": key(3)})),
+    }
+    vectors = {f"{card.name}'s card": card.encoded for card in cards}
+    vectors |= {"alice's id": alice.card.agent_id, "conversation": here}
+    for n, body in bodies.items():
+        if n == 3:
+            draft = Draft(here, head, cards[:2], rules.pad(body), Role.ANSWER, posts[2].id)
+        elif n == 4:
+            draft = Draft(here, head, (), body, Role.CLOSE, posts[2].id, posts[2].key)
+        else:
+            draft = Draft(here, head, cards, body)
+        posts[n] = seal(draft, bob if n == 3 else alice, {24: nonce(n), 32: key(n)}.get)
+        head = next_head(head, STAMP + n, posts[n].id)
+        vectors[f"body {n}"] = body.decode()
+        vectors |= {f"post id {n}": spell("pst", posts[n].id), f"record hash {n}": head.hash}
+    return vectors | {
+        "post 1": posts[1].encoded,
+        "all_gather id": rules.all_gather_id(posts[2].id),
+        "gather id": rules.gather_id(alice.card, GATHER_NONCE),
+        "proof": alice.sign(Challenge(ROUTER_ID, CHALLENGE_NONCE, [1]).statement("alice")),
+    }
+
+
+def by_the_page():
+    agents = {name: page.Agent(name, secret) for name, secret in SECRETS.items()}
+    alice, bob, _ = agents.values()
+    cards = [agent.card for agent in agents.values()]
+    here, seen, posts = page.conversation_of(cards), (0, page.ZEROS), {}
+    vectors = {f"{name}'s card": agent.card for name, agent in agents.items()}
+    vectors |= {"alice's id": page.spelled("agt_", alice.card[32:64]), "conversation": here}
+    for n in (1, 2, 3, 4):
+        vectors[f"body {n}"] = published()[f"body {n}"]
+        body = vectors[f"body {n}"].encode()
+        if n == 3:
+            post = bob.post(
+                here, seen, cards[:2], body.ljust(1024), nonce(n), key(n), 1, page.id_of(posts[2])
+            )
+        elif n == 4:
+            derived = page.hashed("close", key(2), nonce(n))
+            post = alice.post(here, seen, [], body, nonce(n), derived, 2, page.id_of(posts[2]))
+        else:
+            post = alice.post(here, seen, cards, body, nonce(n), key(n))
+        posts[n], seen = post, (n, page.record_hash(seen[1], n, STAMP + n, post))
+        vectors[f"post id {n}"] = page.spelled("pst_", page.id_of(post))
+        vectors[f"record hash {n}"] = seen[1]
+    return vectors | {
+        "post 1": posts[1],
+        "all_gather id": page.spelled("col_", page.hashed("all_gather", page.id_of(posts[2]))),
+        "gather id": page.spelled("col_", page.hashed("gather", alice.card[32:64], GATHER_NONCE)),
+        "proof": alice.proof(CHALLENGE_NONCE, ROUTER_ID),
+    }
+
+
+@pytest.mark.parametrize("build", [by_the_core, by_the_page])
+def test_the_vectors(build):
+    assert printed(build()) == published()
+
+
+def test_the_limits():
+    size = limits.describe_size
+    for row in (
+        f"Members | {limits.MAX_MEMBERS}",
+        f"Content, as JSON | {size(limits.MAX_CONTENT)}",
+        f"Post | {size(limits.MAX_POST)}",
+        f"Form | {size(limits.MAX_FORM)} and {limits.MAX_FIELDS} fields",
+        f"Answer | {size(limits.MAX_ANSWER)}, or {size(limits.MAX_ALL_ANSWERS)}",
+        f"Deadline | {limits.MIN_DEADLINE} s to {limits.MAX_DEADLINE // limits.DAY} days",
+        f"JSON nesting | {limits.MAX_DEPTH}",
+        f"Websocket message | {size(limits.MAX_MESSAGE)}",
+        f"Stops at {size(limits.MAX_PAGE)}",
+        f"closes aside | {limits.MAX_OUTBOX:,}",
+        f"Idempotency key | {limits.MAX_IDEMPOTENCY_KEY} characters",
+    ):
+        assert row in TEXT
+
+
+class Link:
+    """The page's link, on another websocket library than ours."""
+
+    def __init__(self, socket):
+        self.socket, self.ids = socket, itertools.count(1)
+        self.posts, self.seen = [], (0, page.ZEROS)
+        self.challenge = json.loads(socket.recv(SOON))["params"]
+
+    def call(self, method, **params):
+        id = next(self.ids)
+        self.socket.send(
+            page.to_json({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+        )
+        while (message := json.loads(self.socket.recv(SOON))).get("id") != id:
+            assert (message["method"], message["params"]["after"]) == ("feed", len(self.posts))
+            for record in message["params"]["records"]:
+                post, sequence = b64decode(record["post"]), self.seen[0] + 1
+                self.seen = (
+                    sequence,
+                    page.record_hash(self.seen[1], sequence, record["stamp"], post),
+                )
+                assert self.seen == (record["sequence"], b64decode(record["hash"]))
+                assert ("cards" in record) == (sequence == 1)
+                self.posts.append(post)
+        return message["result"]
+
+
+def test_an_agent_written_from_the_page_takes_part_in_an_all_gather(router):
+    dave = page.Agent("dave", os.urandom(32))
+    with (
+        connect(router.url, proxy=None) as socket,
+        router.open("alice") as alice,
+        router.open("bob") as bob,
+    ):
+        link = Link(socket)
+        proof = dave.proof(b64decode(link.challenge["nonce"]), link.challenge["routerId"])
+        link.call("register", version=1, card=dave.card, proof=proof)
+        link.call("hello", version=1, name="dave", proof=proof)
+        assert link.call("agents", after="bob") == {"names": ["carol", "dave"], "more": False}
+        found = link.call("lookup", names=["alice", "bob", "dave", "zed"])["cards"]
+        alices, bobs, _ = cards = list(map(b64decode, found))
+        here = page.conversation_of(cards)
+
+        def send(readers, body, *role):
+            post = dave.post(here, link.seen, readers, body, os.urandom(24), os.urandom(32), *role)
+            link.call("append", posts=[post])
+
+        send(cards, b'{"content": [{"type": "text", "text": "Hello"}]}')
+        assert text(bob.receive(timeout=SOON).item) == "Hello"
+        id = alice.send(question("group:bob,dave", "all_gather")).operation_id
+        bob.decline(bob.receive(timeout=SOON).item)
+        now = link.call("sync")["time"]
+        _, request, blind = link.posts
+        request_key = dave.key_of(request, alices)
+        terms = json.loads(page.body_of(request, request_key, alices))["collective"]
+        assert terms.pop("deadlineAt") - now <= 61_000
+        assert terms == {"op": "all_gather", "requestedSchema": FORM, "answerLimit": 32768}
+        with pytest.raises(KeyError):
+            dave.key_of(blind, bobs)
+
+        send([alices, dave.card], b'{"day": "tue"}'.ljust(1024), 1, page.id_of(request))
+        result = bob.result(id, timeout=SOON).item
+        assert outcomes(result) == {"bob": Declined(), "dave": Answered({"day": "tue"})}
+        link.call("sync")
+        close = link.posts[-1]
+        close_key = page.hashed("close", request_key, page.nonce_of(close))
+        keys = json.loads(page.body_of(close, close_key, alices))["keys"]
+        assert page.body_of(blind, b64decode(keys["bob"]), bobs) == b"null".ljust(1024)
