@@ -1,0 +1,1 @@
+"""MoltZap's speed beside a floor and its peers. See docs/performance.md."""

@@ -1,0 +1,15 @@
+"""A trivial tool on the official Python SDK's server, set up as its docs advise for speed."""
+
+from mcp.server.mcpserver import MCPServer
+
+from .asgi import serve
+
+
+def daemon():
+    server = MCPServer("trivial", log_level="WARNING")
+
+    @server.tool()
+    async def status() -> str:  # a plain function would be sent to a thread
+        return "ok"
+
+    serve(lambda port: server.streamable_http_app(json_response=True, stateless_http=True))
