@@ -1,6 +1,7 @@
 """A small client for OpenAI-compatible chat endpoints. It needs the `model` extra."""
 
 import ssl
+import time
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -32,7 +33,8 @@ class ChatModel:
     """`base_url` is what comes before `/chat/completions`, such as `http://127.0.0.1:8080/v1`.
 
     `options`, such as `temperature`, go into every request. The methods block, and are safe to
-    call from several threads. `timeout` bounds each wait for the server, in seconds.
+    call from several threads. `timeout` bounds each wait for the server, and how long its reply
+    may keep coming, in seconds.
     """
 
     def __init__(
@@ -82,6 +84,7 @@ class ChatModel:
             import httpx
         except ImportError:
             raise ModelError("calling a model needs httpx: install the `model` extra") from None
+        deadline = time.monotonic() + self._timeout
         try:
             with httpx.stream(
                 "POST",
@@ -96,6 +99,8 @@ class ChatModel:
                     body += chunk
                     if len(body) > _MAX_RESPONSE:
                         raise ModelError("the model's response is over the limit of 4 MiB")
+                    if time.monotonic() > deadline:
+                        raise ModelError(f"the model's response took over {self._timeout:g} s")
                 return response.status_code, bytes(body)
         except (httpx.LocalProtocolError, UnicodeError):  # their words would show the header
             raise ModelError("the API key holds a character that no header can carry") from None

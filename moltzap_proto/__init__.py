@@ -62,6 +62,14 @@ from .errors import (
     ServiceRpcError,
     StoreError,
 )
+from .firewall.builtin import (
+    Acknowledgements,
+    AllowedSenders,
+    Credentials,
+    OpenRequests,
+    PlainLanguage,
+    ReplyBudget,
+)
 from .firewall.decisions import Decision, Ruling, render_decision
 from .firewall.firewall import PolicySummary
 from .firewall.policy import (
@@ -73,6 +81,8 @@ from .firewall.policy import (
     Policy,
     TextRule,
 )
+from .firewall.policy_file import parse_policy
+from .firewall.prompt import judgment_request, read_judgments
 from .kernel.machine import Machine
 from .link.bare import LinkMachine, Notification
 from .link.registration import RegistrationMachine
@@ -131,7 +141,9 @@ from .values import (
 __all__ = [
     "END_OF_INPUT",
     "Accepted",
+    "Acknowledgements",
     "Action",
+    "AllowedSenders",
     "Answered",
     "Assess",
     "Assessed",
@@ -160,6 +172,7 @@ __all__ = [
     "ContextOptions",
     "ConversationMeta",
     "ConversationWithParticipants",
+    "Credentials",
     "DaemonInfo",
     "DaemonMachine",
     "DataPart",
@@ -200,10 +213,12 @@ __all__ = [
     "NotConnectedError",
     "Notice",
     "Notification",
+    "OpenRequests",
     "OperationFailed",
     "Outcome",
     "Page",
     "PauseReading",
+    "PlainLanguage",
     "Policy",
     "PolicySummary",
     "Presenter",
@@ -214,6 +229,7 @@ __all__ = [
     "Received",
     "RegistrationMachine",
     "Reply",
+    "ReplyBudget",
     "Report",
     "ResumeReading",
     "RouterMachine",
@@ -244,8 +260,11 @@ __all__ = [
     "Write",
     "calls",
     "group_members",
+    "judgment_request",
     "parse_form",
     "parse_message_text",
+    "parse_policy",
+    "read_judgments",
     "render_collective_request",
     "render_collective_result",
     "render_content",

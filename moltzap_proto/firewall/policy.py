@@ -1,11 +1,14 @@
 """What an owner writes a policy with: candidates, findings, code rules and text rules."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from ..values import Expectation, Message, NextAction, Value
+from .credentials import find_credential
 
 Direction: TypeAlias = Literal["incoming", "outgoing"]
 Verdict: TypeAlias = Literal["allow", "revise", "hold", "block"]
@@ -79,6 +82,21 @@ class ChatProvider(Value, frozen=True, forbid_unknown_fields=True):
     base_url: str
     model: str
     api_key_env: str | None = None
+
+    def __post_init__(self) -> None:
+        # No message repeats a value, which may be a key in the wrong place.
+        try:
+            url = urlsplit(self.base_url)
+            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        except ValueError:
+            usable = False
+        if not usable or url.query or url.fragment:
+            raise ValueError("baseUrl must be an http or https URL, like http://127.0.0.1:8080/v1")
+        if url.username is not None:
+            raise ValueError("baseUrl takes no user name or password; use apiKeyEnv")
+        name = self.api_key_env
+        if name is not None and (find_credential(name) or not re.fullmatch(r"[A-Za-z_]\w*", name)):
+            raise ValueError("apiKeyEnv must name an environment variable, not hold the key itself")
 
 
 class Policy(Struct, frozen=True):
