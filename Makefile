@@ -2,7 +2,7 @@ PYTHON ?= python3
 DRIVER ?= asyncio
 BIN := .venv/bin
 
-.PHONY: demo test lint install clean
+.PHONY: demo test bench lint install clean
 
 demo: .venv/.run
 	$(BIN)/moltzap demo --driver $(DRIVER)
@@ -12,6 +12,9 @@ install: .venv/.run
 # Most tests wait on real timers, so there are more workers than cores.
 test: .venv/.dev
 	$(BIN)/pytest -n 6 -q
+
+bench: .venv/.run
+	@$(BIN)/python -m tests.benchmarks.speed $(BENCH)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
