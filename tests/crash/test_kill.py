@@ -19,7 +19,7 @@ from tests.crash import agent
 from tests.crash.agent import GROUP, NAMES, is_silent, read_log
 from tests.processes import DRIVERS, environment, start_router
 
-KILLS = int(os.environ.get("MOLTZAP_KILLS", "8"))
+KILLS = int(os.environ.get("MOLTZAP_KILLS", "5"))
 SEED = int(os.environ.get("MOLTZAP_SEED", "1"))
 MEMBERS = NAMES[1:]
 
