@@ -1,5 +1,36 @@
 """MoltZap's real machines on a virtual network, disk and clock. Only `__all__` is public."""
 
+from moltzap_drivers.external import ExternalError, external
+
+from .errors import DefinitionError, DivergenceError, RosterError, SimulatorError, StalledError
+from .experiments.definition import Roster, Simulator
+from .experiments.result import SimulatorRunResult
+from .experiments.runtimes import Runtime, RuntimeContext, agent_runtime, handler_runtime
+from .experiments.session import Run
+from .invariants import InvariantError
+from .ledger.catalog import EventCatalog
+from .ledger.events import (
+    CollectiveEnded,
+    CollectiveStarted,
+    ExternalCalled,
+    FaultHealed,
+    FaultInjected,
+    FirewallDecided,
+    ItemDelivered,
+    ItemShaped,
+    LinkChanged,
+    PostCommitted,
+    PostSent,
+    ProblemReported,
+    ProgramEnded,
+    ProgramStarted,
+    RouterStarted,
+    RouterStopped,
+    RunEnded,
+    RunStarted,
+    RuntimeEnded,
+    RuntimeReady,
+)
 from .world.faults import (
     ClockJump,
     ClockSkew,
@@ -22,18 +53,55 @@ from .world.world import World
 __all__ = [
     "ClockJump",
     "ClockSkew",
+    "CollectiveEnded",
+    "CollectiveStarted",
     "Crash",
+    "DefinitionError",
     "Delay",
+    "DivergenceError",
+    "EventCatalog",
+    "ExternalCalled",
+    "ExternalError",
     "FailingDisk",
     "Fault",
+    "FaultHealed",
+    "FaultInjected",
+    "FirewallDecided",
     "Fragment",
     "FullDisk",
+    "InvariantError",
+    "ItemDelivered",
+    "ItemShaped",
     "Jitter",
+    "LinkChanged",
     "Partition",
     "Pause",
+    "PostCommitted",
+    "PostSent",
     "PowerCut",
+    "ProblemReported",
+    "ProgramEnded",
+    "ProgramStarted",
     "Reset",
+    "Roster",
+    "RosterError",
+    "RouterStarted",
+    "RouterStopped",
+    "Run",
+    "RunEnded",
+    "RunStarted",
+    "Runtime",
+    "RuntimeContext",
+    "RuntimeEnded",
+    "RuntimeReady",
+    "Simulator",
+    "SimulatorError",
+    "SimulatorRunResult",
     "SlowDisk",
     "Stall",
+    "StalledError",
     "World",
+    "agent_runtime",
+    "external",
+    "handler_runtime",
 ]

@@ -21,6 +21,7 @@ class Disk:
         self.delays: list[float] = []
         self.failure_rates: list[float] = []
         self.full = 0
+        self.failed = False  # since its process started
         self._random = random
         self._tell = tell
         self._unsynced: deque[Mapping[bytes, bytes | None]] = deque(maxlen=_UNSYNCED)
@@ -36,15 +37,11 @@ class Disk:
 
     def execute(self, action: StorageAction) -> StorageEvent:
         if self.full and isinstance(action, _WRITES):
-            return StoreFailed(StoreError("full", "the simulated disk is full"))
+            return self._fail("full", "the simulated disk is full")
         if self.failure_rates and self._random.random() < max(self.failure_rates):
             self.abandon(action)
-            return StoreFailed(StoreError("unavailable", "the simulated disk failed"))
+            return self._fail("unavailable", "the simulated disk failed")
         return self._perform(action)
-
-    def has_recovered_from(self, error: Exception) -> bool:
-        ours = isinstance(error, StoreError) and error.reason in ("full", "unavailable")
-        return ours and not (self.full or self.failure_rates)
 
     def abandon(self, action: StorageAction) -> None:
         """Nobody will learn how the action went, so it may have gone either way."""
@@ -58,6 +55,10 @@ class Disk:
             self.store.write(self._unsynced.pop())
         self._unsynced.clear()
         return lost
+
+    def _fail(self, reason: str, detail: str) -> StoreFailed:
+        self.failed = True
+        return StoreFailed(StoreError(reason, detail))
 
     def _perform(self, action: StorageAction) -> StorageEvent:
         event = self.store.execute(action)

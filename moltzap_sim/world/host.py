@@ -84,7 +84,7 @@ class Host:
         """The machine is built at the next step, so that a clock fault can come first."""
         if not self.up:
             self.crash()  # what is left of a machine that has stopped
-            self.up = True
+            self.up, self.disk.failed = True, False
             self._tell(Started())
             self.flush_soon()
 
@@ -106,8 +106,7 @@ class Host:
 
     def restart_if_failed(self) -> None:
         """A failed store stops a machine, so a mended disk comes with a restart."""
-        error = self.stopped.error if self.stopped else None
-        if error and self.disk.has_recovered_from(error):
+        if self.stopped and self.disk.failed and not (self.disk.full or self.disk.failure_rates):
             self.start()
 
     def stop(self) -> None:

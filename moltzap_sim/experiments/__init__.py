@@ -1,0 +1,1 @@
+"""Programs and agents as ordinary asyncio code, on a world, with a ledger."""

@@ -1,0 +1,47 @@
+"""Whose task is whose: the program's, or one run of an agent's runtime."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextvars import Context, ContextVar, copy_context
+from typing import Any
+
+_current: ContextVar["Actor | None"] = ContextVar("moltzap.actor", default=None)
+
+
+class Actor:
+    """Owns every task that its first task starts, so that a crash can end them all."""
+
+    def __init__(self, address: str | None, context: Context) -> None:
+        self.address = address  # None for the program
+        self.alive = True
+        self.tasks: dict[asyncio.Task[Any], None] = {}
+        self._context = context.run(copy_context)
+        self._context.run(_current.set, self)
+
+    @property
+    def label(self) -> str:
+        return self.address or "program"
+
+    def start(self, loop: asyncio.AbstractEventLoop, main: Coroutine[Any, Any, None]) -> None:
+        loop.create_task(main, context=self._context)
+
+    def kill(self) -> None:
+        self.alive = False
+        for task in list(self.tasks):
+            task.cancel()
+
+
+def current_actor() -> Actor:
+    """The caller's actor. The dead can do nothing more, not even in their cleanup."""
+    actor = _current.get()
+    if actor is None:
+        raise RuntimeError("this can be used only inside the run that it belongs to")
+    if not actor.alive:
+        raise asyncio.CancelledError
+    return actor
+
+
+def adopt(task: asyncio.Task[Any], context: Context | None) -> None:
+    if actor := (context and context.get(_current)) or _current.get():
+        actor.tasks[task] = None
+        task.add_done_callback(actor.tasks.pop)

@@ -1,0 +1,71 @@
+"""The program's own presence on the network."""
+
+from typing import Any, Protocol, TypeAlias
+
+from moltzap_drivers import HarnessEndpoint
+from moltzap_proto import ClosedError, Message, Multicast, SendResult, calls
+from moltzap_proto.addresses import format_address, parse_address
+
+from .gate import Gate
+from .runtimes import Content, as_text
+
+
+class _Addressed(Protocol):
+    address: str
+
+
+Party: TypeAlias = str | _Addressed  # a name, an address, an agent of the roster or an endpoint
+
+
+def name_of(party: Party) -> str:
+    return (party if isinstance(party, str) else party.address).removeprefix("agent:")
+
+
+class Conversation:
+    """An endpoint's conversation with a fixed set of others, which it reaches at `address`."""
+
+    def __init__(self, endpoint: "NetworkEndpoint", address: str) -> None:
+        self.address = address
+        self._endpoint = endpoint
+
+    async def send(self, content: Content, *, idempotency_key: str | None = None) -> SendResult:
+        text = as_text(content)
+        return await self._endpoint.multicast(self.address, text, idempotency_key=idempotency_key)
+
+    async def receive(self, *, timeout: float | None = None) -> Message:
+        """The next message here, acknowledged. Other items stay for their own readers."""
+        gate = self._endpoint._open_gate()
+        delivery = await gate.receive(calls.Receive(timeout=timeout), self.address)
+        # Waiting for this would let a cancellation lose the message.
+        gate.host.call(calls.Acknowledge(delivery.delivery_token))
+        assert isinstance(delivery.item, Multicast)
+        return delivery.item.message
+
+
+class NetworkEndpoint(HarnessEndpoint):
+    """A `HarnessEndpoint` that the program drives. While it is crashed, its calls raise."""
+
+    def __init__(self, gate: Gate) -> None:
+        super().__init__(self._through_gate, gate.host.name)
+        self._gate = gate
+        self._closed = False
+
+    async def open(self, *others: Party) -> Conversation:
+        """The conversation with these agents. Nothing is sent until it is used."""
+        me = name_of(self)
+        members = parse_address("group:" + ",".join(map(name_of, others)), me)
+        return Conversation(self, format_address(members, me))
+
+    async def close(self) -> None:
+        """Stop the endpoint cleanly. `network.endpoint` opens it again, on the same disk."""
+        if not self._closed:
+            self._closed = True
+            await self._gate.stop()
+
+    def _open_gate(self) -> Gate:
+        if self._closed:
+            raise ClosedError("it has been closed")
+        return self._gate
+
+    async def _through_gate(self, request: object) -> Any:
+        return await self._open_gate().call(request)

@@ -1,0 +1,137 @@
+"""`external` inside a run: real work on other threads, at a fixed cost in virtual time."""
+
+import asyncio
+import inspect
+import json
+import math
+import threading
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextvars import Context
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from moltzap_drivers.external import ExternalError
+
+from ..errors import describe
+from ..ledger.events import ExternalCalled
+from .actors import current_actor
+from .recorder import Recorder
+from .replay import Comparer
+
+
+class Externals:
+    """With a `comparer`, results come from its ledger and no function is called."""
+
+    def __init__(self, recorder: Recorder, comparer: Comparer | None) -> None:
+        self._recorder = recorder
+        self._comparer = comparer
+        self._occurrences: Counter[tuple[str | None, str]] = Counter()
+        self._outside = _Outside()
+
+    async def call(self, key: str, fn: Callable[[], Any], request: Any, duration: float) -> Any:
+        actor = current_actor()
+        if not isinstance(key, str) or not callable(fn):
+            raise TypeError("external takes a text key and a function, such as lambda: ask(prompt)")
+        if not 0 <= duration < math.inf:
+            raise ValueError(f"duration must be 0 or more seconds, not {duration}")
+        request, occurrence = _as_json(request, "request"), self._occurrences[actor.address, key]
+        self._occurrences[actor.address, key] += 1
+        event = ExternalCalled(
+            actor.address, key, occurrence, request, float(duration), "cancelled"
+        )
+        work = None if self._comparer else self._outside.start(fn)
+        try:
+            await asyncio.sleep(duration)
+            event = _finish(event, work) if work else self._recall(event)
+        finally:
+            self._recorder.record(actor.label, event, flush=True)  # it may have been paid for
+        if event.outcome == "cancelled":  # the replay has diverged, and is over
+            raise asyncio.CancelledError
+        if event.outcome == "failed":
+            raise ExternalError(event.error) from (work.exception() if work else None)
+        return event.result
+
+    def close(self) -> None:
+        self._outside.close()
+
+    def _recall(self, event: ExternalCalled) -> ExternalCalled:
+        """The recorder compares the rest: the agent, the key, the occurrence and the request."""
+        assert self._comparer
+        if was := self._comparer.expected_external():
+            if was.outcome == "cancelled":
+                return structs.replace(event, outcome="failed", error="no result was recorded")
+            return structs.replace(event, outcome=was.outcome, result=was.result, error=was.error)
+        return event
+
+
+def _finish(event: ExternalCalled, work: Future[Any]) -> ExternalCalled:
+    """Virtual time stands still until the real call is over."""
+    if error := work.exception():
+        return structs.replace(event, outcome="failed", error=describe(error))
+    return structs.replace(event, outcome="succeeded", result=work.result())
+
+
+def _as_json(value: Any, what: str) -> Any:
+    """The value exactly as a replay will read it."""
+    try:
+        return msgspec.json.decode(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise TypeError(f"an external call's {what} must be JSON: {error}") from None
+
+
+class _Outside:
+    """A thread for each call, and one real loop, so that async calls can share a client."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._closed = False
+
+    def start(self, fn: Callable[[], Any]) -> Future[Any]:
+        work: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                result = fn()
+                if inspect.isawaitable(result):
+                    result = self._submit(result).result()
+                work.set_result(_as_json(result, "result"))
+            except BaseException as error:
+                work.set_exception(error)
+
+        _in_thread(run)
+        return work
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._loop:
+                self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _submit(self, awaitable: Awaitable[Any]) -> Future[Any]:
+        async def wait() -> Any:
+            return await awaitable
+
+        with self._lock:
+            if self._closed:
+                getattr(awaitable, "close", bool)()
+                raise RuntimeError("the run has ended")
+            if not self._loop:
+                self._loop = asyncio.new_event_loop()
+                _in_thread(self._serve)
+            return asyncio.run_coroutine_threadsafe(wait(), self._loop)
+
+    def _serve(self) -> None:
+        loop = self._loop
+        assert loop
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:  # which cancels what is left
+            runner.get_loop().run_forever()
+
+
+def _in_thread(work: Callable[[], None]) -> None:
+    """A daemon thread, because a call that nobody waits for must not keep the process alive."""
+    threading.Thread(target=Context().run, args=[work], name="external", daemon=True).start()

@@ -1,0 +1,77 @@
+"""Reading what only the members of a post can read. All of the ledger's insight is here."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from moltzap_proto import DataPart, Delivery, Notice, TextPart
+from moltzap_proto.collectives import rules
+from moltzap_proto.mailbox.inbox import DELIVERIES
+from moltzap_proto.posts.body import Terms, decode_body
+from moltzap_proto.posts.hashing import spell
+from moltzap_proto.posts.identity import Fault, Identity
+from moltzap_proto.posts.post import Role, parse_post, post_id
+from moltzap_proto.posts.record import Record
+
+
+class Plain(Struct, frozen=True):
+    """A post as its author sees it. An answer or a close has the post id of its `request`."""
+
+    id: str
+    author: str
+    readers: list[str]
+    content: list[TextPart | DataPart]
+    closes: bool = False
+    request: str | None = None
+    terms: Terms | None = None
+    operation_id: str | None = None
+
+
+def read_posted(author: str, notice: Notice) -> Plain:
+    draft = notice.value.draft
+    cards = {card.name: card for card in draft.readers}
+    return _read(notice.value.id, author, cards.get(author), list(cards), draft, draft.body)
+
+
+def read_appended(notice: Notice) -> Iterator[tuple[str, Record]]:
+    """Each new record once, with its post's id. The notice lists it under every member."""
+    records = {record.hash: record for feed in notice.value.values() for record in feed}
+    for record in records.values():
+        yield spell("pst", post_id(record.post)), record
+
+
+def read_sealed(record: Record, secrets: Mapping[str, bytes]) -> Plain:
+    """For a post that no notice announced: its author crashed first, or a fault made it."""
+    post = parse_post(record.post)
+    author = Identity(post.author, secrets[post.author])
+    try:
+        body = post.open(post.unwrap(author, author.card))
+    except Fault:
+        body = b""
+    return _read(post.id, post.author, author.card, list(post.wraps), post, body)
+
+
+def read_inbox(rows: Mapping[bytes, bytes]) -> list[Delivery]:
+    keys = sorted(key for key in rows if key.startswith(DELIVERIES.prefix))
+    return [DELIVERIES.decode(rows[key]) for key in keys]
+
+
+def _read(id: bytes, author: str, card: Any, readers: list[str], header: Any, body: bytes) -> Plain:
+    """`header` is a draft or a post, which name their role and request alike."""
+    known = spell("pst", id), author, readers
+    request = None if header.role is Role.MESSAGE else spell("pst", header.request)
+    try:
+        if header.role is Role.CLOSE:
+            return Plain(*known, [], closes=True, request=request)
+        if header.role is Role.ANSWER:
+            answer = msgspec.json.decode(body)
+            return Plain(*known, [] if answer is None else [DataPart(answer)], request=request)
+        content, terms = decode_body(body)
+    except (Fault, ValueError, msgspec.DecodeError, RecursionError):
+        return Plain(*known, [], request=request)
+    if not terms:
+        return Plain(*known, content)
+    operation = rules.gather_id(card, terms.nonce) if terms.nonce else rules.all_gather_id(id)
+    return Plain(*known, content, terms=terms, operation_id=operation)

@@ -1,0 +1,93 @@
+"""What plays an agent in a roster."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from random import Random
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+from moltzap_drivers import HarnessEndpoint
+from moltzap_proto import DataPart, Message, Multicast, SendError, TextPart, render_content
+
+from .recorder import Events
+
+F = TypeVar("F")
+
+Content: TypeAlias = str | Sequence[TextPart | DataPart]
+Handler: TypeAlias = Callable[[Message], Content | Awaitable[Content | None] | None]
+
+
+class RuntimeContext(Struct, frozen=True):
+    """What one run of a runtime gets. It calls `ready()` once it can take part."""
+
+    name: str
+    endpoint: HarnessEndpoint
+    random: Random
+    events: Events
+    ready: Callable[[], None]
+
+
+class Runtime(Protocol):
+    """`run` is called when the experiment starts, and again after each restart."""
+
+    async def run(self, context: RuntimeContext) -> object: ...
+
+
+class _AgentRuntime(Struct, frozen=True):
+    function: Callable[[HarnessEndpoint], Awaitable[object]]
+
+    async def run(self, context: RuntimeContext) -> object:
+        context.ready()
+        return await self.function(context.endpoint)
+
+
+class _HandlerRuntime(Struct, frozen=True):
+    on_message: Handler
+
+    async def run(self, context: RuntimeContext) -> None:
+        context.ready()
+        async for delivery in context.endpoint.messages:
+            if isinstance(delivery.item, Multicast):
+                await self._reply(context.endpoint, delivery.item.message)
+            await delivery.acknowledge()
+
+    async def _reply(self, endpoint: HarnessEndpoint, message: Message) -> None:
+        reply = self.on_message(message)
+        content = await reply if inspect.isawaitable(reply) else reply
+        if content is None:
+            return
+        try:
+            key = f"reply:{message.post_id}"
+            await endpoint.multicast(message.address, as_text(content), idempotency_key=key)
+        except SendError as error:
+            if error.reason != "idempotency-conflict":  # which means: replied before a crash
+                raise
+
+
+def agent_runtime(function: Callable[[HarnessEndpoint], Awaitable[object]]) -> Runtime:
+    """Run `async def function(endpoint)`, as it would run against a live router."""
+    return _AgentRuntime(_callable(function))
+
+
+def handler_runtime(on_message: Handler) -> Runtime:
+    """Reply once to each message with the text or the parts that the handler returns.
+
+    The handler is sync or async, and stays silent with None. Questions get no answer.
+    """
+    return _HandlerRuntime(_callable(on_message))
+
+
+def as_text(content: Content) -> str:
+    if isinstance(content, str):
+        return content
+    parts: list[Any] = list(content) if isinstance(content, Sequence) else [content]
+    if not all(isinstance(part, TextPart | DataPart) for part in parts):
+        raise TypeError(f"a message is text or a list of parts, not {type(content).__name__}")
+    return render_content(parts)
+
+
+def _callable(function: F) -> F:
+    if not callable(function):
+        raise TypeError(f"a runtime needs a function, not {type(function).__name__}")
+    return function

@@ -1,0 +1,186 @@
+"""The events that every ledger can hold. Agents appear as `agent:` addresses."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from moltzap_proto import DataPart, InboundItem, MemberOutcome, TextPart
+
+CORE_PREFIX = "moltzap."
+
+
+def _tag(class_name: str) -> str:
+    words = "".join(f"-{letter.lower()}" if letter.isupper() else letter for letter in class_name)
+    return f"{CORE_PREFIX}{words.strip('-')}/v1"
+
+
+class CoreEvent(
+    Struct,
+    frozen=True,
+    rename="camel",
+    omit_defaults=True,
+    repr_omit_defaults=True,
+    tag_field="_tag",
+    tag=_tag,
+):
+    """`PostSent` has the tag `moltzap.post-sent/v1`, and so on."""
+
+
+class RunStarted(CoreEvent, frozen=True):
+    """The first record. It holds what a replay needs beside the seed."""
+
+    agents: list[str]
+    faults: list[dict[str, Any]]
+    startup_timeout: float | None = None
+    max_virtual_time: float | None = None
+    check_invariants: bool = False
+
+
+class RunEnded(CoreEvent, frozen=True):
+    """The last record."""
+
+
+class ProgramStarted(CoreEvent, frozen=True):
+    """Every runtime is ready."""
+
+
+class ProgramEnded(CoreEvent, frozen=True):
+    """How the program ended. Its value is not recorded."""
+
+    outcome: Literal["succeeded", "failed", "interrupted"]
+    error: str | None = None
+
+
+class RouterStarted(CoreEvent, frozen=True):
+    """The router has started, for the first time or again."""
+
+
+class RouterStopped(CoreEvent, frozen=True):
+    """The router has crashed, or its store has failed."""
+
+
+class RuntimeReady(CoreEvent, frozen=True):
+    """An agent's runtime is ready, for the first time or after a restart."""
+
+    agent: str
+
+
+class RuntimeEnded(CoreEvent, frozen=True):
+    """A runtime returned, raised, was killed by a fault, or was still running at the end."""
+
+    agent: str
+    outcome: Literal["succeeded", "failed", "crashed", "stopped"]
+    error: str | None = None
+
+
+class LinkChanged(CoreEvent, frozen=True):
+    """An endpoint has connected to the router, or found that it no longer is."""
+
+    agent: str
+    connected: bool
+
+
+class PostSent(CoreEvent, frozen=True):
+    """A post is in its sender's outbox. An answer's fields are its one `DataPart`."""
+
+    sender: str
+    to: str
+    post_id: str
+    role: Literal["message", "request", "answer", "close"]
+    content: list[TextPart | DataPart]
+    operation_id: str | None = None
+
+
+class PostCommitted(CoreEvent, frozen=True):
+    """The router has stored a post as record `sequence` of its conversation."""
+
+    post_id: str
+    sequence: int
+    stamp: int
+
+
+class ItemDelivered(CoreEvent, frozen=True):
+    """An item has entered an agent's inbox."""
+
+    agent: str
+    item: InboundItem
+
+
+class ItemShaped(CoreEvent, frozen=True):
+    """A link policy has kept an item from an agent's runtime, for good or for a while."""
+
+    agent: str
+    post_id: str
+    action: Literal["drop", "delay", "hold"]
+    seconds: float = 0
+
+
+class CollectiveStarted(CoreEvent, frozen=True):
+    """A gather or an all_gather has been accepted. Its requests follow as `PostSent`."""
+
+    operation_id: str
+    op: Literal["gather", "all_gather"]
+    requester: str
+    question: str
+    requested_schema: dict[str, Any]
+    deadline_at: int
+
+
+class CollectiveEnded(CoreEvent, frozen=True):
+    """The first of an operation's terminal items has arrived. A failure has no `outcomes`."""
+
+    operation_id: str
+    op: Literal["gather", "all_gather"]
+    requester: str
+    outcomes: list[MemberOutcome]
+    closed_by: Literal["settled", "deadline", "offline"] | None = None
+    error: str | None = None
+
+
+class FirewallDecided(CoreEvent, frozen=True):
+    """An agent's policy has judged something that it sends or sees."""
+
+    agent: str
+    check_id: str
+    direction: Literal["incoming", "outgoing"]
+    outcome: Literal["allow", "revise", "hold", "block"]
+    rules: list[str]
+
+
+class FaultInjected(CoreEvent, frozen=True):
+    """A fault has begun. `fault` is its JSON, and `targets` are addresses or `router`."""
+
+    number: int
+    fault: dict[str, Any]
+    targets: list[str]
+
+
+class FaultHealed(CoreEvent, frozen=True):
+    """The fault that was injected with this `number` has ended."""
+
+    number: int
+    kind: str
+    targets: list[str]
+
+
+class ProblemReported(CoreEvent, frozen=True):
+    """The record's producer has met something that it would log, such as a forged post."""
+
+    kind: str
+    detail: str
+
+
+class ExternalCalled(CoreEvent, frozen=True):
+    """An `external` call has ended. `agent` is None for the program's own."""
+
+    agent: str | None
+    key: str
+    occurrence: int
+    request: Any
+    duration: float
+    outcome: Literal["succeeded", "failed", "cancelled"]
+    result: Any = None
+    error: str | None = None
+
+
+CORE_EVENTS: list[type[Struct]] = list(CoreEvent.__subclasses__())

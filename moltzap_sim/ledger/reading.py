@@ -1,0 +1,201 @@
+"""Opening a completed ledger: every check first, and then streams in constant memory."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct, structs
+
+from . import errors
+from .catalog import EventCatalog, EventCodec
+from .events import CORE_PREFIX
+from .format import (
+    COMPLETION,
+    MANIFEST,
+    RECORDS,
+    VERSION,
+    LedgerCompletion,
+    LedgerManifest,
+    LedgerRecord,
+    event_id,
+)
+from .storage import LedgerLike, LedgerRef, as_ref, storing
+
+T = TypeVar("T")
+
+_MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+class _Versioned(Struct, rename="camel"):
+    ledger_format_version: int
+
+
+class _Line(LedgerRecord, frozen=True, kw_only=True):
+    event: Raw
+
+
+_read_line = msgspec.json.Decoder(_Line).decode
+
+
+class Stream(Generic[T]):
+    """Each loop over it reads the ledger again from its start."""
+
+    def __init__(self, start: Callable[[], Iterator[T]]) -> None:
+        self._start = start
+
+    def __iter__(self) -> Iterator[T]:
+        return self._start()
+
+
+class Ledger:
+    """A ledger that has passed every check: its `manifest`, `completion` and `records`."""
+
+    def __init__(
+        self,
+        ref: LedgerRef,
+        manifest: LedgerManifest,
+        completion: LedgerCompletion,
+        codec: EventCodec,
+    ) -> None:
+        self.ref = ref
+        self.manifest = manifest
+        self.completion = completion
+        self._codec = codec
+
+    @property
+    def records(self) -> Stream[LedgerRecord]:
+        return Stream(lambda: (read_record(line, self._codec) for line in read_lines(self.ref)))
+
+    def events(self, kind: type[T]) -> Stream[T]:
+        """The events of exactly this class, in order."""
+        self._codec.check_class(kind)
+        return Stream(lambda: read_events(read_lines(self.ref), kind, self._codec))
+
+
+def read_lines(ref: LedgerRef) -> Iterator[bytes]:
+    with storing(f"read the ledger {ref}"), ref.storage.open(ref.name, RECORDS) as file:
+        yield from file
+
+
+def read_record(line: bytes, codec: EventCodec) -> LedgerRecord:
+    fields = structs.asdict(_read_line(line))
+    fields["event"] = codec.decode(fields["event"])[1]
+    return LedgerRecord(**fields)
+
+
+def read_events(lines: Iterator[bytes], kind: type[T], codec: EventCodec) -> Iterator[T]:
+    tag = codec.check_class(kind).partition("/")[0].encode()
+    for line in lines:
+        if tag in line and type(event := codec.decode(_read_line(line).event)[1]) is kind:
+            yield event
+
+
+def read_ledger_manifest(ledger: LedgerLike) -> LedgerManifest:
+    """Read the manifest and nothing else, also of a run that never completed."""
+    return _read_manifest(as_ref(ledger))[0]
+
+
+def open_ledger(ledger: LedgerLike, definition: tuple[str, EventCatalog] | None = None) -> Ledger:
+    """Without a definition's id and catalog, its own events are not checked and stay dicts."""
+    ref = as_ref(ledger)
+    manifest, digest = _read_manifest(ref)
+    absent = errors.LedgerIncompleteError(f"{ref} has no {COMPLETION}: its run never completed")
+    completion, _ = _read_document(ref, COMPLETION, LedgerCompletion, absent)
+    if completion.run_id != manifest.run_id:
+        raise errors.LedgerIdentityError(
+            f"{ref}: {MANIFEST} is of {manifest.run_id!r}, {COMPLETION} of {completion.run_id!r}"
+        )
+    if digest != completion.artifacts.manifest:
+        raise _edited(ref, MANIFEST)
+    if definition:
+        _check_definition(ref, manifest, *definition)
+    codec = EventCodec(definition[1].classes if definition else ())
+    _check_records(ref, manifest, completion, codec)
+    return Ledger(ref, manifest, completion, codec)
+
+
+def _read_manifest(ref: LedgerRef) -> tuple[LedgerManifest, str]:
+    absent = errors.LedgerStorageError(f"{ref} is not a ledger: it has no {MANIFEST}")
+    return _read_document(ref, MANIFEST, LedgerManifest, absent)
+
+
+def _read_document(ref: LedgerRef, name: str, shape: type[T], absent: Exception) -> tuple[T, str]:
+    with storing(f"read the ledger {ref}"):
+        try:
+            with ref.storage.open(ref.name, name) as file:
+                data = file.read()
+        except FileNotFoundError:
+            raise absent from None
+    try:
+        text = data.decode("utf-8-sig")
+        version = msgspec.json.decode(text, type=_Versioned).ledger_format_version
+        if version != VERSION:
+            raise errors.LedgerFormatError(
+                f"{ref} has format version {version}, and this MoltZap reads version {VERSION}"
+            )
+        return msgspec.json.decode(text, type=shape), hashlib.sha256(data).hexdigest()
+    except _MALFORMED as error:
+        raise errors.LedgerFormatError(f"{ref}: {name} is malformed: {error}") from None
+
+
+def _check_definition(
+    ref: LedgerRef, manifest: LedgerManifest, id: str, catalog: EventCatalog
+) -> None:
+    if manifest.definition_id != id:
+        raise errors.LedgerDefinitionError(
+            f"{ref} was written by the definition {manifest.definition_id!r}, not by {id!r}"
+        )
+    own = [tag for tag in manifest.catalog_tags if not tag.startswith(CORE_PREFIX)]
+    if own != catalog.tags:
+        raise errors.LedgerCatalogError(
+            f"{ref} was written with the events {own}, but {id} now has {catalog.tags}"
+        )
+
+
+def _check_records(
+    ref: LedgerRef, manifest: LedgerManifest, completion: LedgerCompletion, codec: EventCodec
+) -> None:
+    """Any damage changes the digest, so the more telling errors come before that one."""
+    digest, count, tags = hashlib.sha256(), 0, set(manifest.catalog_tags)
+    flaw: errors.LedgerError | None = None
+    for line in read_lines(ref):
+        digest.update(line)
+        if not line.endswith(b"\n"):
+            break
+        where = f"{ref}: line {count + 1} of {RECORDS}"
+        try:
+            record = _read_line(line)
+            if record.logical_sequence != count:
+                raise errors.LedgerSequenceError(
+                    f"{where} holds record {record.logical_sequence}, where {count} belongs"
+                )
+            flaw = flaw or _flaw(record, manifest.run_id, tags, codec, where)
+        except _MALFORMED as error:
+            flaw = flaw or errors.LedgerSchemaError(f"{where} is malformed: {error}")
+        count += 1
+    if count != completion.record_count:
+        how = "is cut short" if count < completion.record_count else "is too long"
+        raise errors.LedgerCountError(
+            f"{ref}: {RECORDS} {how}, with {count} whole records of {completion.record_count}"
+        )
+    if digest.hexdigest() != completion.artifacts.records:
+        raise _edited(ref, RECORDS)
+    if flaw:
+        raise flaw
+
+
+def _flaw(
+    record: _Line, run_id: str, tags: set[str], codec: EventCodec, where: str
+) -> errors.LedgerError | None:
+    ids: Any = record.run_id, record.event_id
+    if ids != (run_id, event_id(run_id, record.logical_sequence)):
+        return errors.LedgerIdentityError(f"{where} has the ids {ids}, in the run {run_id!r}")
+    tag, _ = codec.decode(record.event)
+    if tag not in tags:
+        return errors.LedgerSchemaError(f"{where} has the tag {tag!r}, which the manifest lacks")
+    return None
+
+
+def _edited(ref: LedgerRef, name: str) -> errors.LedgerDigestError:
+    return errors.LedgerDigestError(f"{ref}: {name} has been edited since its run completed")
