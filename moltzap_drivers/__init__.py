@@ -1,6 +1,7 @@
 """Sockets, stores and profiles for the MoltZap core. The runners are `aio` and `blocking`."""
 
 from .daemons import MoltzapdChild, MoltzapdChildError
+from .external import ExternalError, external
 from .handles import HarnessEndpoint, InboundDelivery
 from .key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
 from .profiles import Profile, ProfileBusyError, load_profile
@@ -9,6 +10,7 @@ from .stores.memory import MemoryStore
 from .stores.sqlite import SqliteStore
 
 __all__ = [
+    "ExternalError",
     "FileKeyValueStore",
     "HarnessEndpoint",
     "InboundDelivery",
@@ -21,5 +23,6 @@ __all__ = [
     "ProfileBusyError",
     "SqliteStore",
     "Store",
+    "external",
     "load_profile",
 ]
