@@ -6,12 +6,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Annotated
 
 import filelock
 import msgspec
 from msgspec import structs
 
-from moltzap_proto import MoltZapError, ServiceConfigError
+from moltzap_proto import MoltZapError, ServiceConfigError, calls
 
 from .files import atomically, make_private_folder
 
@@ -29,7 +30,7 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """One agent. `router_id` is None until it is registered; `folder` is where it is kept."""
 
     name: str
-    secret: bytes
+    secret: Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
     server_url: str
     router_id: str | None = None
     ca_file: str | None = None
@@ -79,15 +80,23 @@ def read_profile(folder: Path) -> Profile | None:
     try:
         text = path.read_text(encoding="utf-8-sig")
         format = msgspec.json.decode(text, type=_Format).format
-        if format > FORMAT:
-            raise ServiceConfigError(
-                f"{path} has format {format}, and this version reads {FORMAT}; upgrade moltzap"
-            )
-        return structs.replace(msgspec.json.decode(text, type=Profile), folder=str(folder))
+        if format <= FORMAT:
+            profile = msgspec.json.decode(text, type=Profile)
+            calls.Register(profile.name, profile.secret, profile.server_url)  # checks name and URL
+            return structs.replace(profile, folder=str(folder))
     except FileNotFoundError:
         return None
-    except (OSError, UnicodeError, msgspec.DecodeError, RecursionError) as error:
+    except (
+        OSError,
+        UnicodeError,
+        msgspec.DecodeError,
+        RecursionError,
+        ServiceConfigError,
+    ) as error:
         raise ServiceConfigError(f"{path} cannot be read: {error}; mend it or restore it") from None
+    raise ServiceConfigError(
+        f"{path} has format {format}, and this version reads {FORMAT}; upgrade moltzap"
+    )
 
 
 def save_profile(profile: Profile, *, replace: bool = True) -> None:
@@ -121,7 +130,7 @@ def holding(folder: Path) -> Iterator[None]:
             who = holder.read_text(errors="replace") or who
         raise ProfileBusyError(
             f"profile {folder.name} is held by {who}; wait for that to end, "
-            "or share the agent through its daemon with connect()"
+            f"or share the agent: run moltzapd --profile {folder.name}, or use connect() in Python"
         ) from None
     except OSError as error:
         raise ServiceConfigError(f"cannot lock {folder}: {error.strerror}") from None

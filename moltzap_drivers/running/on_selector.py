@@ -29,6 +29,7 @@ class _Loop:
         self.selector = selectors.DefaultSelector()
         self.deadlines: dict[SelectorReactor, float] = {}
         self.users = 0
+        self.workers: set[socket.socket] = set()  # our ends, of those still at work
 
     def turn(self, *, wait: bool) -> None:
         timeout = 0.0
@@ -112,9 +113,11 @@ class SelectorReactor:
                     future.set_exception(error)
 
         def done() -> None:
+            self.loop.workers.remove(ours)
             watch.close(ours)
             then(future.result())
 
+        self.loop.workers.add(ours)
         watch = self.watch(ours, done)
         watch.want(True, False)
         threading.Thread(target=run, name="moltzap worker", daemon=True).start()
@@ -169,3 +172,5 @@ def running(machine: Machine, store: Store | None = None) -> Iterator[SelectorRe
             loop.users -= 1
             if not loop.users:
                 loop.selector.close()
+                for sock in loop.workers:
+                    sock.close()
