@@ -73,7 +73,9 @@ class Log:
     """Where MoltZap would sync, `keep` does. What can be fetched again needs only `note`."""
 
     def __init__(self, folder, owner, durability):
-        self._database = sqlite3.connect(os.path.join(folder, f"{owner}.sqlite"))
+        path = os.path.join(folder, f"{owner}.sqlite")
+        # The module's implicit BEGIN and COMMIT would be compiled anew each time.
+        self._database = sqlite3.connect(path, isolation_level=None)
         self._database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE posts (signed)")
         self._strongest = "FULL" if durability == "power" else "NORMAL"
 
@@ -84,9 +86,12 @@ class Log:
         self._append(posts, "NORMAL")
 
     def _append(self, posts, synchronous):
-        self._database.execute(f"PRAGMA synchronous = {synchronous}")
-        with self._database:
-            self._database.executemany("INSERT INTO posts VALUES (?)", zip(posts))
+        run = self._database.execute
+        run(f"PRAGMA synchronous = {synchronous}")
+        run("BEGIN")
+        for signed in posts:
+            run("INSERT INTO posts VALUES (?)", [signed])
+        run("COMMIT")
 
 
 class Wire:

@@ -1,4 +1,4 @@
-"""A trivial tool on the official Python SDK's server, set up as its docs advise for speed."""
+"""A trivial tool on the official Python SDK's server, stateless and with plain JSON replies."""
 
 from mcp.server.mcpserver import MCPServer
 
