@@ -45,6 +45,7 @@ class Session:
         self._card: Card | None = None
         self._challenge: Challenge | None = None
         self._frames = 0
+        self._unpaid = 0  # the bytes of the present call that are not posts already counted
         timeout = hub.admission.limits.handshake_timeout
         self._timer = kernel.timers.set(kernel.now + timeout, self._on_late_proof)
         hub.arrive(self)
@@ -134,7 +135,8 @@ class Session:
             self.socket.send(messages.reply(id, result))
             self._turns.weigh(-weight)
 
-        self._turns.spend(1 + len(data) // _BYTES_A_UNIT)
+        self._turns.spend(1)
+        self._unpaid = len(data)
         try:
             envelope = _decode_call(data)
             id = envelope.id
@@ -146,6 +148,7 @@ class Session:
             self._hub.monitor.refusals[refusal.reason] += 1
             self.socket.send(messages.error_reply(id, refusal))
             self.socket.close(websocket.REFUSED, f"{refusal.reason}: {refusal.detail}", linger=True)
+        self._turns.spend(self._unpaid // _BYTES_A_UNIT)
 
     def _call(self, envelope: Envelope, respond: Respond) -> Steps[None]:
         methods = self._AGENT_METHODS if self._card else self._STRANGER_METHODS
@@ -224,8 +227,9 @@ class Session:
                 posts = []
                 yield from turns.wait()
             posts.append((yield from self._hub.directory.check(encoded, self._card)))
-            # The call has paid for its first post, and for the bytes of all of them.
-            turns.spend((index > 0) + len(posts[-1].members) // _NAMES_A_UNIT)
+            extra = len(encoded) // _BYTES_A_UNIT + len(posts[-1].members) // _NAMES_A_UNIT
+            turns.spend((index > 0) + extra)  # the call has paid for its first post
+            self._unpaid -= len(encoded) * 4 // 3  # as base64
         submit(Submission(self, lambda _: respond(Empty()), posts))
 
     def _sync(self, params: Empty, respond: Respond) -> Steps[None]:

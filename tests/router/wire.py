@@ -59,9 +59,13 @@ def command(home, *arguments):
     )
 
 
+def secret(name, variant=""):
+    return hashlib.sha256(f"{name}/{variant}".encode()).digest()
+
+
 @cache
-def identity(name, secret=""):
-    return Identity(name, hashlib.sha256(f"{name}/{secret}".encode()).digest())
+def identity(name, variant=""):
+    return Identity(name, secret(name, variant))
 
 
 def b64(data):
