@@ -17,7 +17,8 @@ _HELP = (
     r"|support|assistance|patience|feedback|confirmation|clarification|explanation|reminder|words"
     r"|kindness|efforts?|work|input|summary|report|details|context|advice|tips?|suggestions?)"
     r"|it|that|this|everything|helping|sharing|confirming|checking|clarifying|explaining"
-    r"|(?:sharing|sending|checking|handling|doing) (?:it|that|this)(?: over)?"
+    r"|(?:sharing|sending|checking|handling|doing|looking into) (?:it|that|this)(?: over)?"
+    r"|taking the time"
     r"|(?:letting|getting back to|keeping) (?:me|us)(?: know| posted| updated| informed)?)"
 )
 _I = r"(?:(?:i|we|im|i am|we are) )?"
@@ -29,22 +30,24 @@ _COURTESY = (
     rf"(?: for {_HELP})?"
     rf"|{_I}{_VERY}appreciated?(?: you| {_HELP})?|much obliged|{_I}{_VERY}grateful(?: for {_HELP})?"
     r"|got it|gotcha|(?:duly )?noted|(?:message |well )?received|understood|acknowledged|ack"
-    r"|roger(?: that)?|copy that|good to know"
+    r"|roger that|copy that|good to know"
     rf"|(?:youre|you are|your) {_VERY}welcome|(?:its |it was )?(?:my|our|a) pleasure"
     r"|the pleasure (?:is|was) (?:all )?mine|dont mention it"
     rf"|{_I}{_VERY}(?:glad|happy) (?:i could|we could|to be of|to have) (?:help|helped|assist)"
-    r"|glad (?:it|that) helped|🙏|merci|gracias|danke|grazie|obrigad[oa]"
+    r"|glad (?:it|that) helped|🙏|merci|(?:muchas )?gracias|danke|grazie|obrigad[oa]"
 )
 # After thanks these only return it. After anything else they may agree to something.
 _RETURN = (
     r"(?:no|not a) (?:problem|worries|trouble|bother)(?: at all)?|np|any ?time|of course|sure thing"
-    rf"|not at all|likewise|(?:and )?(?:same to )?you (?:too|as well)|same to you"
+    rf"|you bet|not at all|likewise|(?:and )?(?:same to )?you (?:too|as well)|same to you"
     rf"|{_I}{_VERY}(?:glad|happy) to (?:help|assist)"
 )
 # These add nothing to a courtesy, and are none by themselves.
 _TRIMMING = (
     r"great|perfect|awesome|excellent|wonderful|brilliant|cool|nice|lovely|oh|ah|and|again|too"
     r"|as well|as always|all|everyone|team|folks|both|take care|bye|goodbye|i see"
+    r"|(?:that )?makes sense|(?:thats )?(?:great|good|glad) to hear(?: it| that)?|youre the best"
+    r"|im here if you need (?:me|anything(?: else)?)"
     r"|(?:please |just )?(?:feel free to |dont hesitate to )?(?:let me know|reach out|ask) if"
     r" (?:you need anything(?: else)?|you have any (?:other |more |further )?questions"
     r"|(?:theres|there is) anything else(?: i can (?:do|help with))?)"
@@ -60,8 +63,12 @@ _PHRASE = re.compile(
 def is_acknowledgement(text: str, earlier: Iterable[str] = ()) -> bool:
     """Whether `text` is only a courtesy, given the texts before it, the latest first."""
     kind = _classify(text)
-    if kind == "return":
-        kind = next((before for before in map(_classify, earlier) if before != "return"), None)
+    for before in earlier:
+        if kind is None or before.endswith("?"):  # after a question, "Received." is an answer
+            return False
+        if kind == "courtesy":
+            break
+        kind = _classify(before)
     return kind == "courtesy"
 
 

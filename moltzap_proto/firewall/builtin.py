@@ -9,10 +9,9 @@ from ..codec import CodecError, decode, excerpt
 from ..limits import MAX_CONTENT
 from ..values import TextPart, Value
 from .acknowledgements import is_acknowledgement
+from .candidates import HISTORY
 from .credentials import find_credential
 from .policy import Candidate, Direction, Finding
-
-HISTORY = 256
 
 _JSON_MEMBER = re.compile(r'\{\s*+"[^"\n]{0,256}+"\s*+:\s*+(?:["{\[0-9-]|true|false|null)')
 

@@ -10,7 +10,7 @@ _ISSUED = re.compile(
     r"(?<![A-Za-z0-9_-])(?:"
     r"(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt)-|xox[abeprs]-|xapp-"
     r"|hf_|npm_|pypi-|gsk_|xai-|pplx-|r8_|do[opr]_v1_|shp(?:at|ss|ca)_|dckr_pat_|hvs\.|ya29\."
-    r"|GOCSPX-|AIza|SG\.|AGE-SECRET-KEY-)(?P<body>[A-Za-z0-9_-]{20,}+)"
+    r"|GOCSPX-|AIza|SG\.|AGE-SECRET-KEY-|lin_api_|ntn_)(?P<body>[A-Za-z0-9_-]{20,}+)"
     r"|(?:AKIA|ASIA)(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b"
     r"|eyJ[A-Za-z0-9_-]{8,}+\.eyJ[A-Za-z0-9_-]{8,}+\.[A-Za-z0-9_-]{16}"  # a signed JWT
     r"|[0-9]{8,10}:AA[A-Za-z0-9_-]{33}"  # a Telegram bot
@@ -27,39 +27,48 @@ _AUTHORIZATION = re.compile(
 )
 _IN_URL = re.compile(r"://[^\s:/@]{0,128}+:([^\s/@]{1,256}+)@[\w\[]")
 _IN_COMMAND = re.compile(
-    r"(?:--password[ =]|\bsshpass -p ?|\bcurl\b[^\n]{0,120}? (?:-u|--user) [\"']?[^\s:]{1,64}+:)"
-    r"[\"']?([^\s\"']{4,256}+)"
+    r"(?:\bsshpass -p ?|\bmysql\w{0,8}+[^\n]{0,80}? -p"
+    r"|\bcurl\b[^\n]{0,120}? (?:-u|--user) [\"']?[^\s:]{1,64}+:)[\"']?([^\s\"']{4,64}+)"
+)
+_SPELLED_OUT = re.compile(
+    r"\b(?:PIN(?: code| number)?(?: is:?|:| ?=) ?[0-9]{4,8}\b"
+    r"|(?i:(?:seed|recovery) phrase|mnemonic)(?: is)?:(?:\s[a-z]{3,9}\b){12})"
 )
 _LABELLED = re.compile(
-    r"(?:(?P<password>pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd|pw|pass))"
+    r"(?:(?P<password>pass(?:wor[dt]|wd|phrase|code)|(?<![a-z])(?:pwd|pw|pass))"
     r"|(?P<key>(?:api|access|secret|private|account|auth|signing|encryption|master)[ _-]?key"
     r"|(?:api|access|auth|refresh|session|bot)[ _-]?token|secret)"
-    r"|(?P<token>(?<!page.)(?<!page)(?<!next.)(?<!next)(?<!delivery.)(?<!delivery)token))"
-    r"(?: (?:for|to|of|on)(?: [^\s:=]{1,40}+){1,4}?)?[\"'`*]{0,3}+"
-    r"(?:[ \t]{0,16}+(?P<sign>:=|=>|[:=])|(?: is| was| to)(?: now| still)?:?(?=\s))"
+    r"|(?P<cursor>(?:page|next|continuation|delivery)[ _-]?token)"
+    r"|token|sessionid|(?<=[?&])sig)"
+    r"(?:(?: (?:for|to|of|on)(?: [^\s:=]{1,40}+){1,4}?)?[\"'`*]{0,3}+"
+    r"(?:[ \t]{0,16}+(?P<sign>:=|=>|[:=]|is:|>(?=[^\s<]{1,64}+</))"
+    r"|(?: is| was| to|['\u2019]?s)(?: now| still)?(?=\s))"
+    r"|(?P<loose>(?<!pass)(?= )))"
     r"(?:\*\*(?=\s))?(?P<gap>\s{0,16}+)"
-    r"(?=(?P<quote>[\"'`“])(?P<quoted>[^\"'`”\n]{1,64}+)"
+    r"(?=(?P<quote>[\"'`“])(?![,)\s])(?P<quoted>[^\"'`”\n]{1,64}+)"
     r"|(?P<bare>[^\s\"'`]{1,64}+)(?P<more> \w)?)",
     re.I,
 )
 
 _PLACEHOLDER = re.compile(
-    r"^(?:[<{\[(]|\$[{(]|\$[A-Z_]+$|%[\w(]|~?/[a-z.]+/|\./|\w{2,12}://)"
+    r"^(?:[<{\[(]|\$[{(]|\$[A-Z_]+$|%(?:\w+%$|\()|~?/[a-z.]+/|\./|\w{2,12}://)"
     r"|(?i:xxxx|\*\*\*|•••|\.\.\.|…|your[_ -]|example|redacted|placeholder)"
 )
 # A name in code or in the environment, a call or a subscript: where a secret is, not what it is.
 _REFERENCE = re.compile(
     r"[A-Za-z_.]++[(\[].*|[A-Za-z_]++(?:\.[A-Za-z_]++)++|[A-Z]++(?:_[A-Z0-9]++)++"
-    r"|[a-z_]*(?i:password|passwd)"
+    r"|[a-z_]*(?i:password|passwd)[a-z_]*"
 )
 _DESCRIPTION = re.compile(
     r"required|optional|none|null|nil|true|false|yes|string|text|bytes|empty|blank|unset|unknown"
-    r"|hidden|secret|same|reset|wrong|incorrect|invalid|missing|weak|strong|n/a|tbd|[a-z]+ed"
+    r"|hidden|secret|same|reset|wrong|incorrect|invalid|missing|weak|medium|strong|n/a|tbd"
+    r"|[a-z]+ed"
     r"|(?:sha|md|argon|pbkdf|base|utf|aes)-?[0-9][\w-]*|[0-9]{1,3}(?:[+%]|-[\w-]+|/[0-9]+)?",
     re.I,
 )
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{40}", re.I)
-_RUN = re.compile(r"[A-Za-z0-9+/]{10,}")
+_MIXED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])\S{7}")
+_RUN = re.compile(r"[A-Za-z0-9+/]{8,}")
 
 
 def find_credential(text: str) -> str | None:
@@ -73,7 +82,7 @@ def find_credential(text: str) -> str | None:
         return "an API key or token"
     if any(_is_literal(match[1]) for match in _IN_URL.finditer(text)):
         return "a password in a URL"
-    if any(_is_password(match[1]) for match in _IN_COMMAND.finditer(text)):
+    if _SPELLED_OUT.search(text) or any(map(_is_password, _IN_COMMAND.findall(text))):
         return "a password"
     return next(filter(None, map(_labelled, _LABELLED.finditer(text))), None)
 
@@ -82,11 +91,12 @@ def _labelled(match: re.Match[str]) -> str | None:
     value = match["quoted"] or match["bare"].rstrip(".,;:)}")
     if match["password"]:
         alone = match["sign"] and not match["more"] and "\n" not in match["gap"]
-        if len(match["password"]) <= len("pass"):  # too common a word to vouch for much
-            return "a password" if not value.isdigit() and _is_password(value) else None
-        stated = bool(match["quote"] or alone)
+        terse = len(match["password"]) <= len("pass")  # as in "tests that pass: 1432"
+        if (terse and value.isdigit()) or (match["loose"] == "" and not _MIXED.match(value)):
+            return None
+        stated = bool(match["quote"] or alone) and not terse
         return "a password" if _is_password(value, stated=stated) else None
-    if len(value) < 16 or " " in value or not _is_literal(value):
+    if match["cursor"] or len(value) < 16 or " " in value or not _is_literal(value):
         return None
     # Many things that are no secret are called a token, and most of those are UUIDs.
     found = match["key"] if _UUID.fullmatch(value) else _is_random(value)

@@ -24,6 +24,7 @@ AWKWARD = [
     *("a", "A1", " ", "\n", "é🙏", "-", "sk-", "sk-a ", "SG.", "eyJ", "eyJaaaaaaaaa.", "1"),
     *("password", "password:", "password: ", "password=<", "pw=(", "pass for ", 'password="<'),
     *("token=", "secret:a", "secret: " + "a." * 120, "bearer ", "://", "://a:", "://a:$A@a"),
+    *("pw ", "mysql ", "PIN: 1", "mnemonic: abc", "token ", "pw=pw=a1<"),
     *("curl ", "curl -u ", "--password=<", fill("«PEM »"), fill("«PEM »") + "a" * 39 + " "),
     *("{", '{"', '{"a" ', "{ ", "[", "[1,", "send_messag", "__", "thanks ", "so very "),
     "The quarterly report is ready, and the figures look right to me. ",

@@ -6,9 +6,7 @@ import string
 import uuid
 from pathlib import Path
 
-from moltzap_proto.firewall.builtin import Acknowledgements, Credentials
-from moltzap_proto.firewall.policy import Candidate
-from moltzap_proto.values import Message, TextPart
+from moltzap_proto import Acknowledgements, Candidate, Credentials, Message, TextPart
 
 ME, PEER = "agent:alice", "agent:bob"
 NOW = 1_800_000_000_000
