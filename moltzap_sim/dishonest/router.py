@@ -89,7 +89,8 @@ class ForgedFeed:
                 _LIE, header, post.nonce, entry.key
             )
         else:
-            forged[self._random.randrange(SIGNATURE_SIZE + 8)] ^= 4
+            anywhere = self._random.randrange(len(forged))
+            forged[self._random.choice([0, SIGNATURE_SIZE, anywhere])] ^= 4
         self._show(entry, bytes(forged), entry.stamp)
         self._pass_on(entry)
 

@@ -59,12 +59,10 @@ class Invariants:
             waited = len(facts.log.entries)
             world.run(self._longest_wait() + _RECOVERY, until=lambda: facts.violations)
 
-    def converge(self) -> None:
-        """Settle, and then also demand that nothing is missing. Faults must heal for this."""
-        facts = self.facts
-        self.settle()
+    def check_at_rest(self) -> None:
+        """After `settle`, also demand that nothing is missing. Every fault must have healed."""
         self.check()
-        if not facts.router_lies:
+        if not self.facts.router_lies:
             self._check_alive()
             for checker in self._checkers:
                 checker.at_rest()

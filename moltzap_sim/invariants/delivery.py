@@ -24,11 +24,6 @@ def source(item: proto.InboundItem) -> Source:
     return "request" if isinstance(item, proto.CollectiveRequest) else "ending", item.id
 
 
-def _announced(happening: Happening) -> proto.Delivery | None:
-    is_new = type(happening) is proto.Notice and happening.topic == "delivery"
-    return happening.value if is_new else None  # type: ignore[union-attr]
-
-
 class Authenticity(Checker):
     """Nothing forged and nothing doubled, even if the router lies."""
 
@@ -37,19 +32,25 @@ class Authenticity(Checker):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._first: dict[tuple[str, Source], proto.InboundItem] = {}
-        self._held: defaultdict[str, set[Source]] = defaultdict(set)
+        self._made: defaultdict[str, set[Source]] = defaultdict(set)
+        self._seen: defaultdict[str, set[Source]] = defaultdict(set)  # since the process started
 
     def on_happening(self, name: str, happening: Happening) -> None:
-        if type(happening) is Crashed and happening.lost:
-            # These are made again from the feed. An ending was synced, so it is not.
-            self._held[name] = {each for each in self._held[name] if each[0] == "ending"}
-        elif (delivery := _announced(happening)) and source(delivery.item) in self._held[name]:
-            kind, id = source(delivery.item)
-            self.fail(_ONCE[kind], f"{name} got a second {kind} for {id}")
+        match happening:
+            case proto.Notice(topic="delivery", value=delivery):
+                kind, id = origin = source(delivery.item)
+                if origin in self._made[name]:
+                    self.fail(_ONCE[kind], f"{name} got a second {kind} for {id}")
+                self._made[name].add(origin)
+            case Crashed() | Started():
+                self._made[name] |= self._seen.pop(name, set())  # a crash can swallow a notice
+                if getattr(happening, "lost", 0):
+                    # The rest is made again from the feed. An ending was synced, so it is not.
+                    self._made[name] = {each for each in self._made[name] if each[0] == "ending"}
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         kind, id = origin = source(item)
-        self._held[name].add(origin)
+        self._seen[name].add(origin)
         first = self._first.get((name, origin))
         if first is None:
             self._first[name, origin] = item
@@ -100,6 +101,8 @@ class Inbox:
         self.gone: set[str] = set()
         self.announced: Places = {}
         self.offered: Places = {}
+        self.listener = ""
+        self.taken: dict[int, str] = {}  # the tokens that this listener has got, by call
         self.certified_at: dict[bytes, int] = {}  # the router's time, by record hash
 
 
@@ -123,10 +126,11 @@ class Inboxes(Checker):
                 inbox.acknowledging.add(token)
             case proto.Cancel():
                 inbox.offered.clear()  # what a cancelled wait took is offered again
+                inbox.taken.pop(happening.id, None)
                 if id := self._asks.pop((name, happening.id), None):
                     inbox.gone.discard(inbox.tokens.get(("ending", id), ""))
             case Started():
-                inbox.offered.clear()
+                inbox.offered, inbox.taken = {}, {}
             case Crashed(lost=lost) if lost:
                 for forgotten in (inbox.announced, inbox.present, inbox.gone):
                     forgotten.clear()
@@ -140,6 +144,8 @@ class Inboxes(Checker):
             case _ if reply.error:
                 pass
             case calls.Receive():
+                inbox.listener = call.request.listener
+                inbox.taken[call.id] = reply.value.delivery_token
                 self._see(name, reply.value, inbox.offered)
             case calls.ReadInbox():
                 places: Places = {}
@@ -147,8 +153,8 @@ class Inboxes(Checker):
                     self._see(name, delivery, places)
             case calls.Acknowledge(token=token) if token in inbox.present:
                 inbox.gone.add(token)
-            case calls.StopListening():
-                inbox.offered.clear()
+            case calls.StopListening(listener=listener) if listener == inbox.listener:
+                inbox.offered, inbox.taken = {}, {}
 
     def at_rest(self) -> None:
         for name in self.facts.honest():
@@ -156,6 +162,7 @@ class Inboxes(Checker):
             unread = [source(each.item) for each in self.facts.read_all(name, calls.ReadInbox())]
             if self.facts.ask(name, calls.ReadStatus()).unread != len(set(unread)):
                 self.fail("exactly-once", f"{name}'s status does not count its {len(unread)} items")
+            self._check_offered(name, unread)
             for origin, token in inbox.tokens.items():
                 excused = token in inbox.acknowledging or origin in inbox.released
                 # A request that a power cut took is not made again once it has expired.
@@ -165,6 +172,14 @@ class Inboxes(Checker):
             for entry in self.oracle.contents:
                 if (due := self._due(name, entry)) and due not in inbox.tokens:
                     self.fail("exactly-once", f"{name} never got {entry}")
+
+    def _check_offered(self, name: str, unread: list[Source]) -> None:
+        inbox, waiting = self._inboxes[name], self.facts.world.host(name).calls.values()
+        if any(isinstance(call.request, calls.Receive) for call in waiting):
+            taken = set(inbox.taken.values())
+            for kind, id in unread:
+                if inbox.tokens[kind, id] not in taken:
+                    self.fail("offered", f"{name}'s listener waits, and never got the {kind} {id}")
 
     def _due(self, name: str, entry: Entry) -> Source | None:
         if entry.author == name or not self.oracle.admits(name, entry):

@@ -7,7 +7,7 @@ from msgspec import structs
 from .paths import RARE_PATHS
 from .run import SeedResult, run_seed, scenario_of
 
-__all__ = ["RARE_PATHS", "SeedResult", "run_seed", "scenario_of", "swarm"]
+__all__ = ["RARE_PATHS", "REPEATED", "SeedResult", "run_seed", "scenario_of", "swarm"]
 
 REPEATED = 20  # one seed in this many is run twice
 Mapper = Callable[[Callable[[int], SeedResult], Iterable[int]], Iterable[SeedResult]]

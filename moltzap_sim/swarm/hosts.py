@@ -102,6 +102,7 @@ class HostProgram:
         random, clock = self._random, self._world.router.clock
         if self._does("dawdle"):
             due = clock.when(item.deadline_at / 1000 - clock.epoch) - self._world.now
+            due = min(due, max(self._scenario.deadlines))  # whatever a wrong clock says
             yield due - random.choice([-0.5, random.uniform(0, 0.004), 0.05])
         id = None if self._does("no-id") else item.id
         contents: list[dict[str, Any] | None] = [None, {"answer": self._text()}]
@@ -110,6 +111,7 @@ class HostProgram:
         tries = [random.choice(contents)]
         if self._does("mistake"):
             tries = [{"count": -1}, *tries, {"answer": "on second thoughts"}]
+            id = id if random.random() < 0.8 else "col_unheard-of"
         if self._does("repeat"):
             tries.append(tries[-1])
         for content in tries:

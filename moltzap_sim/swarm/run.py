@@ -83,4 +83,4 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
         world.run(longest, until=lambda: facts.violations or not busy())
     else:
         raise InvariantError("converges", f"calls of {', '.join(busy())} never end")
-    invariants.converge()
+    invariants.check_at_rest()

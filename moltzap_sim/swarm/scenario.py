@@ -68,12 +68,12 @@ def choose_scenario(random: Random) -> Scenario:
             for trick in random.sample(list(Liar.TRICKS), random.randint(1, 3))
         ]
     if random.random() < 0.12:
-        tricks = _some(random, list(ForgedFeed.TRICKS))
-        plan += [
-            DishonestRouter(name, tricks, random.choice([0.1, 0.3, 0.7]), at=at)
-            for name in _some(random, list(names))
-            for at in [random.choice([0, random.uniform(0, seconds)])]
-        ]
+        tricks = random.sample(list(ForgedFeed.TRICKS), random.randint(1, 3))
+        for name in _some(random, list(names)):
+            at = random.choice([0, random.uniform(0, seconds)])
+            plan.append(DishonestRouter(name, tricks, random.choice([0.1, 0.3, 0.7]), at=at))
+            if random.random() < 0.5:  # so that it has only its store to see through the lies
+                plan.append(faults.Crash(name, at=random.uniform(0, seconds), lasts=0.001))
     return Scenario(
         names,
         seconds,
@@ -135,9 +135,9 @@ def _choose_faults(
             plan.append(kind(**when))
     if long and random.random() < 0.1:  # past the 24 hours in which a close counts
         plan.append(faults.Crash(agent(), at=random.uniform(0, seconds), lasts=DAY + 100))
-    if long and random.random() < 0.05:  # a 30-day deadline, set offline by it, is too far
-        name = agent()
-        plan.append(faults.ClockJump(name, 2 * DAY, at=random.uniform(0, seconds)))
+    if long and random.random() < 0.05:  # a 30-day deadline that it then sets is too far
+        name, at = agent(), random.uniform(0, seconds)
+        plan += [faults.Partition([name], at=at, lasts=45), faults.ClockJump(name, 2 * DAY, at=at)]
     if load == "bulky":
         plan.append(faults.Stall(names[1], "down", at=0.01, lasts=20))
         plan.append(faults.SlowDisk(names[1], 0.3, lasts=40))

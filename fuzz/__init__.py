@@ -1,0 +1,1 @@
+"""Fuzzers for MoltZap's own development. `docs/fuzzing.md` says how to run and extend them."""

@@ -1,0 +1,154 @@
+"""What a society of honest agents does, in the fewest words. It imports nothing of MoltZap.
+
+Time goes in rounds. In a round something happens, everything that can travel arrives, and then
+the round's deadlines pass. There are no bytes, disks, retries or clocks to get wrong.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+ROUNDS_IN_A_DAY = 720
+
+
+@dataclass(frozen=True)
+class Item:
+    """A `message` or a `request` in the conversation of `members`, a `result`, or a `failure`."""
+
+    kind: str
+    text: str
+    members: frozenset[str] = frozenset()
+    outcomes: tuple[tuple[str, str], ...] = ()
+    closed_by: str = ""
+
+
+@dataclass(eq=False)
+class Operation:
+    op: str
+    text: str
+    requester: str
+    asked: list[str]
+    last_round: int
+    said: dict[str, str] = field(default_factory=dict)  # by members, on time or not
+    counted: dict[str, str] = field(default_factory=dict)  # as far as the requester has heard
+    closing: bool = False
+
+    def members_with(self, member: str) -> frozenset[str]:
+        return frozenset([self.requester, *([member] if self.op == "gather" else self.asked)])
+
+    def result(self, closed_by: str) -> Item:
+        outcomes = tuple((name, self.counted.get(name, "no-answer")) for name in sorted(self.asked))
+        return Item("result", self.text, outcomes=outcomes, closed_by=closed_by)
+
+
+@dataclass
+class Agent:
+    running: bool = True
+    linked: bool = True
+    inbox: list[Item] = field(default_factory=list)
+    outbox: list[Callable[[], None]] = field(default_factory=list)
+    feed: list[Callable[[], None]] = field(default_factory=list)
+    shown: list[Operation] = field(default_factory=list)
+    awaited: list[Operation] = field(default_factory=list)
+
+    @property
+    def online(self) -> bool:
+        return self.running and self.linked
+
+
+class Model:
+    def __init__(self, names: list[str]) -> None:
+        self.agents = {name: Agent() for name in names}
+        self.round = 0
+
+    def multicast(self, sender: str, to: list[str], text: str) -> None:
+        item = Item("message", text, frozenset([sender, *to]))
+        self._post(sender, to, lambda name: self.agents[name].inbox.append(item))
+
+    def ask(self, requester: str, op: str, to: list[str], text: str, rounds: int) -> None:
+        operation = Operation(op, text, requester, to, self.round + rounds)
+        self.agents[requester].awaited.append(operation)
+        self._post(requester, to, partial(self._take_request, operation))
+
+    def answer(self, member: str, operation: Operation, answer: str, valid: bool) -> str | None:
+        """Gives the reason for a refusal, if there is one."""
+        if member in operation.said:
+            return None if operation.said[member] == answer else "request-answered"
+        if self.round > operation.last_round:
+            return "request-expired"
+        if not valid:
+            return "answer-invalid"
+
+        def reach_router() -> None:
+            if self.round <= operation.last_round:
+                self.agents[operation.requester].feed.append(count)
+
+        def count() -> None:
+            operation.counted[member] = answer
+            if len(operation.counted) == len(operation.asked):
+                self._conclude(operation, "settled")
+
+        operation.said[member] = answer
+        self.agents[member].outbox.append(reach_router)
+        return None
+
+    def end_round(self, rounds: int = 1) -> None:
+        self._deliver()
+        for _ in range(rounds):
+            self.round += 1
+            for name, agent in self.agents.items():
+                for operation in list(agent.awaited):
+                    if agent.running and self.round > operation.last_round:
+                        self._pass_deadline(name, operation)
+            self._deliver()
+
+    def _pass_deadline(self, name: str, operation: Operation) -> None:
+        online = self.agents[name].online
+        if operation.op == "gather":
+            self._conclude(operation, "deadline" if online else "offline")
+        elif online and self._too_late_to_close(operation):
+            self._end(name, operation, Item("failure", operation.text))
+        elif online and name == operation.requester:
+            self._conclude(operation, "deadline")
+
+    def _conclude(self, operation: Operation, closed_by: str) -> None:
+        result = operation.result(closed_by)
+
+        def close() -> None:
+            item = Item("failure", operation.text) if self._too_late_to_close(operation) else result
+            for name in (operation.requester, *operation.asked):
+                self.agents[name].feed.append(partial(self._end, name, operation, item))
+
+        if operation.op == "gather":
+            self._end(operation.requester, operation, result)
+        elif not operation.closing:
+            operation.closing = True
+            self.agents[operation.requester].outbox.append(close)
+
+    def _too_late_to_close(self, operation: Operation) -> bool:
+        return self.round > operation.last_round + ROUNDS_IN_A_DAY
+
+    def _take_request(self, operation: Operation, name: str) -> None:
+        agent = self.agents[name]
+        if operation.op == "all_gather":
+            agent.awaited.append(operation)
+        if self.round <= operation.last_round:
+            agent.shown.append(operation)
+            agent.inbox.append(Item("request", operation.text, operation.members_with(name)))
+
+    def _end(self, name: str, operation: Operation, item: Item) -> None:
+        if operation in self.agents[name].awaited:
+            self.agents[name].awaited.remove(operation)
+            self.agents[name].inbox.append(item)
+
+    def _post(self, sender: str, to: list[str], arrive: Callable[[str], None]) -> None:
+        def reach_router() -> None:
+            for name in to:
+                self.agents[name].feed.append(partial(arrive, name))
+
+        self.agents[sender].outbox.append(reach_router)
+
+    def _deliver(self) -> None:
+        online = [agent for agent in self.agents.values() if agent.online]
+        while queues := [queue for each in online for queue in (each.outbox, each.feed) if queue]:
+            queues[0].pop(0)()
