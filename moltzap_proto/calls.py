@@ -208,7 +208,7 @@ class ReadConversations(_Paged, frozen=True):
 
 
 class Describe(Struct, frozen=True):
-    """The `ConversationMeta` of an address whose members' cards are pinned."""
+    """The `ConversationMeta` of an address, whose members' cards are pinned from then on."""
 
     address: str
 
@@ -227,7 +227,7 @@ class ReadWaiting(Struct, frozen=True):
 
 
 class ReadNews(Struct, frozen=True):
-    """The `News` of the conversations last active outside the `seen` spans of serials."""
+    """`News` for the address `viewer`, of conversations last active outside the `seen` serials."""
 
     viewer: str
     seen: list[tuple[int, int]]

@@ -17,6 +17,7 @@ from ..posts.identity import conversation_id
 from ..presentation.values import MAX_COUNTED, ConversationMeta, News, Source, Waiting, address_of
 from ..values import Page
 from .reader import read_address
+from .sender import PATIENCE
 
 _PAGE = 200  # conversations; with 256 members in each, that stays near 1 MiB
 _MAX_MESSAGES = 1000
@@ -30,22 +31,20 @@ class Overview:
 
     def describe(self, address: str) -> Steps[ConversationMeta]:
         members = read_address(address, self._box.me)
-        cards = yield from self._box.contacts.known(members)
-        if unknown := [agent_address(name) for name in members if name not in cards]:
-            raise ReadError("unknown-agent", f"this agent has not met {', '.join(unknown)}")
-        return self._meta(conversation_id(cards.values()), members)
+        yield from self._box.contacts.resolve(members, self._box.kernel.now + PATIENCE)
+        return self._meta((yield from self._id_of(address)), members)
 
     def waiting(self, request: calls.ReadWaiting) -> Steps[Waiting]:
         time = self._box.clock.time()
         try:
-            meta = yield from self.describe(request.address)
+            id = yield from self._id_of(request.address)
         except ReadError:  # a refusal, delivered as an item, may be about any text
             return Waiting([], time)
+        meta = self._meta(id, read_address(request.address, self._box.me))
         rows, _ = yield from self._journal.scan(DELIVERIES, limit=_LOOK_AHEAD)
         deliveries = [delivery for _, delivery in rows if address_of(delivery) == meta.address]
         if request.post_id:
-            cards = yield from self._box.contacts.known(read_address(meta.address, self._box.me))
-            latest = yield from self._source(conversation_id(cards.values()), len(deliveries) + 8)
+            latest = yield from self._source(id, len(deliveries) + 8)
             time = next((m.sent_at for m in latest.newest if m.post_id == request.post_id), time)
         return Waiting(deliveries, time, meta)
 
@@ -67,27 +66,33 @@ class Overview:
 
     def news(self, request: calls.ReadNews) -> Steps[News]:
         """Reads a bounded number of rows, however many conversations there are."""
-        top = self._box.conversations.serial
+        top, viewer = self._box.conversations.serial, (yield from self._id_of(request.viewer))
         wanted = min(max(request.conversations, 0), _PAGE)
-        active: list[tuple[bytes, bytes]] = []
+        enough = wanted + MAX_COUNTED + 1  # one more, for the viewer's own row
+        active: list[bytes] = []
         for low, high in _gaps(request.seen, top):
-            room = wanted + MAX_COUNTED + 1 - len(active)  # one more, for the viewer's own row
-            if room <= 0:
-                break
-            rows, _ = yield from self._journal.scan(
-                RECENT, number(low), number(high + 1), limit=room, reverse=True
-            )
-            active += rows
-        viewer = request.viewer
-        others = [id for _, id in active[: wanted + 1] if spell("cnv", id) != viewer]
-        counted = len(active) - any(spell("cnv", id) == viewer for _, id in active)
+            stop, more = number(high + 1), True
+            while more and len(active) < enough:
+                rows, more = yield from self._journal.scan(
+                    RECENT, number(low), stop, limit=enough - len(active), reverse=True
+                )
+                active += [id for _, id in rows]
+                stop = rows[-1][0] if rows else stop
+        others = [id for id in active if id != viewer]
         sources, size = [], 0
         for id in others[:wanted]:
             sources.append((yield from self._source(id, request.messages)))
             size += len(codec.encode(sources[-1]))
             if size >= MAX_PAGE:
                 break
-        return News(top, sources, min(counted - len(sources), MAX_COUNTED))
+        return News(top, sources, min(len(others) - len(sources), MAX_COUNTED))
+
+    def _id_of(self, address: str) -> Steps[bytes]:
+        members = read_address(address, self._box.me)
+        cards = yield from self._box.contacts.known(members)
+        if unknown := [agent_address(name) for name in members if name not in cards]:
+            raise ReadError("unknown-agent", f"there is no {', '.join(unknown)}")
+        return conversation_id(cards.values())
 
     def _source(self, id: bytes, limit: int) -> Steps[Source]:
         activity = yield from self._box.conversations.activity(id)

@@ -24,6 +24,7 @@ from .remote_listener import RemoteListener
 from .serving import Serving
 
 _AT_ONCE = 32  # calls that do not wait; each takes a connection
+_FOREVER = 1e9  # seconds; JSON has no infinity
 
 
 class McpClientMachine(Serving):
@@ -62,6 +63,8 @@ class McpClientMachine(Serving):
                 return self._wait(call, request, "timeout")
             case calls.ReadInbox() if request.wait > 0:
                 return self._wait(call, request, "wait")
+            case calls.ReadInbox():
+                request = structs.replace(request, wait=0)
             case calls.Verify():
                 return self._wait(call, request, None)
             case calls.Shutdown():
@@ -147,12 +150,10 @@ class McpClientMachine(Serving):
             try:
                 return (yield from exchange.call(request))
             except ConnectError as error:
-                if lost_at is None or (exchange.waits and kernel.now > began + 1):
+                if exchange.waits and (lost_at is None or kernel.now > began + 1):
                     lost_at = kernel.now  # a wait that lasted has found a daemon in between
+                lost_at = began if lost_at is None else lost_at
                 yield from exchange.recover(error, lost_at)
-
-
-_FOREVER = 1e9  # seconds; JSON has no infinity
 
 
 def _portable(input: SendInput, me: str, inbound: bool) -> SendInput:

@@ -1,7 +1,7 @@
 """Reading one MCP message: whether it is sound, and which era's rules it follows."""
 
 import base64
-import binascii
+import json
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -51,6 +51,16 @@ def read_envelope(data: bytes) -> Envelope:
     return Envelope(message.get("id"), message["method"], message.get("params") or {})
 
 
+def id_of(data: bytes) -> RequestId | None:
+    """The id of a message that was refused, if it has one, so that its sender stops waiting."""
+    try:
+        id = json.loads(data).get("id")
+        codec.encode(id)
+    except (ValueError, AttributeError, RecursionError):
+        return None
+    return id if is_request_id(id) else None
+
+
 def check_era(request: Envelope, headers: Mapping[str, str] | None) -> bool:
     """Whether the request is modern. Standard input has no `headers` to agree with its body."""
     meta = request.params.get("_meta")
@@ -64,7 +74,7 @@ def check_era(request: Envelope, headers: Mapping[str, str] | None) -> bool:
     if headers is not None:
         _check_header("MCP-Protocol-Version", announced, version)
         _check_header("Mcp-Method", headers.get("mcp-method"), request.method)
-        if name := request.params.get(_NAMED_BY.get(request.method, "")):
+        if request.method in _NAMED_BY and (name := request.params.get(_NAMED_BY[request.method])):
             _check_header("Mcp-Name", _decoded(headers.get("mcp-name", "")), name)
     if version != MODERN:
         data = {"supported": [MODERN], "requested": version}
@@ -84,5 +94,5 @@ def _decoded(value: str) -> str | None:
         return value
     try:
         return base64.b64decode(value[len("=?base64?") : -2], validate=True).decode()
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None

@@ -99,7 +99,8 @@ class Exchange:
         link, now = self.link, self.link.kernel.now
         if error.reason != "transport-failed" or now >= since + patience:
             raise error
-        if self.until is not None and now >= self.until and now > since:
+        # Even a wait of no time gets a second try, in case its spare connection had just died.
+        if self.until is not None and now >= self.until + (_GRACE if now == since else 0):
             raise WaitTimeoutError(f"timed out: {error.detail}")
         if now > since + 1 and not link.reported:
             link.reported = True

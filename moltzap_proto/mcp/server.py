@@ -1,11 +1,11 @@
 """An MCP server on any transport, in front of any machine that serves `moltzap_proto.calls`."""
 
+import itertools
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 from typing import Protocol
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from .. import calls
 from ..codec import excerpt
@@ -14,7 +14,7 @@ from ..errors import MoltZapError
 from ..kernel.bounded import BoundedMap
 from . import extension, tools, wording
 from .arguments import read_arguments
-from .envelope import Envelope, check_era, read_envelope
+from .envelope import Envelope, check_era, id_of, read_envelope
 from .extension import DaemonInfo, TypedError
 from .protocol import (
     CANCELLED,
@@ -69,7 +69,7 @@ class Server:
         self.daemon: DaemonInfo | None = None  # only a daemon offers the extension
         self._start = start
         self._cancel = cancel
-        self._last_call = 0
+        self._call_ids = itertools.count(-1, -1)
         self._jobs: dict[int, _Job] = {}
         self._visits: dict[Peer, Visit] = {}
         self._by_request: BoundedMap[Hashable, int] = BoundedMap(8192)
@@ -93,7 +93,7 @@ class Server:
             else:
                 self._requested(peer, id, request, check_era(request, peer.headers))
         except RpcError as error:
-            peer.respond(error.reply(id), error.status)
+            peer.respond(error.reply(id_of(data) if id is None else id), error.status)
 
     def hang_up(self, peer: Peer) -> None:
         visit = self._visits.pop(peer, None) or Visit()
@@ -102,7 +102,7 @@ class Server:
         for call in filter(None, [*visit.calls, visit.unconfirmed]):
             self._cancel(call)
         if visit.listener is not None:
-            self._call(calls.StopListening(visit.listener))
+            self._start(next(self._call_ids), calls.StopListening(visit.listener))
 
     def answer(self, actions: list[Action]) -> list[Action]:
         """Turn the replies to our calls into responses, and return the other actions."""
@@ -126,11 +126,10 @@ class Server:
                 job.peer.respond(RpcError(CANCELLED, "cancelled").reply(job.id))
 
     def _requested(self, peer: Peer, id: RequestId, request: Envelope, modern: bool) -> None:
-        job = partial(_Job, peer, id, peer.scope, modern)
         params, result = request.params, {}
         match request.method, modern:
             case "tools/call", _:
-                self._use_tool(job(lambda _: {}), params)
+                self._use_tool(peer, id, modern, params)
                 return
             case extension.CALL, True if self.daemon:
                 self._relay(_Job(peer, id, extension.ID, modern, _typed), params)
@@ -157,7 +156,7 @@ class Server:
                 raise RpcError(UNKNOWN_METHOD, detail, 404 if modern else 200)
         peer.respond(_success(id, result, modern))
 
-    def _use_tool(self, job: _Job, params: Json) -> None:
+    def _use_tool(self, peer: Peer, id: RequestId, modern: bool, params: Json) -> None:
         name, given = params.get("name"), params.get("arguments") or {}
         tool = tools.TOOLS.get(name) if isinstance(name, str) else None
         if tool is None:
@@ -173,9 +172,9 @@ class Server:
         except MoltZapError as error:
             result = tool.result(error)
         else:
-            self._begin(structs.replace(job, result=tool.result), request)
+            self._begin(_Job(peer, id, peer.scope, modern, tool.result), request)
             return
-        job.peer.respond(_success(job.id, result, job.modern))
+        peer.respond(_success(id, result, modern))
 
     def _relay(self, job: _Job, params: Json) -> None:
         assert self.daemon
@@ -195,17 +194,13 @@ class Server:
             visit.unconfirmed = call
 
     def _begin(self, job: _Job, request: object) -> int:
-        call = self._last_call - 1
+        call = next(self._call_ids)
         self._jobs[call] = job
         self._visits[job.peer].calls[call] = None
         if job.scope:
             self._by_request.put((job.scope, job.id), call)
-        self._call(request)
+        self._start(call, request)
         return call
-
-    def _call(self, request: object) -> None:
-        self._last_call -= 1
-        self._start(self._last_call, request)
 
     def _end(self, call: int) -> _Job | None:
         if job := self._jobs.pop(call, None):

@@ -58,20 +58,21 @@ class Checkpoints:
     def context(self, address: str, options: ContextOptions, *, peek: bool) -> Program[Context]:
         """What is new for the conversation at `address`, which then has seen it unless `peek`."""
         meta: ConversationMeta = yield calls.Describe(address)
-        peeked = yield from self.peek(meta.id, options)
+        peeked = yield from self.peek(meta, options)
         if not peek:
             yield from self.commit(peeked)
         return peeked.context
 
-    def peek(self, viewer: str, options: ContextOptions) -> Program[Peek]:
+    def peek(self, meta: ConversationMeta, options: ContextOptions) -> Program[Peek]:
         if not (options.max_conversations and options.max_messages_per_conv):
             return nothing()
+        viewer, depth = meta.id, options.max_messages_per_conv
         before = seen = yield from self._read(viewer, "seen", Spans, [])
         blocks: dict[str, ContextBlock] = {}
         positions: dict[str, int] = {}
         while True:
             room = options.max_conversations - len(blocks)
-            news: News = yield calls.ReadNews(viewer, seen, room, options.max_messages_per_conv)
+            news: News = yield calls.ReadNews(meta.address, seen, room, depth)
             for source in news.sources:
                 new = source.length - (yield from self._read(viewer, source.id, int, 0))
                 if new > 0 and (shown := source.newest[-new:]):

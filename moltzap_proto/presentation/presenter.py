@@ -108,7 +108,7 @@ class Presenter:
         deliveries = _coalesce(first, waiting.deliveries)
         peeked = nothing()
         if self._options and waiting.meta:
-            peeked = yield from self._checkpoints.peek(waiting.meta.id, self._options)
+            peeked = yield from self._checkpoints.peek(waiting.meta, self._options)
         turn = _compose(deliveries, waiting, peeked.context, self._me)
         self._open = turn, deque(delivery.delivery_token for delivery in deliveries), peeked
         return turn
