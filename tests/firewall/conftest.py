@@ -1,0 +1,1 @@
+from tests.cli.conftest import moltzap, router  # noqa: F401
