@@ -1,16 +1,19 @@
 """What the blocking runner promises: one selector a thread, and the async handle's very shape."""
 
 import ast
+import gc
 import inspect
 import os
 import re
 import signal
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 
-from moltzap_drivers import MemoryStore, aio, blocking, blocking_handles, handles
+from moltzap_drivers import MemoryStore, aio, blocking, blocking_handles, handles, load_profile
 from moltzap_proto import Answered, ClosedError
 from tests.conformance.support import SOON, question, text
 
@@ -95,6 +98,18 @@ def test_ctrl_c_abandons_only_the_wait(router):
             signal.signal(signal.SIGUSR1, before)
         send_once(router, "bob", "still here")
         assert text(alice.receive(timeout=SOON).item) == "still here"
+
+
+def test_closing_during_a_name_look_up_leaves_no_socket_open(router):
+    profile = load_profile("alice", home=router.home)
+    by_name = msgspec.structs.replace(profile, server_url=f"ws://localhost:{router.port}")
+    gc.collect()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for _ in range(20):
+            with blocking.open_endpoint(by_name, store=MemoryStore()):
+                pass
+        gc.collect()
+    assert [str(warning.message) for warning in caught] == []
 
 
 def classes_without_async(module):

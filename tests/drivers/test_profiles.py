@@ -150,6 +150,13 @@ def test_a_profiles_folder_can_be_moved_and_its_file_saved_by_an_editor(router):
         assert len(alice.history("agent:bob")) == 2
 
 
+@pytest.mark.parametrize("field", [{"name": "Al Ice"}, {"secret": "AAAA"}, {"serverUrl": "here"}])
+def test_a_wrong_field_is_reported_with_its_file(router, field):
+    edit(load_profile("alice", home=router.home), **field)
+    with pytest.raises(ServiceConfigError, match=r"alice.profile\.json"):
+        load_profile("alice", home=router.home)
+
+
 def test_a_held_profile_says_who_holds_it(router):
     expected = rf"held by process {os.getpid()} .*connect"
     with (
