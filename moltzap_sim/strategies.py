@@ -159,12 +159,16 @@ def _field(
 
 def _values(field: Mapping[str, Any]) -> st.SearchStrategy[Any]:
     least, most = field.get("minimum"), field.get("maximum")
-    if options := field.get("enum") or [each["const"] for each in field.get("oneOf") or field.get("anyOf", ())]:
+    if options := field.get("enum") or [
+        each["const"] for each in field.get("oneOf") or field.get("anyOf", ())
+    ]:
         return st.sampled_from(options)
     match field["type"]:
         case "array":
             each = _values(field["items"])
-            return st.lists(each, min_size=int(field.get("minItems", 0)), max_size=_whole(field.get("maxItems")))
+            return st.lists(
+                each, min_size=int(field.get("minItems", 0)), max_size=_whole(field.get("maxItems"))
+            )
         case "boolean":
             return st.booleans()
         case "integer":
@@ -174,7 +178,9 @@ def _values(field: Mapping[str, Any]) -> st.SearchStrategy[Any]:
     shortest, longest = int(field.get("minLength", 0)), _whole(field.get("maxLength"))
     if "format" not in field:
         return st.text(min_size=shortest, max_size=longest)
-    return _FORMATS[field["format"]].filter(lambda text: shortest <= len(text) <= (longest or len(text)))
+    return _FORMATS[field["format"]].filter(
+        lambda text: shortest <= len(text) <= (longest or len(text))
+    )
 
 
 def _whole(number: float | None, rounding: Callable[[float], int] = int) -> int | None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from . import NAMES, load
 
 
-
 def fuzz(name: str, seconds: int, directory: Path) -> None:
     """Does not return: libFuzzer ends the process."""
     import atheris

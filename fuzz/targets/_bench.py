@@ -45,7 +45,9 @@ class Bench:
                         self.machine.handle(self.store.execute(action), self.now)
                     case proto.Write():
                         self.written += action.data
-                        self.machine.handle(proto.Drained(action.connection, len(action.data)), self.now)
+                        self.machine.handle(
+                            proto.Drained(action.connection, len(action.data)), self.now
+                        )
                     case proto.Reply():
                         self.replies.append(action)
                     case proto.Stopped():

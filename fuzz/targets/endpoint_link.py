@@ -4,7 +4,18 @@ import moltzap_proto as proto
 from moltzap_proto.link import messages
 from moltzap_sim.world.frames import frame
 
-from ._bench import CHALLENGE, DIRECT, GATHER, MESSAGE, NOW, Bench, alice, feed, sealed, show_everything
+from ._bench import (
+    CHALLENGE,
+    DIRECT,
+    GATHER,
+    MESSAGE,
+    NOW,
+    Bench,
+    alice,
+    feed,
+    sealed,
+    show_everything,
+)
 
 
 def run(data: bytes) -> Bench:

@@ -13,7 +13,11 @@ FORM = {
     "properties": {
         "day": {"type": "string", "enum": ["mon", "tue"], "default": "mon"},
         "place": {"type": "string", "oneOf": [{"const": "in", "title": "Inside"}]},
-        "food": {"type": "array", "items": {"anyOf": [{"const": "a", "title": "A"}]}, "maxItems": 1},
+        "food": {
+            "type": "array",
+            "items": {"anyOf": [{"const": "a", "title": "A"}]},
+            "maxItems": 1,
+        },
         "note": {"anyOf": [{"type": "string", "minLength": 1, "maxLength": 9}, {"type": "null"}]},
         "size": {"type": "integer", "minimum": 0, "maximum": 9},
         "paid": {"type": "boolean"},
@@ -46,7 +50,10 @@ def run(data: bytes) -> None:
 
 def samples() -> list[bytes]:
     pairs = [
-        (FORM, {"day": "mon", "place": "in", "food": ["a"], "note": "x", "size": 3.0, "paid": True}),
+        (
+            FORM,
+            {"day": "mon", "place": "in", "food": ["a"], "note": "x", "size": 3.0, "paid": True},
+        ),
         (FORM, {"note": None, "size": "3", "paid": "true", "other": 1}),
     ]
     for field, value in [

@@ -12,7 +12,19 @@ from moltzap_proto.posts.hashing import domain
 from moltzap_proto.posts.identity import SIGNATURE_SIZE, Card, Fault
 from moltzap_proto.posts.post import Role
 
-from ._bench import AGENTS, ALL_GATHER, DIRECT, GATHER, GROUP, MESSAGE, Bench, alice, feed, sealed, show_everything
+from ._bench import (
+    AGENTS,
+    ALL_GATHER,
+    DIRECT,
+    GATHER,
+    GROUP,
+    MESSAGE,
+    Bench,
+    alice,
+    feed,
+    sealed,
+    show_everything,
+)
 
 _REQUEST = sealed("bob", GROUP, ALL_GATHER)
 

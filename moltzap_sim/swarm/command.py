@@ -72,7 +72,11 @@ def _show_happening(world: World, name: str, happening: Happening) -> None:
     if isinstance(happening, Stored):
         tables = dict.fromkeys(key.partition(b"/")[0].decode() for key in happening.changes)
         words = f"Stored({', '.join(tables)}; sync={happening.sync})"
-    elif isinstance(happening, Notice) and happening.topic in ("posted", "appended", "raw_notification"):
+    elif isinstance(happening, Notice) and happening.topic in (
+        "posted",
+        "appended",
+        "raw_notification",
+    ):
         words = f"Notice({happening.topic})"
     show(f"{world.now:12.4f} {name:7} {words}")
 

@@ -93,7 +93,10 @@ def test_the_owner_reads_and_releases_with_commands(router, moltzap):
     lines = moltzap("firewall", "log", "--profile", "bob").out.splitlines()
     assert "withheld (prohibited)" in lines[0] and json.loads(lines[1]) == withheld["text"]
 
-    assert "not a check" in moltzap("firewall", "release", refused["checkId"], "--profile", "bob").error
+    assert (
+        "not a check"
+        in moltzap("firewall", "release", refused["checkId"], "--profile", "bob").error
+    )
     assert "released" in moltzap("firewall", "release", withheld["checkId"], "--profile", "bob").out
     assert len(moltzap("inbox", "--json", "--profile", "bob").values) == 1
     assert len(moltzap("firewall", "log", "--stopped", "--json", "--profile", "bob").values) == 1
@@ -109,12 +112,22 @@ def test_a_policy_in_doubt_stops_start_up(router):
         pass
 
 
-def test_behind_a_daemon_the_agent_gets_no_withheld_text_and_only_the_owner_releases(router, moltzap, tmp_path):
+def test_behind_a_daemon_the_agent_gets_no_withheld_text_and_only_the_owner_releases(
+    router, moltzap, tmp_path
+):
     policy = tmp_path / "strict.toml"
     policy.write_text(POLICY)
     with router.open("carol") as carol:
         carol.multicast("agent:bob", "psst")
-    command = [sys.executable, "-m", "moltzap_drivers.moltzapd", "--profile", "bob", "--policy", policy]
+    command = [
+        sys.executable,
+        "-m",
+        "moltzap_drivers.moltzapd",
+        "--profile",
+        "bob",
+        "--policy",
+        policy,
+    ]
     with child(command, router.home) as daemon:
         url = daemon.stdout.readline().decode().strip()
         profile = load_profile("bob", home=router.home)
@@ -141,7 +154,9 @@ def test_behind_a_daemon_the_agent_gets_no_withheld_text_and_only_the_owner_rele
                 bob.multicast("agent:alice", '{"a": [1]}')
             assert refused.value.feedback[0].next_action == "revise"
 
-            assert moltzap("firewall", "log", "--json", "--profile", "bob").values[0]["text"] == "psst"
+            assert (
+                moltzap("firewall", "log", "--json", "--profile", "bob").values[0]["text"] == "psst"
+            )
             assert moltzap("firewall", "release", decision.check_id, "--profile", "bob").status == 0
             assert texts([bob.receive(timeout=SOON)]) == ["psst"]
         stop(daemon)

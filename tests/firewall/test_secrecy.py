@@ -6,9 +6,19 @@ from fuzz import firewall
 from fuzz.planting import Bug, planted
 
 LEAKS = [
-    Bug("form-unchecked", "firewall.gate", "None if entry.expired else request.requested_schema", "None"),
+    Bug(
+        "form-unchecked",
+        "firewall.gate",
+        "None if entry.expired else request.requested_schema",
+        "None",
+    ),
     Bug("field-names-unchecked", "firewall.candidates", "f'{name}: '", "''"),
-    Bug("answer-not-replaced", "firewall.gate", "MemberOutcome(entry.member, _withheld(decision))", "entry"),
+    Bug(
+        "answer-not-replaced",
+        "firewall.gate",
+        "MemberOutcome(entry.member, _withheld(decision))",
+        "entry",
+    ),
     Bug("unseen-question-shown", "firewall.gate", "if unseen and unseen.stops", "if False"),
     Bug("result-of-withheld-request", "firewall.gate", "if request and request.stops", "if False"),
     Bug("answerable-unadmitted", "collectives.requests", "request.admitted and ", ""),
