@@ -9,7 +9,7 @@ import pytest
 from tests.processes import MOLTZAP, child, output_of
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ["api.md", "commands.md", "embedding.md", "forms.md", "protocol.md"]
+PAGES = ["../README.md", *sorted(page.name for page in DOCS.glob("*.md"))]
 USUAL_URL = "ws://127.0.0.1:7411"
 
 
@@ -44,6 +44,10 @@ def test_the_walk_through_of_the_commands(router):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", (DOCS / page).read_text("utf-8")):
-        headings = re.findall(r"^#+ (.*)", (DOCS / (path or page)).read_text("utf-8"), re.M)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+    source = DOCS / page
+    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", source.read_text("utf-8")):
+        target = source.parent / path if path else source
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
