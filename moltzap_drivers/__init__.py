@@ -4,6 +4,7 @@ from .daemons import MoltzapdChild, MoltzapdChildError
 from .external import ExternalError, external
 from .handles import HarnessEndpoint, InboundDelivery
 from .key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
+from .policies import load_policy
 from .profiles import Profile, ProfileBusyError, load_profile
 from .stores.base import Store
 from .stores.memory import MemoryStore
@@ -24,5 +25,6 @@ __all__ = [
     "SqliteStore",
     "Store",
     "external",
+    "load_policy",
     "load_profile",
 ]

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
+from pathlib import Path
 from typing import TypeVar, Unpack
 
 import anyio
@@ -18,7 +19,7 @@ from moltzap_proto import (
     calls,
 )
 
-from .assembly import StoreLike, checkpoints_in, endpoint_parts
+from .assembly import PolicyLike, StoreLike, checkpoints_in, endpoint_parts
 from .bare_aio import MoltZapAgentClient
 from .daemon_parts import daemon_parts, saved_profile
 from .daemons import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
@@ -103,16 +104,21 @@ async def open_endpoint(
     profile: str | Profile | None = None,
     *,
     home: Home = None,
+    policy: PolicyLike | None = None,
     store: StoreLike | None = None,
     durability: Durability = "power",
 ) -> AsyncIterator[MoltZapService]:
-    """Be a profile's agent in this process. It opens while the router is down too."""
+    """Be a profile's agent in this process. It opens while the router is down too.
+
+    `policy` is a `Policy` or a file's path, in place of the profile's own.
+    """
     async with (
-        _off_loop(endpoint_parts(profile, home, store, durability)) as parts,
+        _off_loop(endpoint_parts(profile, home, store, durability, policy)) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
         observers = Observers(reactor.spawn)
-        reactor.runner.tls, reactor.runner.on_notice = parts.tls, observers.on_notice
+        reactor.runner.on_notice = observers.on_notice
+        parts.equip(reactor.runner)
         await reactor.call(calls.Ready())
         yield MoltZapService(
             reactor.call,
@@ -186,14 +192,19 @@ async def harness_client_for_profile(
 
 @asynccontextmanager
 async def serve_daemon(
-    profile: str | Profile | None, *, home: Home = None, port: int | None = None, auth: bool = True
+    profile: str | Profile | None,
+    *,
+    home: Home = None,
+    port: int | None = None,
+    auth: bool = True,
+    policy: Path | None = None,
 ) -> AsyncIterator[tuple[Daemon, AnyioReactor]]:
     """The body of `moltzapd`."""
     async with (
-        _off_loop(daemon_parts(profile, home, port, auth)) as parts,
+        _off_loop(daemon_parts(profile, home, port, auth, policy)) as parts,
         running(parts.endpoint.machine, parts.endpoint.store) as reactor,
     ):
-        reactor.runner.tls = parts.endpoint.tls
+        parts.endpoint.equip(reactor.runner)
         await reactor.call(calls.Ready())
         reactor.runner.listen(parts.listener)
         yield Daemon(parts.url, parts.token), reactor

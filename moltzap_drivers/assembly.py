@@ -11,18 +11,25 @@ from pathlib import Path
 from msgspec import Struct
 
 from moltzap_proto import (
+    DecisionProvider,
     Durability,
     EndpointMachine,
     LinkMachine,
+    Policy,
     ServiceConfigError,
 )
 
 from .key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
+from .policies import load_policy
 from .profiles import Home, Profile, holding, load_profile
+from .provider import provider_for
+from .running.runner import Runner
 from .stores.base import Store
 from .stores.sqlite import SqliteStore
 
 StoreLike = Store | str | os.PathLike[str]
+PolicyLike = Policy | str | os.PathLike[str]
+_POLICY_FILES = ("policy.toml", "policy.json")
 
 
 class EndpointParts(Struct, frozen=True):
@@ -31,6 +38,10 @@ class EndpointParts(Struct, frozen=True):
     checkpoints: KeyValueStore
     profile: Profile
     tls: ssl.SSLContext | None
+    provider: DecisionProvider | None
+
+    def equip(self, runner: Runner) -> None:
+        runner.tls, runner.provider = self.tls, self.provider
 
 
 @contextmanager
@@ -39,12 +50,14 @@ def endpoint_parts(
     home: Home,
     store: StoreLike | None,
     durability: Durability,
+    policy: PolicyLike | None,
     make: Callable[..., EndpointMachine] = EndpointMachine,
 ) -> Iterator[EndpointParts]:
     if not isinstance(profile, Profile):
         profile = load_profile(profile, home=home)
     if profile.router_id is None:
         raise ServiceConfigError(f"{profile.name} is not registered; call register first")
+    policy = _policy_for(profile, policy)
     machine = make(
         name=profile.name,
         secret=profile.secret,
@@ -53,8 +66,9 @@ def endpoint_parts(
         epoch=epoch(),
         entropy=os.urandom,
         durability=durability,
+        policy=policy,
     )
-    tls = trusting(profile.ca_file)
+    tls, provider = trusting(profile.ca_file), provider_for(policy)
     with ExitStack() as stack:
         checkpoints: KeyValueStore = MemoryKeyValueStore()
         if profile.folder:
@@ -64,7 +78,19 @@ def endpoint_parts(
         if store is None:
             raise ServiceConfigError("a profile without a folder needs store=")
         opened = open_store(stack, store, durability)
-        yield EndpointParts(machine, opened, checkpoints, profile, tls)
+        yield EndpointParts(machine, opened, checkpoints, profile, tls, provider)
+
+
+def _policy_for(profile: Profile, given: PolicyLike | None) -> Policy | None:
+    if isinstance(given, Policy):
+        return given
+    if path := given or profile.policy_file:
+        return load_policy(path)
+    usual = [Path(profile.folder, name) for name in _POLICY_FILES] if profile.folder else []
+    found = [path for path in usual if os.path.lexists(path)]
+    if len(found) > 1:
+        raise ServiceConfigError(f"{profile.folder} has both policy.toml and policy.json; keep one")
+    return load_policy(found[0]) if found else None
 
 
 def checkpoints_in(folder: Path) -> closing[FileKeyValueStore]:

@@ -7,11 +7,12 @@ Between calls nothing runs; the next call reconnects and catches up.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Unpack
 
 from moltzap_proto import ContextOptions, Durability, RegistrationMachine, ServiceRpcError, calls
 
-from .assembly import StoreLike, checkpoints_in, endpoint_parts
+from .assembly import PolicyLike, StoreLike, checkpoints_in, endpoint_parts
 from .bare_blocking import MoltZapAgentClient
 from .blocking_handles import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
 from .blocking_turns import HarnessClient, HarnessTurn
@@ -95,16 +96,20 @@ def open_endpoint(
     profile: str | Profile | None = None,
     *,
     home: Home = None,
+    policy: PolicyLike | None = None,
     store: StoreLike | None = None,
     durability: Durability = "power",
 ) -> Iterator[MoltZapService]:
-    """Be a profile's agent in this process. It opens while the router is down too."""
+    """Be a profile's agent in this process. It opens while the router is down too.
+
+    `policy` is a `Policy` or a file's path, in place of the profile's own.
+    """
     with (
-        endpoint_parts(profile, home, store, durability) as parts,
+        endpoint_parts(profile, home, store, durability, policy) as parts,
         running(parts.machine, parts.store) as reactor,
         deferring(reactor) as deferred,
     ):
-        reactor.runner.tls = parts.tls
+        parts.equip(reactor.runner)
         reactor.call(calls.Ready())
         yield MoltZapService(
             deferred.call,
@@ -176,14 +181,19 @@ def harness_client_for_profile(
 
 @contextmanager
 def serve_daemon(
-    profile: str | Profile | None, *, home: Home = None, port: int | None = None, auth: bool = True
+    profile: str | Profile | None,
+    *,
+    home: Home = None,
+    port: int | None = None,
+    auth: bool = True,
+    policy: Path | None = None,
 ) -> Iterator[tuple[Daemon, SelectorReactor]]:
     """The body of `moltzapd`."""
     with (
-        daemon_parts(profile, home, port, auth) as parts,
+        daemon_parts(profile, home, port, auth, policy) as parts,
         running(parts.endpoint.machine, parts.endpoint.store) as reactor,
     ):
-        reactor.runner.tls = parts.endpoint.tls
+        parts.endpoint.equip(reactor.runner)
         reactor.call(calls.Ready())
         reactor.runner.listen(parts.listener)
         yield Daemon(parts.url, parts.token), reactor

@@ -53,21 +53,28 @@ def is_served(folder: Path) -> bool:
 
 @contextmanager
 def daemon_parts(
-    profile: str | Profile | None, home: Home, port: int | None, auth: bool
+    profile: str | Profile | None, home: Home, port: int | None, auth: bool, policy: Path | None
 ) -> Iterator[DaemonParts]:
-    """Without a `port`, the saved one is used. With port 0, or none saved, a new one is chosen."""
+    """Without a `port`, the saved one is used. With port 0, or none saved, a new one is chosen.
+
+    The port and the policy's path are saved in the profile.
+    """
     folder = saved_profile(profile, home)[1]
     with ExitStack() as stack:
         stack.enter_context(_daemon_lock(folder, _PROBE_TIME))
         saved = saved_profile(profile, home)[0]
         token = saved.daemon_token or secrets.token_urlsafe(32)
         required = token if auth else None
-        make = partial(DaemonMachine, token=required, process_id=os.getpid())
-        endpoint = stack.enter_context(endpoint_parts(saved, home, None, "power", make))
+        make = partial(
+            DaemonMachine, token=required, owner_token=saved.owner_token, process_id=os.getpid()
+        )
+        endpoint = stack.enter_context(endpoint_parts(saved, home, None, "power", policy, make))
         listener = stack.enter_context(_listen(saved.daemon_port if port is None else port))
         port = listener.getsockname()[1]
-        if (port, token) != (saved.daemon_port, saved.daemon_token):
-            save_profile(structs.replace(saved, daemon_port=port, daemon_token=token))
+        file = os.path.abspath(policy) if policy else saved.policy_file
+        serving = structs.replace(saved, daemon_port=port, daemon_token=token, policy_file=file)
+        if serving != saved:
+            save_profile(serving)
         yield DaemonParts(endpoint, listener, mcp_url(port), required)
 
 

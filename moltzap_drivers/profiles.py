@@ -1,5 +1,6 @@
 """Profiles on disk: one agent's name, secret, router and store."""
 
+import hmac
 import os
 import re
 import sys
@@ -37,6 +38,12 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     folder: str | None = None
     daemon_port: int | None = None
     daemon_token: str | None = None
+    policy_file: str | None = None
+
+    @property
+    def owner_token(self) -> str:
+        """What a daemon wants before it shows or releases withheld text. Keep it from the agent."""
+        return hmac.digest(self.secret, b"moltzap owner token", "sha256").hex()
 
     def __repr__(self) -> str:
         return f"Profile({', '.join(f'{key}={value!r}' for key, value in self.__rich_repr__())})"

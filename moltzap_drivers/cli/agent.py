@@ -132,7 +132,7 @@ def inbox(
     ):
         if not follow and not endpoint.inbox(limit=1, wait=wait) and not json:
             warn("The inbox is empty.")
-        for delivery in endpoint.messages if follow else _every(endpoint.inbox):
+        for delivery in endpoint.messages if follow else every(endpoint.inbox):
             item, guidance = delivery.item, delivery.guidance
             if json:
                 show_json(Delivery(delivery.token, item, guidance))
@@ -149,7 +149,7 @@ def history(address: To, profile: ProfileOption = None, json: JsonOption = False
     with acting_as(profile, catch_up=True) as endpoint:
         if not json and not endpoint.history(address, limit=1):
             warn(f"There are no messages at {address}.")
-        for message in _every(partial(endpoint.history, address)):
+        for message in every(partial(endpoint.history, address)):
             show_json(message) if json else show(render_item(Multicast(message), ""))
 
 
@@ -157,7 +157,7 @@ def history(address: To, profile: ProfileOption = None, json: JsonOption = False
 def agents(profile: ProfileOption = None, json: JsonOption = False) -> None:
     """List the agents that the router knows."""
     with acting_as(profile) as endpoint:
-        for address in _every(endpoint.agents):
+        for address in every(endpoint.agents):
             show_json(address) if json else show(address)
 
 
@@ -191,7 +191,7 @@ def verify(profile: ProfileOption = None, json: JsonOption = False) -> None:
         raise CommandError(f"the history has {len(found.problems)} problem(s), listed above")
 
 
-def _every(read: Callable[..., Page[T]]) -> Iterator[T]:
+def every(read: Callable[..., Page[T]]) -> Iterator[T]:
     page = read()
     yield from page
     while page.next_cursor:
@@ -210,10 +210,10 @@ def _find_request(
     def fits(request: CollectiveRequest) -> bool:
         return id in (None, request.id) and members(request.to) == members(to)
 
-    if found := next(filter(fits, _every(endpoint.open_requests)), None):
+    if found := next(filter(fits, every(endpoint.open_requests)), None):
         return found
     # An answered request is no longer open, but its answer may be repeated.
-    items = (delivery.item for delivery in _every(endpoint.inbox))
+    items = (delivery.item for delivery in every(endpoint.inbox))
     unread = [item for item in items if isinstance(item, CollectiveRequest) and fits(item)]
     return unread[-1] if unread else None
 

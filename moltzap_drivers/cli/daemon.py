@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -35,6 +36,9 @@ def daemon(
         int | None,
         typer.Option(min=0, max=65535, help="Serve here from now on; 0 picks a new port."),
     ] = None,
+    policy: Annotated[
+        Path | None, typer.Option(help="The firewall's policy file from now on: .toml or .json.")
+    ] = None,
     no_auth: Annotated[
         bool, typer.Option("--no-auth", help="Let any process on this computer act as the agent.")
     ] = False,
@@ -47,13 +51,15 @@ def daemon(
         threading.Thread(target=_end_with, args=[parent], daemon=True).start()
 
     async def serve_async() -> None:
-        async with aio.serve_daemon(profile, port=port, auth=not no_auth) as (served, reactor):
+        daemon = aio.serve_daemon(profile, port=port, auth=not no_auth, policy=policy)
+        async with daemon as (served, reactor):
             show(served.mcp_url)
             await reactor.finished.wait()
             reactor.runner.stopped.outcome()
 
     def serve_blocking() -> None:
-        with blocking.serve_daemon(profile, port=port, auth=not no_auth) as (served, reactor):
+        daemon = blocking.serve_daemon(profile, port=port, auth=not no_auth, policy=policy)
+        with daemon as (served, reactor):
             show(served.mcp_url)
             reactor.wait_for(reactor.runner.stopped)
             reactor.runner.stopped.outcome()

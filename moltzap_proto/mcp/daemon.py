@@ -59,7 +59,7 @@ class DaemonMachine(Serving, EndpointMachine):
 
     def _as_owner(self, request: calls.ReadWithheld, steps: Steps[Any]) -> Steps[Any]:
         if not (self._owner_token and same_secret(request.owner_token or "", self._owner_token)):
-            raise ConnectError("unauthorized", "withheld text needs the profile's ownerToken")
+            raise ConnectError("unauthorized", "withheld text needs the profile's owner token")
         return (yield from steps)
 
     def _hang_up(self) -> None:

@@ -143,7 +143,7 @@ def test_behind_a_daemon_the_agent_gets_no_withheld_text_and_only_the_owner_rele
             (decision,) = bob.decisions()
             for call in (bob.withheld_text, bob.release):
                 for token in (None, profile.daemon_token):
-                    with pytest.raises(ConnectError, match="ownerToken"):
+                    with pytest.raises(ConnectError, match="owner token"):
                         call(decision.check_id, owner_token=token)
             seen = [tool("firewall_decisions"), tool("read_conversation", address="agent:carol")]
             assert decision.check_id in str(seen[0]) and "psst" not in str(seen)
