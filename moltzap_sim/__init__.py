@@ -4,6 +4,7 @@ from moltzap_drivers.external import ExternalError, external
 
 from .errors import DefinitionError, DivergenceError, RosterError, SimulatorError, StalledError
 from .experiments.definition import Roster, Simulator
+from .experiments.model_runtime import model_runtime
 from .experiments.result import SimulatorRunResult
 from .experiments.runtimes import Runtime, RuntimeContext, agent_runtime, handler_runtime
 from .experiments.session import Run
@@ -104,4 +105,5 @@ __all__ = [
     "agent_runtime",
     "external",
     "handler_runtime",
+    "model_runtime",
 ]

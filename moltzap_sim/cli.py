@@ -16,6 +16,7 @@ from moltzap_drivers.cli.console import CommandError, show, warn
 from .errors import describe
 from .experiments.definition import Simulator
 from .ledger.reading import open_ledger
+from .swarm.command import fuzz
 from .timeline.page import render_page
 from .timeline.summaries import lines
 
@@ -81,6 +82,9 @@ def show_timeline(
     except OSError as error:
         raise CommandError(f"cannot write {html}: {error.strerror}") from None
     show(str(html))
+
+
+app.command()(fuzz)
 
 
 def _load(file: Path) -> ModuleType:

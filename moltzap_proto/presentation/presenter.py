@@ -9,7 +9,7 @@ from msgspec import structs
 from .. import calls
 from ..addresses import agent_address, normalise_name
 from ..collectives.message_text import parse_message_text
-from ..collectives.rendering import render_content, render_item
+from ..collectives.rendering import guidance_lines, render_content, render_item
 from ..errors import ListenError
 from ..values import (
     CollectiveRequest,
@@ -135,10 +135,6 @@ def _compose(deliveries: list[Delivery], waiting: Waiting, context: Context, me:
         )
         time = item.closed_at if isinstance(item, CollectiveResult) else waiting.time
         text = quoted = without_tags(render_item(item, _HOW_TO_ANSWER))
-    advice = [
-        f"Guidance from your owner: {entry.instruction}"
-        for entry in (guidance.instructions if guidance else ())
-    ]
     return Turn(
         id=id,
         conversation_id=waiting.meta.id if waiting.meta else None,
@@ -151,7 +147,7 @@ def _compose(deliveries: list[Delivery], waiting: Waiting, context: Context, me:
         context_blocks=context,
         guidance=guidance,
         item=item,
-        prompt="\n".join(filter(None, [context.text, quoted, *advice])),
+        prompt="\n".join(filter(None, [context.text, quoted, *guidance_lines(guidance)])),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from moltzap_drivers import HarnessEndpoint
+from moltzap_drivers import HarnessEndpoint, MemoryKeyValueStore
 
 from ..errors import RosterError, describe
 from ..ledger.events import RuntimeEnded, RuntimeReady
@@ -28,6 +28,7 @@ class Agent:
         self._runtime = runtime
         self._gate = gate
         self._random = session.world.random_for(f"runtime/{self.name}")
+        self._store = MemoryKeyValueStore()
         self._actor: Actor | None = None
         self._ready = False
         self._ending: RuntimeEnded | None = None
@@ -59,7 +60,9 @@ class Agent:
             return await self._gate.call(request)
 
         endpoint, ready = HarnessEndpoint(call, self.name), partial(self._on_ready, actor)
-        context = RuntimeContext(self.name, endpoint, self._random, self._session.events, ready)
+        context = RuntimeContext(
+            self.name, endpoint, self._random, self._session.events, self._store, ready
+        )
         try:
             await self._runtime.run(context)
         except (KeyboardInterrupt, GeneratorExit):

@@ -7,6 +7,7 @@ import msgspec
 from moltzap_proto import (
     CollectiveRequest,
     CollectiveResult,
+    Decision,
     Delivery,
     Multicast,
     Notice,
@@ -75,9 +76,23 @@ class Chronicle:
                         self._on_sent(plaintext.read_sealed(record, self._world.secrets))
                     committed = events.PostCommitted(id, record.sequence, record.stamp)
                     self._posts[id] = self._record(ROUTER, committed, self._posts[id], id)
+            case "decided":
+                self._on_decision(address(name), notice.value)
             case "connect" | "disconnect":
                 changed = events.LinkChanged(address(name), notice.topic == "connect")
                 self._record(changed.agent, changed)
+
+    def _on_decision(self, agent: str, decision: Decision) -> None:
+        decided = events.FirewallDecided(
+            agent,
+            decision.check_id,
+            decision.direction,
+            decision.address,
+            decision.outcome,
+            [ruling.rule_id for ruling in decision.rulings],
+            decision.refusal,
+        )
+        self._record(agent, decided, None, decision.check_id)
 
     def _on_sent(self, post: Plain) -> None:
         sender, members, operation = address(post.author), post.readers, post.operation_id

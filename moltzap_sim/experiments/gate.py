@@ -61,7 +61,11 @@ class Gate:
             return await self._read_inbox(request)
         if isinstance(request, calls.Acknowledge):
             self._kept.pop(request.token, None)
-        return (await self._await(request, _future())).outcome()
+        reply = (await self._await(request, _future())).outcome()
+        if isinstance(request, calls.ReadWaiting):  # a turn takes in what else is waiting
+            free = [each for each in reply.deliveries if each.delivery_token not in self._withheld]
+            return structs.replace(reply, deliveries=free)
+        return reply
 
     async def receive(self, request: calls.Receive, address: str | None = None) -> Delivery:
         """The next item, or with an `address` the next message in that conversation."""

@@ -1,14 +1,24 @@
 """What plays an agent in a roster."""
 
 import inspect
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from random import Random
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from moltzap_drivers import HarnessEndpoint
-from moltzap_proto import DataPart, Message, Multicast, SendError, TextPart, render_content
+from moltzap_drivers import HarnessEndpoint, KeyValueStore, load_policy
+from moltzap_proto import (
+    DataPart,
+    FirewallSendError,
+    Message,
+    Multicast,
+    Policy,
+    SendError,
+    TextPart,
+    render_content,
+)
 
 from .recorder import Events
 
@@ -16,26 +26,35 @@ F = TypeVar("F")
 
 Content: TypeAlias = str | Sequence[TextPart | DataPart]
 Handler: TypeAlias = Callable[[Message], Content | Awaitable[Content | None] | None]
+PolicyLike: TypeAlias = Policy | str | os.PathLike[str]
 
 
 class RuntimeContext(Struct, frozen=True):
-    """What one run of a runtime gets. It calls `ready()` once it can take part."""
+    """What one run of a runtime gets. It calls `ready()` once it can take part.
+
+    `store` is the agent's own, and keeps its values through crashes.
+    """
 
     name: str
     endpoint: HarnessEndpoint
     random: Random
     events: Events
+    store: KeyValueStore
     ready: Callable[[], None]
 
 
 class Runtime(Protocol):
-    """`run` is called when the experiment starts, and again after each restart."""
+    """`run` is called when the experiment starts, and again after each restart.
+
+    If it has a `policy` attribute, that is its agent's firewall.
+    """
 
     async def run(self, context: RuntimeContext) -> object: ...
 
 
 class _AgentRuntime(Struct, frozen=True):
     function: Callable[[HarnessEndpoint], Awaitable[object]]
+    policy: Policy | None
 
     async def run(self, context: RuntimeContext) -> object:
         context.ready()
@@ -44,6 +63,7 @@ class _AgentRuntime(Struct, frozen=True):
 
 class _HandlerRuntime(Struct, frozen=True):
     on_message: Handler
+    policy: Policy | None
 
     async def run(self, context: RuntimeContext) -> None:
         context.ready()
@@ -60,22 +80,31 @@ class _HandlerRuntime(Struct, frozen=True):
         try:
             key = f"reply:{message.post_id}"
             await endpoint.multicast(message.address, as_text(content), idempotency_key=key)
+        except FirewallSendError:
+            pass  # the ledger has the decision, and a handler cannot revise
         except SendError as error:
             if error.reason != "idempotency-conflict":  # which means: replied before a crash
                 raise
 
 
-def agent_runtime(function: Callable[[HarnessEndpoint], Awaitable[object]]) -> Runtime:
+def agent_runtime(
+    function: Callable[[HarnessEndpoint], Awaitable[object]], *, policy: PolicyLike | None = None
+) -> Runtime:
     """Run `async def function(endpoint)`, as it would run against a live router."""
-    return _AgentRuntime(_callable(function))
+    return _AgentRuntime(_callable(function), as_policy(policy))
 
 
-def handler_runtime(on_message: Handler) -> Runtime:
+def handler_runtime(on_message: Handler, *, policy: PolicyLike | None = None) -> Runtime:
     """Reply once to each message with the text or the parts that the handler returns.
 
-    The handler is sync or async, and stays silent with None. Questions get no answer.
+    The handler is sync or async, and stays silent with None. Questions get no answer, and
+    a reply that the policy refuses is dropped.
     """
-    return _HandlerRuntime(_callable(on_message))
+    return _HandlerRuntime(_callable(on_message), as_policy(policy))
+
+
+def as_policy(policy: PolicyLike | None) -> Policy | None:
+    return policy if policy is None or isinstance(policy, Policy) else load_policy(policy)
 
 
 def as_text(content: Content) -> str:

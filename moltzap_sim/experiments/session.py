@@ -6,7 +6,7 @@ from contextvars import copy_context
 from typing import Any, TypeAlias
 
 from moltzap_drivers.external import interceptor
-from moltzap_proto import Notice, Stopped
+from moltzap_proto import Notice, Policy, Stopped
 
 from ..errors import RosterError, StalledError, describe
 from ..invariants import InvariantError, Invariants
@@ -20,11 +20,12 @@ from .chronicle import SIMULATOR, Chronicle
 from .controls import Faults, LinkController, Network
 from .externals import Externals
 from .gate import Gate
+from .judging import Judge
 from .loop import VirtualLoop
 from .recorder import Events, LiveLedger, Recorder, Sink
 from .replay import Comparer
 from .result import Exit
-from .runtimes import Runtime
+from .runtimes import Runtime, as_policy
 from .watchdog import Watchdog
 
 _CANCELLATIONS = 10  # a task that outlasts this many at the end of a run is abandoned
@@ -66,6 +67,7 @@ class Session:
         self.unready: dict[str, None] = {}
         self.failures: list[BaseException] = []
         self.interruption: BaseException | None = None
+        self.replaying = isinstance(sink, Comparer)
         self._settings = settings
         self._watchdog = Watchdog(world, settings.max_virtual_time)
         self._externals = Externals(self.recorder, sink if isinstance(sink, Comparer) else None)
@@ -88,7 +90,8 @@ class Session:
             self.new_actor(None).start(self.loop, self._main(program))
             for name, runtime in runtimes.items():
                 self.unready[name] = None
-                self.agents[name] = Agent(self, runtime, self.add_gate(name))
+                gate = self.add_gate(name, as_policy(getattr(runtime, "policy", None)))
+                self.agents[name] = Agent(self, runtime, gate)
                 self.agents[name]._launch()
             self.loop.run_forever()
         except KeyboardInterrupt as interruption:
@@ -112,8 +115,11 @@ class Session:
         self._actors.append(Actor(address, self._context))
         return self._actors[-1]
 
-    def add_gate(self, name: str) -> Gate:
-        self.gates[name] = Gate(self.world.add_agent(name))
+    def add_gate(self, name: str, policy: Policy | None = None) -> Gate:
+        host = self.world.add_agent(name, policy=policy)
+        if policy and policy.provider:
+            host.assess = Judge(self, name, policy).assess
+        self.gates[name] = Gate(host)
         return self.gates[name]
 
     def on_ready(self, name: str) -> None:

@@ -138,13 +138,15 @@ class CollectiveEnded(CoreEvent, frozen=True):
 
 
 class FirewallDecided(CoreEvent, frozen=True):
-    """An agent's policy has judged something that it sends or sees."""
+    """An agent's policy has judged something at `address`. A `refusal` has stopped it."""
 
     agent: str
     check_id: str
     direction: Literal["incoming", "outgoing"]
+    address: str
     outcome: Literal["allow", "revise", "hold", "block"]
     rules: list[str]
+    refusal: str | None = None
 
 
 class FaultInjected(CoreEvent, frozen=True):

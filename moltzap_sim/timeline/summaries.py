@@ -82,7 +82,9 @@ def summarise(record: LedgerRecord) -> tuple[Kind, str]:
             return "faults", f"reports {event.kind}{_because(event.detail)}"
         case events.FirewallDecided():
             rules = f" ({', '.join(event.rules)})" if event.rules else ""
-            return "firewall", f"firewall, {event.direction}: {event.outcome}{rules}"
+            effect = "firewall passes" if not event.refusal else "firewall stops"
+            what = f"{effect} {event.direction} text: {event.outcome}{rules}"
+            return "firewall" if event.rules else "routine", what
         case events.ExternalCalled():
             end = f"gives {_json(event.result)}" if event.outcome == "succeeded" else event.outcome
             return "external", f"calls {excerpt(event.key)}: {end}{_because(event.error)}"

@@ -184,13 +184,14 @@ class Switchboard:
             self.profiles[name] = profile, MemoryStore()
         return self.profiles[name]
 
-    def endpoint(self, name):
+    def endpoint(self, name, **options):
         profile, store = self.register(name)
-        return self.add(proto.EndpointMachine(**profile), store)
+        return self.add(proto.EndpointMachine(**profile, **options), store)
 
-    def daemon(self, name, token=TOKEN):
+    def daemon(self, name, token=TOKEN, **options):
         profile, store = self.register(name)
-        self.ports[DAEMON_PORT] = self.add(proto.DaemonMachine(token=token, **profile), store)
+        machine = proto.DaemonMachine(token=token, **profile, **options)
+        self.ports[DAEMON_PORT] = self.add(machine, store)
         self.run(0)
         return self.ports[DAEMON_PORT]
 

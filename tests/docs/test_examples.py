@@ -13,7 +13,8 @@ import moltzap_drivers
 import moltzap_proto
 from moltzap_drivers import aio, blocking
 from moltzap_proto import Answered, CollectiveResult, Declined
-from tests.conformance.support import ending, outcomes, respond, text
+from tests.chat_server import careless, chat_server
+from tests.conformance.support import FORM, ending, outcomes, respond, text
 from tests.processes import child, output_of
 
 ROOT = Path(__file__).parents[2]
@@ -89,3 +90,13 @@ def test_the_lunch_example(tmp_path):
             '- agent:bob: answered {"day":"tue"}',
             "- agent:carol: declined",
         ]
+
+
+def test_the_live_agent_example(router):
+    with chat_server(careless) as server, router.open("alice") as alice:
+        agent = [sys.executable, ROOT / "docs/examples/live_agent.py", "bob", server.url, "m"]
+        with child(agent, router.home):
+            alice.multicast("agent:bob", "Hello")
+            assert text(alice.receive(timeout=60).item) == "Hello yourself."
+            result = alice.gather("agent:bob", "Which day?", FORM, deadline=60)
+    assert outcomes(result) == {"bob": Answered({"day": "tue"})}
