@@ -18,7 +18,7 @@ from .profiles import Home, Profile, ProfileBusyError, load_profile, read_profil
 
 HOST = "127.0.0.1"
 _PORTS = range(20_000, 32_000)  # below those that systems give to outgoing connections
-_PROBE_TIME = 0.3  # `is_served` holds the lock for much less than this
+_PROBE_TIME = 0.3  # `_is_held` holds a lock for much less than this
 
 
 class DaemonParts(Struct, frozen=True):
@@ -44,8 +44,17 @@ def mcp_url(port: int) -> str:
 
 def is_served(folder: Path) -> bool:
     """Whether the profile's daemon is running, starting or stopping."""
+    return _is_held(folder / "daemon.lock")
+
+
+def is_listening(folder: Path) -> bool:
+    """Whether the saved port is the daemon's. If it is not, the token must not go there."""
+    return _is_held(folder / "port.lock")
+
+
+def _is_held(lock: Path) -> bool:
     try:
-        with _daemon_lock(folder, 0):
+        with _locked(lock, 0):
             return False
     except ProfileBusyError:
         return True
@@ -61,7 +70,7 @@ def daemon_parts(
     """
     folder = saved_profile(profile, home)[1]
     with ExitStack() as stack:
-        stack.enter_context(_daemon_lock(folder, _PROBE_TIME))
+        stack.enter_context(_locked(folder / "daemon.lock", _PROBE_TIME))
         saved = saved_profile(profile, home)[0]
         token = saved.daemon_token or secrets.token_urlsafe(32)
         required = token if auth else None
@@ -75,6 +84,7 @@ def daemon_parts(
         serving = structs.replace(saved, daemon_port=port, daemon_token=token, policy_file=file)
         if serving != saved:
             save_profile(serving)
+        stack.enter_context(_locked(folder / "port.lock", _PROBE_TIME))
         yield DaemonParts(endpoint, listener, mcp_url(port), required)
 
 
@@ -92,9 +102,9 @@ def _listen(port: int | None) -> socket.socket:
 
 
 @contextmanager
-def _daemon_lock(folder: Path, timeout: float) -> Iterator[None]:
+def _locked(path: Path, timeout: float) -> Iterator[None]:
     """Apart from the profile's own lock, so that asking about the daemon disturbs no holder."""
-    lock = filelock.FileLock(folder / "daemon.lock", mode=0o600, thread_local=False)
+    folder, lock = path.parent, filelock.FileLock(path, mode=0o600, thread_local=False)
     try:
         lock.acquire(timeout, poll_interval=0.01)
     except filelock.Timeout:

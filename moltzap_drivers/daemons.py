@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from moltzap_proto import ConnectError, DaemonInfo, McpClientMachine, MoltZapError, calls
 
-from .daemon_parts import is_served, mcp_url, saved_profile
+from .daemon_parts import is_listening, is_served, mcp_url, saved_profile
 from .profiles import Home, Profile, holding
 from .running.on_selector import running
 
@@ -130,7 +130,7 @@ def daemon_child(profile: str | Profile | None, home: Home) -> Iterator[Moltzapd
     tail = _Tail(process.stdout)
     try:
         give_up = time.monotonic() + START_TIMEOUT
-        while not (daemon := _ready(profile, process.pid, tail)):
+        while not (daemon := _ready(profile, process.pid)):
             if process.poll() is not None:
                 tail.reader.join(1)
                 detail = f"moltzapd exited with status {process.returncode}"
@@ -155,9 +155,10 @@ def daemon_or_child(profile: str | Profile | None, home: Home) -> Iterator[Daemo
 
 
 def _reach(profile: Profile) -> tuple[Daemon, DaemonInfo]:
-    profile = saved_profile(profile, None)[0]  # a new daemon saves its port and token there
-    if profile.daemon_port is None:
-        raise ConnectError("transport-failed", f"the daemon of {profile.name} has no port yet")
+    listening = is_listening(saved_profile(profile, None)[1])
+    profile = saved_profile(profile, None)[0]  # a new daemon saves its port and token there first
+    if not listening or profile.daemon_port is None:
+        raise ConnectError("transport-failed", f"the daemon of {profile.name} is not listening")
     daemon = Daemon(mcp_url(profile.daemon_port), profile.daemon_token)
     with running(daemon.client()) as reactor:
         info: DaemonInfo = reactor.call(calls.Attach())
@@ -167,9 +168,7 @@ def _reach(profile: Profile) -> tuple[Daemon, DaemonInfo]:
     return daemon, info
 
 
-def _ready(profile: Profile, pid: int, tail: "_Tail") -> Daemon | None:
-    if "/mcp" not in tail.text():  # its URL comes first; until then, the port may be anyone's
-        return None
+def _ready(profile: Profile, pid: int) -> Daemon | None:
     with suppress(ConnectError):
         daemon, info = _reach(profile)
         if info.process_id == pid:

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import typing
+from collections.abc import Sequence
 
 import msgspec
 import pytest
@@ -16,6 +17,10 @@ FORM = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 10*
 PUBLIC = [
     getattr(package, name) for package in (proto, moltzap_drivers) for name in package.__all__
 ]
+CHECKED = {
+    proto.AllowedSenders: proto.AllowedSenders(["bob"]),
+    proto.ChatProvider: proto.ChatProvider("http://127.0.0.1/v1", "tëxt", "KEY"),
+}
 
 
 def subclasses(base):
@@ -27,7 +32,7 @@ def example(hint):
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is typing.Literal:
         return arguments[-1]
-    if origin is list:
+    if origin in (list, Sequence):
         return [example(arguments[0])]
     if origin is dict:
         return {"key": example(arguments[1])}
@@ -40,7 +45,7 @@ def example(hint):
 
 @pytest.mark.parametrize("kind", subclasses(Value), ids=lambda kind: kind.__name__)
 def test_a_value_is_frozen_and_survives_pickle_and_json(kind):
-    value = example(kind)
+    value = CHECKED.get(kind) or example(kind)
     assert pickle.loads(pickle.dumps(value)) == value
     shape = msgspec.to_builtins(value)
     assert msgspec.convert(shape, kind) == value

@@ -4,8 +4,10 @@ import base64
 import itertools
 import json
 import re
+from contextlib import suppress
 
 import pytest
+from websockets import ConnectionClosed
 
 from moltzap_drivers import MemoryStore
 from moltzap_proto import StoreError
@@ -246,7 +248,8 @@ def test_a_wrong_post_is_not_stored_and_nothing_overtakes_it(url, sender, make, 
     with agent(url, "bob") as bob, agent(url, sender) as client:
         before = bob.posts()
         client.send("append", posts=[make()])
-        client.send("append", posts=[post(sender, [sender, "bob"])])
+        with suppress(ConnectionClosed):  # the refusal may be here already
+            client.send("append", posts=[post(sender, [sender, "bob"])])
         assert client.reply()["error"]["data"]["reason"] == reason
         assert client.ending()[0] == 1008
         assert bob.posts() == before

@@ -80,7 +80,7 @@ def test_a_providers_calls_are_recorded_and_replayed_without_it(monkeypatch):
             return "What?"
         choice = "violates" if len(server.requests) == 2 else "complies"
         return json.dumps(
-            dict.fromkeys(["no-posing", "home"], {"choice": choice, "probability": 1})
+            {id: {"choice": choice, "probability": 1} for id in ("no-posing", "home")}
         )
 
     async def program(run):
