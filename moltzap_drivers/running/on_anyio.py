@@ -1,5 +1,6 @@
 """A runner as tasks on asyncio or trio."""
 
+import itertools
 import math
 import socket
 import time
@@ -20,6 +21,9 @@ from .runner import Runner
 
 T = TypeVar("T")
 
+_FEW_CONNECTIONS = 2  # up to here, waiting for the others costs more than it saves
+_CALLS_A_TURN = 8  # calls that end at once, before other tasks get a turn
+
 
 class AnyioReactor:
     """Its tasks are shielded: they must outlive a cancelled host to stop the machine cleanly."""
@@ -29,6 +33,7 @@ class AnyioReactor:
         self._scopes: set[anyio.CancelScope] = set()
         self._sleep = anyio.CancelScope()
         self._wakes_at = math.inf
+        self._prompt_calls = itertools.count(1)
         self.runner = Runner(machine, self, store, on_loop=True)
         self.finished = anyio.Event()
         self.runner.stopped.wake = self.finished.set
@@ -36,9 +41,13 @@ class AnyioReactor:
 
     async def call(self, request: object) -> Any:
         await anyio.lowlevel.checkpoint_if_cancelled()
+        alone = not self.runner.calls
         pending = self.runner.call(request)
         try:
-            await self.flush_with_others()
+            if alone:  # as in Nagle's algorithm, only a call behind another waits for company
+                self.runner.flush()
+            if not alone or (pending.done and next(self._prompt_calls) % _CALLS_A_TURN == 0):
+                await self.flush_with_others()
             if not pending.done:
                 ended = anyio.Event()
                 pending.wake = ended.set
@@ -140,7 +149,7 @@ class _Watch:
                 await wait(self._descriptor)
                 if self._wanted[writing]:
                     self._ready()
-                    if self._reactor.runner.connections > 1:
+                    if self._reactor.runner.connections > _FEW_CONNECTIONS:
                         await self._reactor.flush_with_others()
                     else:
                         self._reactor.runner.flush()

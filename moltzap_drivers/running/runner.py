@@ -76,6 +76,10 @@ class Runner:
     def connections(self) -> int:
         return len(self._channels)
 
+    @property
+    def calls(self) -> int:
+        return len(self._pending)
+
     def adopt(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
         """Hand the machine a connection as if it had been accepted."""
         connection = next(self._accepted_ids)

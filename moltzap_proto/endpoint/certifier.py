@@ -139,12 +139,15 @@ class Certifier:
         if post.conversation != conversation.id or post.author not in conversation.members:
             raise Fault("post-unverified", "it belongs to another conversation")
         author = yield from box.contacts.require(post.author)
-        if post.author != box.me or not (yield from box.outbox.confirm(post)):
+        ours = (yield from box.outbox.confirm(post)) if post.author == box.me else None
+        if not ours:
             post.verify(author)
             if (yield from box.conversations.is_replay(conversation, post)):
                 raise Fault("post-replayed", f"{post.spelled} has been certified before")
         agrees = yield from box.conversations.agrees(conversation, post.seen)
-        return Certified(conversation, record, post, author, forked=not agrees)
+        return Certified(
+            conversation, record, post, author, not agrees, ours.opened if ours else None
+        )
 
     def _hand_on(self, certified: Certified) -> Steps[None]:
         post = certified.post

@@ -17,10 +17,13 @@ class Certified(Struct, frozen=True):
     post: Post
     author: Card
     forked: bool
+    opened: tuple[bytes, bytes] | None  # what `open` gives, if we have just sealed it ourselves
 
     def open(self, reader: Identity) -> tuple[bytes, bytes]:
         """The content key and the body."""
         self.check_history()
+        if self.opened:
+            return self.opened
         key = self.post.unwrap(reader, self.author)
         return key, self.post.open(key)
 

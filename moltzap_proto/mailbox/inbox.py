@@ -1,5 +1,6 @@
 """Items waiting for the host, kept in order until it acknowledges them."""
 
+import hashlib
 import hmac
 from functools import partial
 
@@ -87,7 +88,7 @@ class Inbox:
 
     def _seal(self, name: str) -> str:
         """A token proves that it is ours, so an acknowledged one need not be remembered."""
-        return hmac.digest(self._token_key, name.encode(), "sha256")[:4].hex()
+        return hashlib.blake2s(name.encode(), key=self._token_key, digest_size=4).hexdigest()
 
     def _count(self, added: int, unread: int) -> None:
         self._counts.added += added

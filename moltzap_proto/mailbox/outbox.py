@@ -32,6 +32,14 @@ class Posted(Struct, frozen=True):
     draft: Draft
 
 
+class Sending(Struct, frozen=True):
+    """A post in the window. One that was sealed in this run need not be opened again."""
+
+    position: int
+    encoded: bytes
+    opened: tuple[bytes, bytes] | None = None  # its content key and its body
+
+
 _POSTS = Table("outbox", bytes)  # by number
 _COUNTS = Table("outbox-counts", Counts)
 
@@ -45,7 +53,7 @@ class Outbox:
         self._uplink = uplink
         self._author = author
         self._counts = Counts()
-        self._window: dict[bytes, tuple[int, bytes]] = {}  # id: (number, post)
+        self._window: dict[bytes, Sending] = {}  # by post id
         self._window_size = 0
         # Posts with a lower number have been in the window, been committed, and been sent.
         self._loaded = self._committed = self._sent = 0
@@ -83,24 +91,26 @@ class Outbox:
         self._count(added=1, waiting=1)
         self._journal.sync()
         if self._loaded == position and self._has_room():
-            self._enter_window(position, sealed.id, sealed.encoded)
+            self._enter_window(
+                sealed.id, Sending(position, sealed.encoded, (sealed.key, draft.body))
+            )
         self._journal.after_commit(partial(self._on_committed, position, Posted(sealed.id, draft)))
         return sealed
 
-    def confirm(self, post: Post) -> Steps[bool]:
-        """Forget a post that has come back. False if we were not waiting for these bytes."""
+    def confirm(self, post: Post) -> Steps[Sending | None]:
+        """Forget a post that has come back. None if we were not waiting for these bytes."""
         if not self._window:
             yield from self._refill()
-        position, encoded = self._window.get(post.id, (0, b""))
-        if encoded != post.encoded:
-            return False
+        sending = self._window.get(post.id)
+        if not sending or sending.encoded != post.encoded:
+            return None
         del self._window[post.id]
-        self._window_size -= len(encoded)
-        self._journal.delete(_POSTS, number(position))
+        self._window_size -= len(sending.encoded)
+        self._journal.delete(_POSTS, number(sending.position))
         self._count(added=0, waiting=-1)
         self._kernel.wake(post.id)
         self._kernel.wake(self if len(self) else EMPTY)
-        return True
+        return sending
 
     def _count(self, added: int, waiting: int) -> None:
         self._counts.added += added
@@ -110,10 +120,10 @@ class Outbox:
     def _has_room(self) -> bool:
         return len(self._window) < _WINDOW_POSTS and self._window_size < _WINDOW_SIZE
 
-    def _enter_window(self, position: int, id: bytes, encoded: bytes) -> None:
-        self._window[id] = (position, encoded)
-        self._window_size += len(encoded)
-        self._loaded = position + 1
+    def _enter_window(self, id: bytes, sending: Sending) -> None:
+        self._window[id] = sending
+        self._window_size += len(sending.encoded)
+        self._loaded = sending.position + 1
 
     def _on_committed(self, position: int, posted: Posted) -> None:
         self._committed = position + 1
@@ -139,7 +149,7 @@ class Outbox:
         for key, encoded in rows:
             if not self._has_room():
                 return
-            self._enter_window(int.from_bytes(key), post_id(encoded), encoded)
+            self._enter_window(post_id(encoded), Sending(int.from_bytes(key), encoded))
         if not more:
             self._loaded = self._counts.added
 
@@ -150,7 +160,9 @@ class Outbox:
             self._session, self._sent = self._uplink.session, 0
         end = min(self._loaded, self._committed)
         if self._sent < end:
-            posts = [post for at, post in self._window.values() if self._sent <= at < end]
+            posts = [
+                each.encoded for each in self._window.values() if self._sent <= each.position < end
+            ]
             self._sent = end
             if posts:
                 self._uplink.call("append", Append(posts), Empty)
