@@ -5,22 +5,13 @@ import time
 
 ANSWER = {"vote": "yes"}
 FORM = {"type": "object", "properties": {"vote": {"type": "string"}}, "required": ["vote"]}
-TEXT_BYTES = 200
+TEXT = "q" * 200
 IN_FLIGHT = 100  # one-way sends that a MoltZap sender awaits at once
 DEADLINE = 300
 
 
 def names(size):
     return [f"member-{number:03}" for number in range(size)]
-
-
-def text_for(size):
-    """A question or a message. It begins with the number of members who get one."""
-    return f"{size} ".ljust(TEXT_BYTES, "q")
-
-
-def size_in(text):
-    return int(text.partition(" ")[0])
 
 
 def check_answers(answers, size):

@@ -19,7 +19,7 @@ from wsproto.connection import CLIENT, SERVER, Connection
 from wsproto.events import BytesMessage
 
 from ..child import obey, say
-from ..workload import ANSWER, Laps, text_for
+from ..workload import ANSWER, TEXT, Laps
 
 _REQUESTER = 0
 _RECEIPT = b"\0"  # the router's word to an author that a post is stored
@@ -172,7 +172,7 @@ def _serve(wire, log):
 
 def requester(folder, durability, size, port):
     def gather(size, seconds):
-        question, laps = text_for(size).encode(), Laps(seconds)
+        question, laps = TEXT.encode(), Laps(seconds)
         for _ in laps:
             requests = [_write_post(_REQUESTER, agent, question) for agent in range(1, size + 1)]
             log.keep(requests)

@@ -10,7 +10,7 @@ from moltzap_drivers import aio
 from moltzap_proto import CollectiveRequest, OperationFailed
 
 from ..child import obey_async, say, tally
-from ..workload import ANSWER, DEADLINE, IN_FLIGHT, Laps, names, text_for
+from ..workload import ANSWER, DEADLINE, IN_FLIGHT, TEXT, Laps, names
 from .questions import addresses, check_result, question_for
 
 
@@ -63,7 +63,7 @@ async def _requester(url, durability):
             for address in remaining:
                 await agent.multicast(address, text)
 
-        remaining, text = islice(cycle(addresses(size)), count), text_for(size)
+        remaining, text = islice(cycle(addresses(size)), count), TEXT
         started = time.monotonic()
         async with anyio.create_task_group() as tasks:
             for _ in range(IN_FLIGHT):
@@ -71,7 +71,7 @@ async def _requester(url, durability):
         return {"done": count, "owed": count, "started": started}
 
     async def send(count):
-        (address,), text, laps = addresses(1), text_for(1), Laps(count=count)
+        (address,), text, laps = addresses(1), TEXT, Laps(count=count)
         for _ in laps:
             await agent.multicast(address, text)
         return laps.summary() | {"owed": count + 1}

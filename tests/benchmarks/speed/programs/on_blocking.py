@@ -1,41 +1,48 @@
 """MoltZap's agents with no event loop."""
 
+import os
+import threading
 import time
-from contextlib import ExitStack
+import traceback
 from itertools import cycle, islice
 
 from moltzap_drivers import blocking
 from moltzap_proto import CollectiveRequest
 
 from ..child import obey, say, tally
-from ..workload import ANSWER, DEADLINE, Laps, names, text_for
-from .questions import addresses, audience, check_result, question_for
+from ..workload import ANSWER, DEADLINE, TEXT, Laps, names
+from .questions import addresses, check_result, question_for
 
 
 def members(url, driver, durability, size):
-    """Waiting in one handle drives all, and the first member's item says who else has one."""
-    with ExitStack() as stack:
-        agents = [stack.enter_context(_join(name, url, durability)) for name in names(size)]
-        for agent in agents:
-            agent.catch_up()
-        say("ready")
-        while True:
-            item = _serve_one(agents[0])
-            for agent in agents[1 : audience(item)]:
-                _serve_one(agent)
+    """A blocking call waits for the router, so each member has a thread."""
+    ready = threading.Barrier(size + 1)
+    threading.excepthook = _die
+    for name in names(size):
+        threading.Thread(target=_serve, args=[name, url, durability, ready], daemon=True).start()
+    ready.wait()
+    say("ready")
+    threading.Event().wait()
+
+
+def _die(failure):
+    traceback.print_exception(failure.exc_value)
+    os._exit(1)
 
 
 def _join(name, url, durability):
     return blocking.open_endpoint(blocking.register(name, url), durability=durability)
 
 
-def _serve_one(agent):
-    delivery = agent.receive()
-    if isinstance(delivery.item, CollectiveRequest):
-        agent.answer(delivery.item, ANSWER)
-    delivery.acknowledge()
-    tally.add()
-    return delivery.item
+def _serve(name, url, durability, ready):
+    with _join(name, url, durability) as agent:
+        agent.catch_up()
+        ready.wait()
+        for delivery in agent.messages:
+            if isinstance(delivery.item, CollectiveRequest):
+                agent.answer(delivery.item, ANSWER)
+            delivery.acknowledge()
+            tally.add()
 
 
 def requester(url, driver, durability):
@@ -53,13 +60,13 @@ def requester(url, driver, durability):
 
     def flood(size, count):
         agent.catch_up()  # the link may have lapsed while nothing ran
-        text, started = text_for(size), time.monotonic()
+        text, started = TEXT, time.monotonic()
         for address in islice(cycle(addresses(size)), count):
             agent.multicast(address, text)
         return {"done": count, "owed": count, "started": started}
 
     def send(count):
-        (address,), text, laps = addresses(1), text_for(1), Laps(count=count)
+        (address,), text, laps = addresses(1), TEXT, Laps(count=count)
         for _ in laps:
             agent.multicast(address, text)
         return laps.summary() | {"owed": count + 1}

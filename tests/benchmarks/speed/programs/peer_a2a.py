@@ -21,7 +21,7 @@ from a2a.types import (
 from starlette.applications import Starlette
 
 from ..child import obey_async
-from ..workload import ANSWER, Laps, check_answers, names, text_for
+from ..workload import ANSWER, TEXT, Laps, check_answers, names
 from .asgi import serve
 
 
@@ -68,7 +68,7 @@ async def requester(port, size):
         return json.loads(get_message_text(reply.message))
 
     async def gather(size, seconds):
-        question, laps = text_for(size), Laps(seconds)
+        question, laps = TEXT, Laps(seconds)
         for _ in laps:
             answers = await asyncio.gather(*(ask(client, question) for client in clients[:size]))
             check_answers(answers, size)

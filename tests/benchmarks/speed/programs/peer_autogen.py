@@ -18,7 +18,7 @@ from autogen_core import (
 from autogen_ext.runtimes.grpc import GrpcWorkerAgentRuntime, GrpcWorkerAgentRuntimeHost
 
 from ..child import obey_async, say, tally
-from ..workload import ANSWER, Laps, check_answers, names, text_for
+from ..workload import ANSWER, TEXT, Laps, check_answers, names
 
 
 @dataclass
@@ -73,7 +73,7 @@ async def members(port, size):
 
 async def requester(port):
     async def gather(size, seconds):
-        question, laps = Question(text_for(size)), Laps(seconds)
+        question, laps = Question(TEXT), Laps(seconds)
         agents = [AgentId(name, "default") for name in names(size)]
         for _ in laps:
             answers = await asyncio.gather(*(runtime.send_message(question, to) for to in agents))
@@ -82,7 +82,7 @@ async def requester(port):
 
     async def flood(size, count):
         """Publishing waits for nothing, so all the messages are in flight at once."""
-        note, topics = Note(text_for(size)), [TopicId(name, "default") for name in names(size)]
+        note, topics = Note(TEXT), [TopicId(name, "default") for name in names(size)]
         started = time.monotonic()
         for topic in islice(cycle(topics), count):
             await runtime.publish_message(note, topic)

@@ -10,7 +10,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
 
 from ..child import obey
-from ..workload import ANSWER, Laps, check_answers, names, text_for
+from ..workload import ANSWER, TEXT, Laps, check_answers, names
 
 
 class Poll(TypedDict):
@@ -31,7 +31,7 @@ def _member(request):
 
 def requester(folder):
     def gather(size, seconds):
-        poll, laps = {"question": text_for(size), "members": names(size)}, Laps(seconds)
+        poll, laps = {"question": TEXT, "members": names(size)}, Laps(seconds)
         for _ in laps:
             config = {"configurable": {"thread_id": str(uuid.uuid4())}}
             check_answers(graph.invoke(poll, config)["answers"], size)

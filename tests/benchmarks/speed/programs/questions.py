@@ -1,13 +1,13 @@
 """What MoltZap's async and blocking agents have in common."""
 
-from moltzap_proto import Answered, Multicast
+from moltzap_proto import Answered
 
-from ..workload import FORM, check_answers, names, size_in, text_for
+from ..workload import FORM, TEXT, check_answers, names
 
 
 def question_for(size):
     """The positional arguments of `gather` and `all_gather`."""
-    return "group:" + ",".join(names(size)), text_for(size), FORM
+    return "group:" + ",".join(names(size)), TEXT, FORM
 
 
 def addresses(size):
@@ -17,8 +17,3 @@ def addresses(size):
 def check_result(result, size):
     outcomes = [entry.outcome for entry in result.outcomes]
     check_answers([one.content if isinstance(one, Answered) else one for one in outcomes], size)
-
-
-def audience(item):
-    """How many members get an item like this one."""
-    return size_in(item.message.content[0].text if isinstance(item, Multicast) else item.question)
