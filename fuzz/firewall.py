@@ -25,7 +25,7 @@ from moltzap_proto import (
     TextRule,
     calls,
 )
-from moltzap_sim import Crash, FailingDisk, Partition, PowerCut, SlowDisk, World
+from moltzap_sim import Crash, FailingDisk, InvariantError, Partition, PowerCut, SlowDisk, World
 
 THEIRS, OURS = "PEER-MARK", "OWN-MARK"
 PEERS = ("alice", "carol")
@@ -38,10 +38,6 @@ FAULTS = (
     lambda lasts: SlowDisk("bob", 0.05, lasts=lasts),
     lambda lasts: FailingDisk("bob", 0.2, lasts=lasts),
 )
-
-
-class LeakError(AssertionError):
-    pass
 
 
 def marked(candidate: Candidate) -> bool:
@@ -85,7 +81,7 @@ class Run:
             posted = getattr(happening, "topic", None) == "posted"
             said = repr(happening) + str(getattr(happening, "error", ""))
             if THEIRS in said or (posted and OURS in said):
-                raise LeakError(f"seed {self.seed}: {said[:500]}")
+                raise InvariantError("withheld", f"seed {self.seed}: {said[:500]}")
 
     def text(self, name):
         mark = OURS if name == "bob" else THEIRS
@@ -155,14 +151,20 @@ class Run:
         inbox = [delivery.item for delivery in world.wait(world.call("bob", calls.ReadInbox()))]
         got = [item.message.content[0].text for item in inbox if isinstance(item, Multicast)]
         if sorted(got) != sorted(text for text, call in self.clean if not call.error):
-            raise LeakError(f"seed {self.seed}: Bob did not get exactly the unmarked messages")
+            raise InvariantError(
+                "admitted", f"seed {self.seed}: Bob's messages are not the unmarked"
+            )
         stopped = [d for d in world.wait(world.call("bob", calls.ReadDecisions())) if d.refusal]
         withheld = sum(decision.direction == "incoming" for decision in stopped)
         return withheld, len(stopped) - withheld
 
 
+def run_seed(seed):
+    return Run(seed).play()
+
+
 def run(seeds):
-    withheld, refused = map(sum, zip(*(Run(seed).play() for seed in seeds), strict=True))
+    withheld, refused = map(sum, zip(*map(run_seed, seeds), strict=True))
     return withheld, refused
 
 

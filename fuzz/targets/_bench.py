@@ -73,9 +73,9 @@ class Bench:
         self.handle(proto.Tick())
 
 
-def alice(stage: int = 3) -> Bench:
+def alice(stage: int = 3, kind=proto.EndpointMachine) -> Bench:
     """An endpoint that has dialled (0), got its websocket (1), said hello (2), or is online."""
-    machine = proto.EndpointMachine(
+    machine = kind(
         name="alice",
         secret=SECRETS["alice"],
         server_url="ws://router.invalid/ws",

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from ..contract import Commit, Load, Loaded, Scan, StorageEvent, StoreFailed
 from ..limits import KIB, MAX_PAGE, MIB
+from .bounded import BoundedMap
 from .kernel import Kernel, Steps
 from .tables import END, Table, damaged
 
@@ -22,7 +23,7 @@ class Journal:
     def __init__(self, kernel: Kernel, syncs: bool) -> None:
         self._kernel = kernel
         self._syncs = syncs
-        self._cache: dict[bytes, bytes] = {}
+        self._cache: BoundedMap[bytes, bytes] = BoundedMap(_CACHED_ROWS)
         self._changes: dict[bytes, bytes | None] = {}
         self._held: list[Callable[[], object]] = []
         self._in_flight: list[Callable[[], object]] | None = None
@@ -34,7 +35,7 @@ class Journal:
         key, data = table.prefix + key, table.encode(row)
         self._changes[key] = data
         self._size += len(data)
-        self._cache.pop(key, None)
+        self._cache.pop(key)
 
     def keep(self, table: Table[T], key: bytes, row: T) -> None:
         """Put a row that will be read again soon."""
@@ -42,9 +43,8 @@ class Journal:
         self._remember(table.prefix + key, self._changes[table.prefix + key] or _ABSENT)
 
     def delete(self, table: Table[T], key: bytes) -> None:
-        key = table.prefix + key
-        self._changes[key] = None
-        self._cache.pop(key, None)
+        self._changes[table.prefix + key] = None
+        self._cache.pop(table.prefix + key)
 
     def sync(self) -> None:
         """What this step changed cannot be derived again from the router's feed."""
@@ -123,9 +123,7 @@ class Journal:
 
     def _remember(self, key: bytes, data: bytes) -> None:
         if len(data) <= _CACHED_ROW_SIZE:
-            if len(self._cache) >= _CACHED_ROWS:  # rows are kept for soon, so the oldest can go
-                del self._cache[next(iter(self._cache))]
-            self._cache[key] = data
+            self._cache.put(key, data)
 
 
 def _page_length(rows: Sequence[tuple[bytes, bytes]], limit: int) -> int | None:

@@ -61,9 +61,9 @@ async def _requester(url, durability):
     async def flood(size, count):
         async def sender():
             for address in remaining:
-                await agent.multicast(address, text)
+                await agent.multicast(address, TEXT)
 
-        remaining, text = islice(cycle(addresses(size)), count), TEXT
+        remaining = islice(cycle(addresses(size)), count)
         started = time.monotonic()
         async with anyio.create_task_group() as tasks:
             for _ in range(IN_FLIGHT):
@@ -71,9 +71,9 @@ async def _requester(url, durability):
         return {"done": count, "owed": count, "started": started}
 
     async def send(count):
-        (address,), text, laps = addresses(1), TEXT, Laps(count=count)
+        (address,), laps = addresses(1), Laps(count=count)
         for _ in laps:
-            await agent.multicast(address, text)
+            await agent.multicast(address, TEXT)
         return laps.summary() | {"owed": count + 1}
 
     profile = await aio.register("requester", url)

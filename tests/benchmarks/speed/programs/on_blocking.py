@@ -60,15 +60,15 @@ def requester(url, driver, durability):
 
     def flood(size, count):
         agent.catch_up()  # the link may have lapsed while nothing ran
-        text, started = TEXT, time.monotonic()
+        started = time.monotonic()
         for address in islice(cycle(addresses(size)), count):
-            agent.multicast(address, text)
+            agent.multicast(address, TEXT)
         return {"done": count, "owed": count, "started": started}
 
     def send(count):
-        (address,), text, laps = addresses(1), TEXT, Laps(count=count)
+        (address,), laps = addresses(1), Laps(count=count)
         for _ in laps:
-            agent.multicast(address, text)
+            agent.multicast(address, TEXT)
         return laps.summary() | {"owed": count + 1}
 
     with _join("requester", url, durability) as agent:
