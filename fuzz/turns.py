@@ -38,7 +38,9 @@ FAULTS = (
 class Host:
     """A `Runtime`, whose records outlive its crashes."""
 
-    def __init__(self):
+    def __init__(self, power_cuts):
+        self.power_cuts = power_cuts  # after one, an acknowledged item may return
+        self.settled = set()
         self.handled = defaultdict(set)  # texts in turns that it has worked through, by address
         self.shown = defaultdict(set)  # context in those turns
         self.committed = defaultdict(set)  # context in those whose `done` has returned
@@ -51,16 +53,20 @@ class Host:
             await asyncio.sleep(1)
         async for turn in client.turns:
             news = {text for block in turn.context_blocks for text in _texts(block.messages)}
-            self.check(turn.address, news)
+            texts = _texts(turn.coalesced_messages)
+            self.check(turn.address, texts, news)
             await asyncio.sleep(context.random.choice([0, 0.1, 2]))
-            self.handled[turn.address] |= _texts(turn.coalesced_messages)
+            self.handled[turn.address] |= texts
             self.shown[turn.address] |= news
             await turn.done()
             self.committed[turn.address] |= news
+            self.settled |= texts
             self.turns += 1
 
-    def check(self, here, news):
-        elsewhere = {text for at, texts in self.handled.items() if at != here for text in texts}
+    def check(self, here, texts, news):
+        if (again := texts & self.settled) and not self.power_cuts:
+            raise InvariantError("turn-once", f"{sorted(again)} came again after its turn was done")
+        elsewhere = {text for at, some in self.handled.items() if at != here for text in some}
         if skipped := elsewhere - news - self.shown[here]:
             raise InvariantError("context-complete", f"{here} was never shown {sorted(skipped)}")
         if repeated := news & self.committed[here]:
@@ -73,7 +79,7 @@ def _texts(messages):
 
 def run_seed(seed):
     """Gives how many turns were finished."""
-    random, host, sent = Random(seed), Host(), set()
+    random, sent = Random(seed), set()
 
     def peer(other):
         async def talk(endpoint):
@@ -89,17 +95,15 @@ def run_seed(seed):
         for name in ("alice", "carol"):
             await run.agents[name].ended()
         await asyncio.sleep(600)
-        run.faults.restart("host")  # so that a turn which was never settled comes again
-        finished = host.turns
+        run.faults.restart("host")  # so that an item which was never acknowledged comes again
         await asyncio.sleep(60)
-        if host.turns > finished:
-            raise InvariantError("turn-settled", "a finished turn came again after a restart")
 
     def when():
         at, steps = random.uniform(0.5, 12), random.randrange(12)
         return {"at": at, "steps": steps, "lasts": random.choice([0.01, 1, 3])}
 
     faults = [random.choice(FAULTS)(**when()) for _ in range(random.randrange(8))]
+    host = Host(any(fault.kind == "power-cut" for fault in faults))
     roster = society.agents(host=host, alice=peer("carol"), carol=peer("alice"))
     society.run(roster, program, seed=seed, faults=faults).raise_for_failure()
     if skipped := sent.difference(*host.handled.values()):

@@ -1,4 +1,4 @@
-"""What a host sends a daemon. The first byte picks raw HTTP, or the body of a POST in either era."""
+"""What a host sends a daemon. The first byte picks HTTP, or the body of a POST in either era."""
 
 import json
 from functools import partial

@@ -1,6 +1,7 @@
 """The firewall's inputs. The first byte picks a JSON or TOML policy, or a provider's reply."""
 
 import json
+from contextlib import suppress
 
 import moltzap_proto as proto
 
@@ -26,12 +27,13 @@ _JSON = {
 
 def run(data: bytes) -> None:
     stage, text = data[0] % 3 if data else 0, data[1:].decode(errors="replace")
-    try:
-        if stage == 2:
+    if stage == 2:
+        with suppress(ValueError):
             assert 0 <= proto.read_judgments(text, _RULES)["home"].probability <= 1
-            return
+        return
+    try:
         policy = proto.parse_policy(text, "toml" if stage else "json")
-    except ValueError if stage == 2 else proto.ServiceConfigError as error:
+    except proto.ServiceConfigError as error:
         assert len(str(error).encode().decode().splitlines()) == 1
         return
     parties = "agent:alice", "agent:bob", "agent:bob", ["agent:alice", "agent:bob"]

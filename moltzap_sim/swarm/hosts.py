@@ -13,7 +13,7 @@ from moltzap_proto.limits import KIB
 from ..world.happenings import Happening, Started
 from ..world.host import PendingCall
 from ..world.world import World
-from .scenario import Scenario, moments
+from .scenario import LOAD_AT, STALL, Scenario, moments
 
 # Yields seconds to sleep, a call to wait for, or None to wait until the endpoint starts again.
 Program: TypeAlias = Generator[float | PendingCall | None, None, Any]
@@ -52,12 +52,21 @@ class HostProgram:
         count, size = (_FLOOD, 0) if self._scenario.load == "flood" else (_BULK, 200 * KIB)
         for _ in range(count):
             input = proto.SendInput(f"agent:{self._others[0]}", self._text().ljust(size, "."))
-            self._spawn(self._send(calls.Send(input), after=0.02))
+            self._spawn(self._send(calls.Send(input), after=LOAD_AT))
+
+    def plan_question_behind_load(self) -> None:
+        """A question whose answers queue behind the load, and whose deadline comes first."""
+        everyone = f"group:{','.join(self._others)}"
+        self._spawn(self._send(calls.Send(proto.SendInput(everyone, self._text())), after=0))
+        collective = proto.Collective("gather", STALL - 3, FORM)
+        question = proto.SendInput(everyone, self._text(), collective)
+        self._spawn(self._send(calls.Send(question), after=LOAD_AT + 0.5))
 
     def _originate(self, at: float) -> Program:
         random, scenario = self._random, self._scenario
         kind = random.choice(scenario.kinds)
-        names = self._others if random.random() < 0.6 else random.sample(self._others, 1)
+        everyone = len(self._others)
+        names = random.sample(self._others, random.choice([1, min(2, everyone), everyone]))
         if self._does("mistake", 0.3):
             names = [*names, random.choice(["nobody", "No Name", names[0]])]
         collective = None

@@ -68,6 +68,8 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
         random.choice(hosts).plan_send()
     if scenario.load != "light":
         hosts[0].plan_load()
+    if scenario.load == "bulky":
+        hosts[1].plan_question_behind_load()
 
     def busy() -> list[str]:
         waiting = [name for name, host in zip(scenario.names, hosts, strict=True) if host.running]

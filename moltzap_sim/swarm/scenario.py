@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 NAMES = ("alice", "bob", "carol", "dave", "erin")
 DAY = 86_400
+LOAD_AT = 1.0  # by when everyone has connected
+STALL = 20  # seconds for which the receiver of a bulky load reads nothing
 Load = Literal["light", "flood", "bulky"]
 _DIRECTIONS: tuple[Direction, ...] = ("up", "down", "both")
 
@@ -57,7 +59,7 @@ HABITS = (
 def choose_scenario(random: Random) -> Scenario:
     names = NAMES[: random.choice([2, 3, 3, 3, 4, 4, 5])]
     seconds = random.choice([0.05, 2, 10, 60])
-    load: Load = random.choices(["light", "flood", "bulky"], [97, 1.5, 1.5])[0]  # type: ignore[assignment]
+    load: Load = random.choices(["light", "flood", "bulky"], [96, 1.5, 2.5])[0]  # type: ignore[assignment]
     heartbeat = 15 if random.random() < 0.1 else None
     deadlines = _some(random, [1, 2, 5, 20, 60] + ([] if heartbeat else [30 * DAY]))
     plan = _choose_faults(random, names, seconds, load, long=not heartbeat)
@@ -65,14 +67,14 @@ def choose_scenario(random: Random) -> Scenario:
         liars = random.sample(names, 1 if len(names) < 4 else random.randint(1, 2))
         plan += [
             DishonestMember(random.choice(liars), trick, random.randint(1, 3))
-            for trick in random.sample(list(Liar.TRICKS), random.randint(1, 3))
+            for trick in random.sample(list(Liar.TRICKS), random.randint(1, 5))
         ]
-    if random.random() < 0.12:
+    if random.random() < 0.18:
         tricks = random.sample(list(ForgedFeed.TRICKS), random.randint(1, 3))
         for name in _some(random, list(names)):
             at = random.choice([0, random.uniform(0, seconds)])
             plan.append(DishonestRouter(name, tricks, random.choice([0.1, 0.3, 0.7]), at=at))
-            if random.random() < 0.5:  # so that it has only its store to see through the lies
+            for _ in range(random.choice([0, 1, 4])):  # then only its store sees through a replay
                 plan.append(faults.Crash(name, at=random.uniform(0, seconds), lasts=0.001))
     return Scenario(
         names,
@@ -139,8 +141,8 @@ def _choose_faults(
         name, at = agent(), random.uniform(0, seconds)
         plan += [faults.Partition([name], at=at, lasts=45), faults.ClockJump(name, 2 * DAY, at=at)]
     if load == "bulky":
-        plan.append(faults.Stall(names[1], "down", at=0.01, lasts=20))
-        plan.append(faults.SlowDisk(names[1], 0.3, lasts=40))
+        plan.append(faults.Stall(names[1], "down", at=LOAD_AT - 0.1, lasts=STALL))
+        plan.append(faults.SlowDisk(names[1], 0.3, at=LOAD_AT + 1, lasts=40))
     return plan
 
 
