@@ -1,8 +1,11 @@
 PYTHON ?= python3
 DRIVER ?= asyncio
+SEEDS ?= 10000
+SECONDS_EACH ?= 300
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 
-.PHONY: demo test bench lint install clean
+.PHONY: demo test fuzz bench lint install clean
 
 demo: .venv/.run
 	$(BIN)/moltzap demo --driver $(DRIVER)
@@ -12,6 +15,15 @@ install: .venv/.run
 # Most tests wait on real timers, so there are more workers than cores.
 test: .venv/.dev
 	$(BIN)/pytest -n 6 -q
+
+fuzz: .venv/.dev
+	$(BIN)/python -m pip install -q atheris
+	$(BIN)/moltzap-sim fuzz --seeds $(SEEDS) --jobs $(JOBS)
+	$(BIN)/python -m fuzz.machine
+	$(BIN)/python -m fuzz.firewall
+	$(BIN)/python -m fuzz.turns
+	$(BIN)/python -m fuzz.hunt
+	$(BIN)/python -m fuzz.targets --seconds $(SECONDS_EACH)
 
 bench: .venv/.run
 	@$(BIN)/python -m tests.benchmarks.speed $(BENCH)

@@ -2,13 +2,14 @@
 
 from moltzap_drivers.external import ExternalError, external
 
+from .dishonest import DishonestMember, DishonestRouter
 from .errors import DefinitionError, DivergenceError, RosterError, SimulatorError, StalledError
 from .experiments.definition import Roster, Simulator
 from .experiments.model_runtime import model_runtime
 from .experiments.result import SimulatorRunResult
 from .experiments.runtimes import Runtime, RuntimeContext, agent_runtime, handler_runtime
 from .experiments.session import Run
-from .invariants import InvariantError
+from .invariants import InvariantError, Invariants
 from .ledger.catalog import EventCatalog
 from .ledger.events import (
     CollectiveEnded,
@@ -59,6 +60,8 @@ __all__ = [
     "Crash",
     "DefinitionError",
     "Delay",
+    "DishonestMember",
+    "DishonestRouter",
     "DivergenceError",
     "EventCatalog",
     "ExternalCalled",
@@ -71,6 +74,7 @@ __all__ = [
     "Fragment",
     "FullDisk",
     "InvariantError",
+    "Invariants",
     "ItemDelivered",
     "ItemShaped",
     "Jitter",

@@ -84,6 +84,7 @@ class Presenter:
             self._open = None
 
     def reply(self, turn: Turn, text: str, key: str | None) -> Program[SendResult]:
+        """Send what `text` states to the turn's conversation, under the idempotency `key`."""
         input = parse_message_text(turn.address, text)
         response = input.collective_response
         if response and response.id is None and isinstance(turn.item, CollectiveRequest):
@@ -96,6 +97,7 @@ class Presenter:
     def start_conversation(
         self, names: Sequence[str], text: str, key: str | None
     ) -> Program[ConversationWithParticipants]:
+        """Send exactly this text to these agents, as one conversation."""
         names = [names] if isinstance(names, str) else names
         to = "group:" + ",".join(normalise_name(name).removeprefix("agent:") for name in names)
         sent: SendResult = yield calls.Send(SendInput(to, text), key)

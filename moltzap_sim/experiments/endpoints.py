@@ -29,6 +29,7 @@ class Conversation:
         self._endpoint = endpoint
 
     async def send(self, content: Content, *, idempotency_key: str | None = None) -> SendResult:
+        """Send text, or parts as the text that they render to."""
         text = as_text(content)
         return await self._endpoint.multicast(self.address, text, idempotency_key=idempotency_key)
 

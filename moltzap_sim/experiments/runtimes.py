@@ -49,7 +49,8 @@ class Runtime(Protocol):
     If it has a `policy` attribute, that is its agent's firewall.
     """
 
-    async def run(self, context: RuntimeContext) -> object: ...
+    async def run(self, context: RuntimeContext) -> object:
+        """Be the agent, until it is done or cancelled."""
 
 
 class _AgentRuntime(Struct, frozen=True):

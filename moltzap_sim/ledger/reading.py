@@ -65,6 +65,7 @@ class Ledger:
 
     @property
     def records(self) -> Stream[LedgerRecord]:
+        """Every record, in order."""
         return Stream(lambda: (read_record(line, self._codec) for line in read_lines(self.ref)))
 
     def events(self, kind: type[T]) -> Stream[T]:
@@ -161,9 +162,10 @@ def _check_records(
     flaw: errors.LedgerError | None = None
     for line in read_lines(ref):
         digest.update(line)
-        if not line.endswith(b"\n"):
-            break
         where = f"{ref}: line {count + 1} of {RECORDS}"
+        if not line.endswith(b"\n"):
+            flaw = flaw or errors.LedgerSchemaError(f"{where} is cut short")
+            break
         try:
             record = _read_line(line)
             if record.logical_sequence != count:

@@ -93,6 +93,7 @@ class LedgerRef(Struct, frozen=True):
 
     @property
     def path(self) -> Path | None:
+        """The ledger's folder, or None if it is in another storage."""
         if isinstance(self.storage, FolderStorage):
             return self.storage.directory / self.name
         return None

@@ -65,6 +65,7 @@ class World:
 
     @property
     def agents(self) -> list[str]:
+        """The agents' names, in the order in which they were added."""
         return list(self.secrets)
 
     def random_for(self, purpose: str) -> Random:
@@ -111,6 +112,7 @@ class World:
         return self.host(name).call(request)
 
     def cancel(self, call: PendingCall) -> None:
+        """Abandon the wait for a call."""
         self.host(call.name).cancel(call)
 
     def wait(self, call: PendingCall, timeout: float = math.inf) -> Any:

@@ -1,5 +1,6 @@
 """Every example on these pages runs, against a router that knows alice, bob and carol."""
 
+import pkgutil
 import re
 import shlex
 from pathlib import Path
@@ -51,3 +52,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_every_python_name_on_the_typescript_page_exists():
+    rows = re.findall(r"^\| `.*\| (.*) \|$", (DOCS / "typescript.md").read_text("utf-8"), re.M)
+    names = re.findall(r"`(.*?)`", " ".join(rows).replace("`aio.", "`moltzap_drivers.aio."))
+    assert len(names) > 50 and all(map(pkgutil.resolve_name, names))

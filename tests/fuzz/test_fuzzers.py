@@ -1,0 +1,95 @@
+"""A quick, seeded share of each fuzzer. `make fuzz` runs them long."""
+
+from random import Random
+
+import pytest
+from hypothesis import Phase
+from msgspec.structs import replace
+
+from fuzz import firewall, machine, targets, turns
+from fuzz.hunt import BUGS, hunt
+from fuzz.planting import planted
+from moltzap_sim.swarm import swarm
+
+# One for each kind of checker, among those that the first few seeds catch.
+QUICK = [
+    "reply-before-commit",
+    "batch-in-wrong-order",
+    "key-not-remembered",
+    "cancel-consumes-item",
+    "answer-wrapped-for-all",
+    "wrap-not-bound-to-cards",
+    "form-unchecked",
+    "refusal-ignored",
+    "checkpoint-one-ahead",
+    "coalesced-not-acknowledged",
+]
+
+
+@pytest.mark.parametrize("start", [0, 25, 50])
+def test_swarms_keep_every_promise(start):
+    results = list(swarm(range(start, start + 25)))
+    assert [(each.seed, each.failure) for each in results if each.broken] == []
+    assert len({path for each in results for path in each.paths}) > 20
+
+
+def test_the_world_agrees_with_the_model():
+    machine.explore(15, derandomize=True, database=None)
+
+
+def test_the_model_alone_notices_a_bug_and_shrinks_it():
+    class Unchecked(machine.Society):
+        checks_invariants = False
+
+    with planted(BUGS["acknowledged-item-stays"]), pytest.raises(AssertionError) as caught:
+        phases = [Phase.generate, Phase.shrink]
+        machine.explore(50, Unchecked, derandomize=True, database=None, phases=phases)
+    steps = [note for note in "\n".join(caught.value.__notes__).splitlines() if "state." in note]
+    assert len(steps) <= 6 and any("acknowledge" in step for step in steps)
+
+
+def test_withheld_text_reaches_the_host_by_no_route_and_a_refused_send_leaves_no_post():
+    withheld, refused = firewall.run(range(25))
+    assert withheld > 25 and refused > 10
+
+
+def test_turns_skip_and_repeat_nothing():
+    assert sum(map(turns.run_seed, range(25))) > 100
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_a_planted_bug_is_caught(name):
+    assert hunt(BUGS[name], range(1, 25))  # seed 0 is a flood, and slow
+
+
+def test_every_bug_can_still_be_planted_and_is_documented(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/fuzzing.md").read_text("utf-8")
+    for name, bug in BUGS.items():
+        with planted(bug):
+            assert f"| `{name}` |" in page
+
+
+def test_a_seed_that_goes_another_way_the_second_time_fails():
+    def elsewhere(run, seeds):
+        with planted(BUGS["answer-not-padded"]):
+            return [replace(run(seed), broken=None) for seed in seeds]
+
+    assert any(next(swarm([seed], elsewhere)).broken == "deterministic" for seed in range(1, 10))
+
+
+@pytest.mark.parametrize("name", targets.NAMES)
+def test_a_target_takes_its_samples_and_damaged_ones(name):
+    target, random = targets.load(name), Random(name)
+    assert (samples := target.samples())
+    for sample in samples:
+        target.run(sample)
+        for _ in range(5):
+            at = random.randrange(len(sample))
+            target.run(sample[:at] + random.randbytes(1) + sample[at + random.choice([0, 1, 9]) :])
+
+
+def test_a_ledger_with_half_a_last_line_is_refused_even_if_its_digests_match():
+    ledgers = targets.load("ledgers")
+    manifest, records, _ = ledgers.samples()[0][1:].split(b"\0")
+    assert ledgers.run(b"\1" + manifest + b"\0" + records)
+    assert ledgers.run(b"\1" + manifest + b"\0" + records + b"{") is None
