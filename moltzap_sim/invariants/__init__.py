@@ -2,7 +2,17 @@
 
 from collections.abc import Iterator
 
-from moltzap_proto import Call, CollectiveResult, Delivery, InboundItem, Notice, Page, Reply, calls
+from moltzap_proto import (
+    Call,
+    Cancel,
+    CollectiveResult,
+    Delivery,
+    InboundItem,
+    Notice,
+    Page,
+    Reply,
+    calls,
+)
 
 from ..dishonest import DishonestMember, DishonestRouter
 from ..router_log import Entry
@@ -41,6 +51,7 @@ class Invariants:
             raise ValueError("Invariants must watch a world from before its first post")
         self._checkers = [checker(facts) for checker in CHECKERS]
         self._calls: dict[tuple[str, int], Call] = {}
+        self._cancelled: set[tuple[str, int]] = set()
         world.observe(self._observe)
 
     def check(self) -> None:
@@ -108,6 +119,8 @@ class Invariants:
         for item in _items(happening):
             for checker in self._checkers:
                 checker.on_item(name, item)
+        if call and (name, call.id) in self._cancelled:
+            self._observe(name, Cancel(call.id))  # a paused machine only now hears of it
 
     def _note(self, name: str, happening: Happening) -> Call | None:
         """Gives the call that a reply ends."""
@@ -117,6 +130,8 @@ class Invariants:
                 return self._calls.pop((name, happening.call), None)
             case Call():
                 self._calls[name, happening.id] = happening
+            case Cancel() if (name, happening.id) in self._calls:
+                self._cancelled.add((name, happening.id))
             case FaultBegan(fault=fault):
                 facts.faults.add(fault.kind)
                 if isinstance(fault, DishonestMember):

@@ -60,7 +60,7 @@ class _Layout:
             case events.CollectiveStarted():
                 self._open(event.operation_id, row)
             case events.CollectiveEnded():
-                row.lanes = [name(event.requester)]
+                row.lanes, row.who = [name(event.requester)], ""
                 self._by_id[event.operation_id] = row
                 self._close(event.operation_id)
             case events.FaultInjected():

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from fuzz import firewall, machine, targets, turns
 from fuzz.hunt import BUGS, hunt
 from fuzz.planting import planted
+from moltzap_proto import SendInput, calls
+from moltzap_sim import Invariants, Pause, World
 from moltzap_sim.swarm import swarm
 
 # One for each kind of checker, among those that the first few seeds catch.
@@ -80,7 +82,8 @@ def test_a_seed_that_goes_another_way_the_second_time_fails():
 @pytest.mark.parametrize("name", targets.NAMES)
 def test_a_target_takes_its_samples_and_damaged_ones(name):
     target, random = targets.load(name), Random(name)
-    assert (samples := target.samples())
+    samples = target.samples()
+    assert samples
     for sample in samples:
         target.run(sample)
         for _ in range(5):
@@ -93,3 +96,22 @@ def test_a_ledger_with_half_a_last_line_is_refused_even_if_its_digests_match():
     manifest, records, _ = ledgers.samples()[0][1:].split(b"\0")
     assert ledgers.run(b"\1" + manifest + b"\0" + records)
     assert ledgers.run(b"\1" + manifest + b"\0" + records + b"{") is None
+
+
+def test_a_reply_that_crosses_its_cancellation_is_no_second_delivery():
+    for steps in range(12):
+        world = World()
+        invariants = Invariants(world)
+        for name in ("alice", "bob"):
+            world.add_agent(name)
+        world.wait(world.call("alice", calls.Send(SendInput("agent:bob", "first"))))
+        world.wait(world.call("bob", calls.Receive()))
+        waiting = world.call("bob", calls.Receive())
+        world.plan([Pause("bob", at=world.now, steps=steps, lasts=1)])
+        world.call("alice", calls.Send(SendInput("agent:bob", "second")))
+        world.run(0.5)
+        world.cancel(waiting)
+        assert (
+            world.wait(world.call("bob", calls.Receive())).item.message.content[0].text == "second"
+        )
+        invariants.check()
