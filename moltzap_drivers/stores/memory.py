@@ -1,12 +1,15 @@
 """A store that lives as long as its object."""
 
-from bisect import bisect_left, insort
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
 
 from moltzap_proto import Scan
 
 from .base import Row, Store, up_to
+
+_BLOCK = 512
 
 
 class MemoryStore(Store):
@@ -14,14 +17,13 @@ class MemoryStore(Store):
 
     def __init__(self) -> None:
         self._rows: dict[bytes, bytes] = {}
-        self._keys: list[bytes] = []
+        self._keys = _SortedKeys()
 
     def load(self, keys: Sequence[bytes]) -> list[Row]:
         return [(key, self._rows[key]) for key in keys if key in self._rows]
 
     def scan(self, scan: Scan) -> list[Row]:
-        places = range(bisect_left(self._keys, scan.start), bisect_left(self._keys, scan.stop))
-        keys = (self._keys[place] for place in places[:: -1 if scan.reverse else 1][: scan.limit])
+        keys = islice(self._keys.between(scan.start, scan.stop, scan.reverse), scan.limit)
         return up_to(scan.size, ((key, self._rows[key]) for key in keys))
 
     def transaction(self, sync: bool) -> AbstractContextManager[object]:
@@ -31,7 +33,36 @@ class MemoryStore(Store):
         for key, value in changes.items():
             if value is not None:
                 if key not in self._rows:
-                    insort(self._keys, key)
+                    self._keys.add(key)
                 self._rows[key] = value
             elif self._rows.pop(key, None) is not None:
-                del self._keys[bisect_left(self._keys, key)]
+                self._keys.remove(key)
+
+
+class _SortedKeys:
+    """In blocks, because adding to one long list would take time in proportion to its length."""
+
+    def __init__(self) -> None:
+        self._blocks: list[list[bytes]] = [[]]
+        self._bounds: list[bytes] = []  # where each block after the first begins
+
+    def add(self, key: bytes) -> None:
+        at = bisect_right(self._bounds, key)
+        insort(block := self._blocks[at], key)
+        if len(block) == 2 * _BLOCK:
+            self._blocks[at : at + 1] = block[:_BLOCK], block[_BLOCK:]
+            self._bounds.insert(at, block[_BLOCK])
+
+    def remove(self, key: bytes) -> None:
+        at = bisect_right(self._bounds, key)
+        block = self._blocks[at]
+        del block[bisect_left(block, key)]
+        if at and not block:
+            del self._blocks[at], self._bounds[at - 1]
+
+    def between(self, start: bytes, stop: bytes, reverse: bool) -> Iterator[bytes]:
+        step = -1 if reverse else 1
+        places = range(bisect_right(self._bounds, start), bisect_right(self._bounds, stop) + 1)
+        for at in places[::step]:
+            block = self._blocks[at]
+            yield from block[bisect_left(block, start) : bisect_left(block, stop)][::step]

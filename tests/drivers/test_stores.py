@@ -111,6 +111,12 @@ def test_many_keys_and_large_values(reopen):
     commit(store, {})
     assert load(store, *rows) == rows
     assert store.execute(Scan(b"l", b"m", 10, 1)).rows == [(b"large", rows[b"large"])]
+    keys = sorted(rows)
+    commit(store, dict.fromkeys(keys[300:3300]))
+    kept = [(key, rows[key]) for key in keys[100:300] + keys[3300:4900]]
+    for reverse in (False, True):
+        found = store.execute(Scan(keys[100], keys[4900], 5000, 1 << 20, reverse)).rows
+        assert found == sorted(kept, reverse=reverse)
 
 
 def test_a_transaction_sees_the_last_and_a_failed_one_changes_nothing(reopen):
