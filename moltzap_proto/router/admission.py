@@ -11,7 +11,7 @@ from ..link.messages import Refusal
 from ..posts.hashing import digest
 from .allowance import Allowance
 
-_BURST_SECONDS = 5
+_BURST_SECONDS = 1  # a burst is served at full speed, and so is felt by everyone
 
 
 class Limits(Struct, frozen=True):

@@ -23,7 +23,7 @@ from .turns import CALL_WEIGHT, Turns
 _STRANGER_MESSAGE = 4 * KIB
 _STRANGER_FRAMES = 32
 # Against the post rate a post or a call counts as one unit, and one more for each of these.
-_BYTES_A_UNIT = 16 * KIB
+_BYTES_A_UNIT = 4 * KIB
 _NAMES_A_UNIT = 16
 _ORDINARY_ENDS = (websocket.NORMAL, websocket.GOING_AWAY, websocket.ABNORMAL, 1005)
 

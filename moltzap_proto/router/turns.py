@@ -13,6 +13,7 @@ CALL_WEIGHT = KIB  # so that many tiny calls fill the backlog too
 _MAX_BACKLOG = MIB
 _MAX_UNDRAINED = 2 * MIB
 _UNITS_A_TURN = 16  # a few milliseconds of work
+_SHORTEST_HOLD = 0.04  # seconds: a held agent's posts then share a sync, instead of taking one each
 
 
 class Gone(Exception):
@@ -63,8 +64,9 @@ class Turns:
             began, self._spent = kernel.now, 0
             throttled = self._ready_at() > began
             yield from kernel.sleep(0)
-            yield from kernel.until(lambda: not self.open, self, max(self._ready_at(), began))
             if throttled:
+                until = max(self._ready_at(), began + _SHORTEST_HOLD)
+                yield from kernel.until(lambda: not self.open, self, until)
                 self._monitor.totals["throttled_seconds_total"] += kernel.now - began
         if self._congested():
             yield from kernel.until(lambda: not (self.open and self._congested()), self)

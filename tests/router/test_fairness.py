@@ -120,13 +120,13 @@ def test_a_flooder_is_confirmed_later_in_order_and_never_refused():
     eve.call("append", posts=flood[250:])
     bench.run(0)
     burst = len(bob.posts)
-    assert burst == pytest.approx(100, abs=1)  # five seconds' worth, saved up
+    assert burst == pytest.approx(20, abs=1)  # a second's worth, saved up
     bench.run(5)
     assert (len(bob.posts), eve.replies) == (pytest.approx(burst + 100, abs=1), [])
     alice.call("append", posts=posts(1, "alice"))
     alice.transmit()
     assert alice.replies == [{}]
-    bench.run(16)
+    bench.run(20)
     assert (eve.replies, eve.posts) == ([{}, {}], flood)
 
 
@@ -146,10 +146,10 @@ def test_reconnecting_clears_no_debt():
     for _ in range(3):
         Peer(bench, "eve").call("append", posts=posts(60))
         bench.run(1)
-    assert len(bob.posts) == pytest.approx(50 + 30, abs=2)
+    assert len(bob.posts) == pytest.approx(10 + 30, abs=2)
 
 
-@pytest.mark.parametrize(("members", "size", "units"), [(2, 160 << 10, 11), (32, 1, 3)])
+@pytest.mark.parametrize(("members", "size", "units"), [(2, 40 << 10, 11), (32, 1, 3)])
 def test_large_posts_and_large_groups_count_for_more(members, size, units):
     bench = Bench(post_rate=6)
     others = [f"agent-{number}" for number in range(members - 1)]
@@ -157,16 +157,16 @@ def test_large_posts_and_large_groups_count_for_more(members, size, units):
     for sent in posts(30, others=others, size=size):
         eve.call("append", posts=[sent])
     bench.run(5)
-    assert len(eve.replies) == pytest.approx(60 / units, abs=1)
+    assert len(eve.replies) == pytest.approx(36 / units, abs=1)
 
 
 def test_padding_counts_as_much_as_posts():
     bench = Bench(post_rate=6)
     eve = Peer(bench, "eve")
     for _ in range(30):
-        eve.call("append", posts=[], padding=" " * (160 << 10))
+        eve.call("append", posts=[], padding=" " * (40 << 10))
     bench.run(5)
-    assert len(eve.replies) == pytest.approx(60 / 11, abs=1)
+    assert len(eve.replies) == pytest.approx(36 / 11, abs=1)
 
 
 @pytest.mark.parametrize("flood", ["append", "sync", "ping"])
