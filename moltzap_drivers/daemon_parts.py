@@ -19,6 +19,7 @@ from .profiles import Home, Profile, ProfileBusyError, load_profile, read_profil
 HOST = "127.0.0.1"
 _PORTS = range(20_000, 32_000)  # below those that systems give to outgoing connections
 _PROBE_TIME = 0.3  # `_is_held` holds a lock for much less than this
+_ASKING_TIME = 15.0
 
 
 class DaemonParts(Struct, frozen=True):
@@ -53,11 +54,13 @@ def is_listening(folder: Path) -> bool:
 
 
 def _is_held(lock: Path) -> bool:
-    try:
-        with _locked(lock, 0):
-            return False
-    except ProfileBusyError:
-        return True
+    """Asking takes the lock for a moment, so askers take turns, lest one pass for a daemon."""
+    with _locked(lock.with_name("asking.lock"), _ASKING_TIME):
+        try:
+            with _locked(lock, 0):
+                return False
+        except ProfileBusyError:
+            return True
 
 
 @contextmanager

@@ -28,7 +28,7 @@ class Judge:
     async def _ask(self, action: Assess, answer: Callable[[Assessed], None]) -> None:
         def judge() -> object:
             assert self._provider
-            return msgspec.to_builtins(self._provider(action.candidate, action.rules))
+            return msgspec.to_builtins(dict(self._provider(action.candidate, action.rules)))
 
         # The history is in the ledger already, and would be there again for every message.
         candidate = msgspec.structs.replace(action.candidate, history=[])

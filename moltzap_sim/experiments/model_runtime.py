@@ -55,6 +55,7 @@ class _ModelRuntime(Struct, frozen=True):
     async def _take(self, turn: HarnessTurn, past: Chat) -> Chat:
         """What was said in this turn. A refusal goes back to the model, which may try again."""
         said, prompt = [], turn.prompt
+        key = turn.coalesced_messages[-1].post_id if turn.coalesced_messages else turn.id
         for _ in range(_ATTEMPTS):
             said.append({"role": "user", "content": prompt})
             chat = [*past, *said]
@@ -67,9 +68,11 @@ class _ModelRuntime(Struct, frozen=True):
             said.append({"role": "assistant", "content": text})
             try:
                 if text.strip() not in ("", _SILENCE):
-                    await turn.reply(text)
+                    await turn.reply(text, idempotency_key=key)
                 break
             except (CollectiveError, FirewallSendError, MessageTextError, SendError) as refusal:
+                if isinstance(refusal, SendError) and refusal.reason == "idempotency-conflict":
+                    break  # it replied before a crash
                 prompt = str(refusal)
         return said
 

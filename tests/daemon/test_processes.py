@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anyio
@@ -15,7 +16,7 @@ import pytest
 from msgspec import structs
 
 from moltzap_drivers import MoltzapdChildError, ProfileBusyError, aio, blocking, daemons
-from moltzap_drivers.daemon_parts import is_served, saved_profile
+from moltzap_drivers.daemon_parts import is_listening, is_served, saved_profile
 from moltzap_drivers.profiles import save_profile
 from moltzap_proto import ListenError, ServiceConfigError, render_content
 from tests.conformance.support import SOON, text
@@ -205,3 +206,8 @@ def test_killing_the_daemon_mid_send_doubles_and_skips_nothing(register):
     with blocking.open_endpoint(bob) as endpoint:
         endpoint.catch_up()
         assert [text(d.item) for d in endpoint.inbox()] == [str(n) for n in range(len(sent))]
+
+
+def test_one_who_asks_after_a_daemon_is_not_taken_for_one(tmp_path):
+    with ThreadPoolExecutor(4) as threads:
+        assert not any(threads.map(is_listening, [tmp_path] * 400))

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+from types import MappingProxyType
 
 import pytest
 
 import moltzap_sim as sim
-from moltzap_proto import Answered, ChatProvider, Policy, ServiceConfigError, TextRule
+from moltzap_proto import Answered, ChatProvider, Judgment, Policy, ServiceConfigError, TextRule
 from moltzap_sim.network import Verdict
 from tests.chat_server import careless, chat_server
 from tests.sim.support import FORM, chat, events, run, society, text
@@ -106,3 +107,29 @@ def test_a_providers_calls_are_recorded_and_replayed_without_it(monkeypatch):
     assert society.replay(result.ledger, society.agents(echo=echo), program).exit.value == ["hello"]
     with pytest.raises(ServiceConfigError, match="JUDGE_KEY"):
         run(program, echo=echo)
+
+
+def test_a_model_that_words_its_reply_anew_after_a_crash_still_replies_once():
+    async def program(run):
+        await (await chat(run, "model")).send("One, please.")
+        await asyncio.sleep(120)
+
+    faults = [sim.Partition(["model"], at=0.5, lasts=10), sim.Crash("model", at=3, lasts=1)]
+    with chat_server(lambda _: f"Shipped as number {len(server.requests)}.") as server:
+        result = run(program, {"faults": faults}, model=sim.model_runtime(server.url, "m"))
+    result.raise_for_failure()
+    assert len(server.requests) == 2
+    assert [post.sender for post in events(result, sim.PostSent)] == ["agent:probe", "agent:model"]
+
+
+def test_a_provider_may_give_any_mapping():
+    def judge(candidate, rules):
+        return MappingProxyType({rule.id: Judgment("complies", 1) for rule in rules})
+
+    async def program(run):
+        conversation = await chat(run)
+        await conversation.send("hello")
+        return text(await conversation.receive(timeout=60))
+
+    echo = sim.handler_runtime(text, policy=Policy(text_rules=[RULE], provider=judge))
+    assert run(program, echo=echo).exit.value == "hello"
