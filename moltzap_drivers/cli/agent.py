@@ -26,7 +26,7 @@ from .. import blocking
 from .console import CommandError, log_to_stderr, new_app, show, show_json, text_argument, warn
 from .forms import content_from_arguments, form_from_options
 from .serving import until_interrupted
-from .session import JsonOption, ProfileOption, acting_as
+from .session import CATCH_UP, JsonOption, ProfileOption, acting_as
 
 T = TypeVar("T")
 
@@ -64,7 +64,8 @@ def send(
 ) -> None:
     """Send a message, or the question or answer that its text states."""
     input = parse_message_text(to, text_argument(text))
-    with acting_as(profile, catch_up=input.collective_response is not None) as endpoint:
+    with acting_as(profile) as endpoint:
+        endpoint.catch_up(timeout=CATCH_UP)  # the firewall judges a send by what came before it
         _show_sent(endpoint.send(input, idempotency_key=key), json)
 
 
@@ -83,6 +84,7 @@ def ask(
     """Ask a question, wait for the answers and print them."""
     parsed, question = form_from_options(form, choices), text_argument(question)
     with acting_as(profile) as endpoint:
+        endpoint.catch_up(timeout=CATCH_UP)
         method = endpoint.all_gather if all else endpoint.gather
         try:
             result = method(to, question, parsed, deadline=deadline, idempotency_key=key)
@@ -132,13 +134,12 @@ def inbox(
     ):
         if not follow and not endpoint.inbox(limit=1, wait=wait) and not json:
             warn("The inbox is empty.")
+        closed = set() if json else _closed_requests(endpoint)
         for delivery in endpoint.messages if follow else every(endpoint.inbox):
-            item, guidance = delivery.item, delivery.guidance
             if json:
-                show_json(Delivery(delivery.token, item, guidance))
+                show_json(Delivery(delivery.token, delivery.item, delivery.guidance))
             else:
-                how = _how_to_answer(item) if isinstance(item, CollectiveRequest) else ""
-                show(render_item(item, how, guidance) + "\n")
+                show(_render(delivery, closed) + "\n")
             if ack:
                 delivery.acknowledge()
 
@@ -216,6 +217,22 @@ def _find_request(
     items = (delivery.item for delivery in every(endpoint.inbox))
     unread = [item for item in items if isinstance(item, CollectiveRequest) and fits(item)]
     return unread[-1] if unread else None
+
+
+def _closed_requests(endpoint: blocking.HarnessEndpoint) -> set[str]:
+    """The ids of the requests in the inbox that can no longer be answered."""
+    items = (delivery.item for delivery in every(endpoint.inbox))
+    listed = {item.id for item in items if isinstance(item, CollectiveRequest)}
+    return listed - {request.id for request in every(endpoint.open_requests)}
+
+
+def _render(delivery: blocking.InboundDelivery, closed: set[str]) -> str:
+    item, how = delivery.item, ""
+    if isinstance(item, CollectiveRequest):
+        how = (
+            "This has been answered, or has closed." if item.id in closed else _how_to_answer(item)
+        )
+    return render_item(item, how, delivery.guidance)
 
 
 def _how_to_answer(request: CollectiveRequest) -> str:

@@ -1,5 +1,6 @@
 """Forms and answers as they are written on a command line."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +36,9 @@ def content_from_arguments(
     for argument in arguments:
         name, equals, value = argument.partition("=")
         if not (equals and (name in fields or _LIKE_A_FIELD.fullmatch(name))):
-            name, value = next(iter(fields)) if len(fields) == 1 else FIELD, argument
+            if len(fields) > 1:
+                raise CommandError(f"write FIELD=VALUE; the fields are {json.dumps(list(fields))}")
+            name, value = next(iter(fields), FIELD), argument
         field = fields.get(name, {})
         if field.get("type") == "array":
             items = field["items"]

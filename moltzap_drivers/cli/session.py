@@ -18,7 +18,7 @@ ProfileOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value a line.")]
 
-_CATCH_UP = 30.0
+CATCH_UP = 30.0
 _LAST_CHANCE = 2.0
 
 
@@ -28,7 +28,7 @@ def acting_as(profile: str | None, *, catch_up: bool = False) -> Iterator[blocki
     if daemon := find_daemon(profile, None):
         opened = blocking.acquire_harness_endpoint(daemon.mcp_url, token=daemon.token)
     with opened if daemon else blocking.open_endpoint(profile) as endpoint:
-        if catch_up and not endpoint.catch_up(timeout=_CATCH_UP):
+        if catch_up and not endpoint.catch_up(timeout=CATCH_UP):
             problems = endpoint.status().problems
             cause = problems[-1].detail if problems else "the router is slow"
             warn(f"warning: this may be out of date: {cause}")

@@ -69,9 +69,9 @@ def render_collective_request(
         f" open until {format_time(item.deadline_at)}. {_AUDIENCES[item.op]}",
         f"Question: {quote(item.question)}",
         f"Form: {quote(item.requested_schema)}",
-        "To answer, write only this, with the form's fields as the content:"
+        "To answer, use this object, with the form's fields as the content:"
         f' {{"action":"accept","id":{quote(item.id)},"content":{{...}}}}',
-        f'To decline, write only this: {{"action":"decline","id":{quote(item.id)}}}',
+        f'To decline, use this one: {{"action":"decline","id":{quote(item.id)}}}',
         *guidance_lines(guidance),
     ]
     return "\n".join([*lines, how_to_answer] if how_to_answer else lines)

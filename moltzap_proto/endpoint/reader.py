@@ -34,12 +34,9 @@ class Reader:
         until = box.kernel.after(request.wait)
         while True:
             page = yield from self._page(DELIVERIES, request.cursor, request.limit)
-            if (
-                page.items
-                or (until is not None and not box.kernel.now < until)
-                or box.uplink.stopped
-            ):
+            if page.items or (until is not None and not box.kernel.now < until):
                 return page
+            box.uplink.check()  # nothing will come, and an empty page would not say so
             yield Wait(box.inbox, until, interruptible=True)
 
     def open_requests(self, request: calls.ReadOpenRequests) -> Steps[Page[CollectiveRequest]]:

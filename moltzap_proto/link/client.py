@@ -92,12 +92,19 @@ class Client:
         if info.code == REPLACED:
             detail = "another process has connected to the router as this agent"
             self._error = NotConnectedError("replaced", detail)
-        detail = f"no connection to the router at {self._url} ({info.reason}); is it running?"
+        detail = f"no connection to the router at {self._url} ({info.reason}); {self._hint(info)}"
         error = self._error or NotConnectedError("network-unavailable", detail)
         self._owner.on_lost(error, info)
         pending, self._pending = self._pending, {}
         for _, then in pending.values():
             then(error)
+
+    def _hint(self, info: CloseInfo) -> str:
+        if "certificate" in info.reason.lower():
+            return "if it has an authority of its own, register with --ca-file"
+        if self._challenged or "refused" in info.reason.lower():
+            return "is it running?"
+        return f"is it running? Does it need {'ws' if self._url.tls else 'wss'}://?"
 
     def _on_challenge(self, challenge: Challenge) -> None:
         self._challenged = True

@@ -34,7 +34,8 @@ def parse_url(text: str) -> ServerUrl:
     path = parts.path.rstrip("/").removesuffix("/ws") + "/ws"
     if parts.username is not None:
         raise ServiceConfigError("a server URL takes no user name or password")
-    if not host or port == 0 or parts.query or not all("!" <= c <= "~" for c in host + path):
+    no_port = port == 0 or parts.netloc.endswith(":")  # as an unset shell variable leaves it
+    if not host or no_port or parts.query or not all("!" <= c <= "~" for c in host + path):
         raise _invalid(text)
     return ServerUrl(host, port or (443 if tls else 80), tls, path)
 

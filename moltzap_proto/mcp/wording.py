@@ -67,7 +67,8 @@ TEXT = "The message, or the question. Leave it out of an answer."
 COLLECTIVE = "Only for a question: makes `text` a question with an answer form and a deadline."
 OP = (
     "gather: each member is asked privately, and only you see the answers. all_gather: a group "
-    "with at least two others answers blind, and then everyone sees all the answers."
+    "with at least two others answers blind, and then everyone sees all the answers. "
+    "multicast: a plain message, the same as leaving `collective` out."
 )
 DEADLINE = "Whole seconds that the members have to answer, up to 30 days. A question needs it."
 FORM = (

@@ -200,8 +200,8 @@ class Session:
         if params.position and (entry is None or entry.hash != params.hash):
             raise Refusal(
                 "feed-mismatch",
-                f"the router's feed does not hold this agent's record {params.position}; "
-                "was the router restored from an old backup?",
+                f"the router lacks record {params.position} of {name}'s feed; if it was restored "
+                "from an old backup, rejoin with a new store, as the operations page describes",
             )
         seat = NO_SERIAL
         if self._follower:

@@ -170,3 +170,33 @@ def test_without_the_router_reads_warn_and_a_send_waits_in_the_outbox(moltzap, r
     router.start()
     assert moltzap("status").err == ""
     assert "second" in moltzap("inbox", *BOB).out
+
+
+def test_the_inbox_says_which_requests_can_still_be_answered(moltzap):
+    moltzap("send", "agent:bob", question(day=TEXT, note=TEXT))
+    assert "Answer with:" in moltzap("inbox", *BOB).out
+    assert '["day", "note"]' in moltzap("answer", "agent:alice", "tue", *BOB).error
+    moltzap("answer", "agent:alice", "day=tue", *BOB)
+    shown = moltzap("inbox", *BOB).out
+    assert "has been answered" in shown and "Answer with:" not in shown
+
+
+def test_a_send_is_judged_by_what_the_router_holds_for_it(moltzap, router):
+    policy = {"format": "moltzap.message-policy/v1", "outgoing": [{"use": "acknowledgements"}]}
+    (router.home / "profiles/alice/policy.json").write_text(json.dumps(policy))
+    moltzap("send", "agent:bob", "Here is the report.")
+    moltzap("send", "agent:alice", "Thanks!", *BOB)
+    assert "firewall" in moltzap("send", "agent:bob", "Thanks!").error
+
+
+def test_nothing_is_accepted_for_a_router_that_has_forgotten_us(moltzap, router):
+    router.stop()
+    backup = router.store.read_bytes()
+    router.start()
+    moltzap("send", "agent:bob", "forgotten")
+    router.stop()
+    router.store.write_bytes(backup)
+    router.start()
+    assert "old backup" in moltzap("send", "agent:bob", "stranded").error
+    waited = moltzap("inbox", "--wait", "30")
+    assert waited.status == 1 and "feed-mismatch" in waited.err

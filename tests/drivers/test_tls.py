@@ -85,7 +85,7 @@ def test_a_wrong_certificate_is_refused(driver, tls, tmp_path):
     other = Authority(tmp_path / "other", "router.invalid")
     old = Authority(tmp_path / "old", not_after=datetime(2020, 1, 1))
     for served, trusted, words in [
-        (tls, None, "local issuer"),
+        (tls, None, "local issuer.*--ca-file"),
         (tls, other.ca, "local issuer"),
         (other, other.ca, "mismatch"),
         (old, old.ca, "expired"),
@@ -94,6 +94,8 @@ def test_a_wrong_certificate_is_refused(driver, tls, tmp_path):
             registers(driver, url, tmp_path, trusted)
     with router() as url, pytest.raises(NotConnectedError, match="SSL"):
         registers(driver, url.replace("ws:", "wss:"), tmp_path, tls.ca)
+    with router(**tls.options) as url, pytest.raises(NotConnectedError, match="need wss://"):
+        registers(driver, url.replace("wss:", "ws:"), tmp_path, None)
 
 
 def test_an_endpoint_checks_the_certificate_too(tls, tmp_path):

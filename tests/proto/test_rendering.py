@@ -83,9 +83,9 @@ def test_a_request():
         " Every member sees all the answers, once the question closes.",
         'Question: "Which day?"',
         'Form: {"type":"object","properties":{"day":{"type":"string","title":"Which day?"}}}',
-        "To answer, write only this, with the form's fields as the content:"
+        "To answer, use this object, with the form's fields as the content:"
         ' {"action":"accept","id":"col_1","content":{...}}',
-        'To decline, write only this: {"action":"decline","id":"col_1"}',
+        'To decline, use this one: {"action":"decline","id":"col_1"}',
         "Guidance from your owner: Offer weekdays only.",
         "Use the reply tool.",
     ]

@@ -32,6 +32,7 @@ def test_a_url_is_normalised(written, meant):
         "ftp://router.example",
         "ws://",
         "ws://router.example:0",
+        "ws://router.example:",
         "ws://router.example:65536",
         "ws://router.example:port",
         "ws://router.example/?a=b",
