@@ -62,7 +62,9 @@ class SqliteStore(Store):
         try:
             if not self.path.exists():
                 self._create()
-            self._db = sqlite3.connect(self.path, 0, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                self.path, timeout=0, isolation_level=None, check_same_thread=False
+            )
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from None
         try:
