@@ -67,8 +67,7 @@ def _status(status: Status) -> str:
 
 
 def _sent(result: SendResult) -> str:
-    verb = "Accepted for" if result.pending else "Sent to"
-    lines = [f"{verb} {result.to}: {encode(result).decode()}"]
+    lines = [f"Accepted for {result.to}: {encode(result).decode()}"]
     if result.pending:
         lines.append("It goes out as soon as the router can be reached. Do not send it again.")
     if result.late:
