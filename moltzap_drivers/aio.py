@@ -19,13 +19,14 @@ from moltzap_proto import (
     calls,
 )
 
-from .assembly import PolicyLike, StoreLike, checkpoints_in, endpoint_parts
+from .assembly import StoreLike, checkpoints_in, endpoint_parts
 from .bare_aio import MoltZapAgentClient
 from .daemon_parts import daemon_parts, saved_profile
 from .daemons import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
 from .handles import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
 from .key_values import KeyValueStore
 from .observers import Observers
+from .policies import PolicyLike
 from .profiles import Home, Profile
 from .registration import Registration
 from .router_parts import RouterOptions, router_parts

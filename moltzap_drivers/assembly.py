@@ -20,7 +20,7 @@ from moltzap_proto import (
 )
 
 from .key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
-from .policies import load_policy
+from .policies import PolicyLike, load_policy
 from .profiles import Home, Profile, holding, load_profile
 from .provider import provider_for
 from .running.runner import Runner
@@ -28,7 +28,6 @@ from .stores.base import Store
 from .stores.sqlite import SqliteStore
 
 StoreLike = Store | str | os.PathLike[str]
-PolicyLike = Policy | str | os.PathLike[str]
 _POLICY_FILES = ("policy.toml", "policy.json")
 
 

@@ -12,7 +12,7 @@ from typing import Unpack
 
 from moltzap_proto import ContextOptions, Durability, RegistrationMachine, ServiceRpcError, calls
 
-from .assembly import PolicyLike, StoreLike, checkpoints_in, endpoint_parts
+from .assembly import StoreLike, checkpoints_in, endpoint_parts
 from .bare_blocking import MoltZapAgentClient
 from .blocking_handles import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
 from .blocking_turns import HarnessClient, HarnessTurn
@@ -20,6 +20,7 @@ from .daemon_parts import daemon_parts, saved_profile
 from .daemons import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
 from .deferred import deferring
 from .key_values import KeyValueStore
+from .policies import PolicyLike
 from .profiles import Home, Profile
 from .registration import Registration
 from .router_parts import RouterOptions, router_parts

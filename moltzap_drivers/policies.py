@@ -5,6 +5,8 @@ from pathlib import Path
 
 from moltzap_proto import Policy, ServiceConfigError, parse_policy
 
+PolicyLike = Policy | str | os.PathLike[str]
+
 _MAX_READ = 2**20 + 1  # enough for the core to see that a file is over its limit
 
 

@@ -214,15 +214,18 @@ def _find_request(
     if found := next(filter(fits, every(endpoint.open_requests)), None):
         return found
     # An answered request is no longer open, but its answer may be repeated.
-    items = (delivery.item for delivery in every(endpoint.inbox))
-    unread = [item for item in items if isinstance(item, CollectiveRequest) and fits(item)]
+    unread = list(filter(fits, _unread_requests(endpoint)))
     return unread[-1] if unread else None
+
+
+def _unread_requests(endpoint: blocking.HarnessEndpoint) -> Iterator[CollectiveRequest]:
+    items = (delivery.item for delivery in every(endpoint.inbox))
+    return (item for item in items if isinstance(item, CollectiveRequest))
 
 
 def _closed_requests(endpoint: blocking.HarnessEndpoint) -> set[str]:
     """The ids of the requests in the inbox that can no longer be answered."""
-    items = (delivery.item for delivery in every(endpoint.inbox))
-    listed = {item.id for item in items if isinstance(item, CollectiveRequest)}
+    listed = {request.id for request in _unread_requests(endpoint)}
     return listed - {request.id for request in every(endpoint.open_requests)}
 
 

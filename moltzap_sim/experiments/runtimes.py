@@ -1,7 +1,6 @@
 """What plays an agent in a roster."""
 
 import inspect
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from random import Random
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -9,6 +8,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 from msgspec import Struct
 
 from moltzap_drivers import HarnessEndpoint, KeyValueStore, load_policy
+from moltzap_drivers.policies import PolicyLike
 from moltzap_proto import (
     DataPart,
     FirewallSendError,
@@ -26,7 +26,6 @@ F = TypeVar("F")
 
 Content: TypeAlias = str | Sequence[TextPart | DataPart]
 Handler: TypeAlias = Callable[[Message], Content | Awaitable[Content | None] | None]
-PolicyLike: TypeAlias = Policy | str | os.PathLike[str]
 
 
 class RuntimeContext(Struct, frozen=True):
