@@ -1,38 +1,42 @@
 """Putting a bug into the running core, and taking it out again. No file is changed."""
 
 import ast
-import importlib
 import inspect
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
+from importlib import import_module
 from types import CodeType, FunctionType
 
 from msgspec import Struct
 
 
 class Bug(Struct, frozen=True):
-    """In one module of the core, `right` becomes `wrong`.
+    """In the function that `where` names, the code `right` becomes `wrong`.
 
-    `right` is matched against `ast.unparse` of each function, so layout and comments are free
-    to change. It must occur exactly `places` times.
+    `where` is a module of the core and a function in it, as in `mailbox.outbox:Outbox.add`, or a
+    tuple of those if the bug takes several. `right` must occur exactly once in each. It is matched
+    against `ast.unparse` of the function without its docstring, so layout and comments are free to
+    change, and so is everything outside that function.
     """
 
     name: str
-    module: str
+    where: str | tuple[str, ...]
     right: str
     wrong: str
-    places: int = 1
 
 
 class MovedError(Exception):
-    """The code that a bug is planted in is no longer there."""
+    """The code that a bug is planted in is no longer there: update it in `fuzz/bugs.py`."""
 
 
 @contextmanager
 def planted(bug: Bug) -> Iterator[None]:
     """Swaps code objects, so the bug also reaches whoever has imported a function by name."""
-    swaps = [(function, function.__code__, code) for function, code in _edits(bug)]
+    places = [bug.where] if isinstance(bug.where, str) else bug.where
+    edits = [_edit(bug, place) for place in places]
+    swaps = [(function, function.__code__, code) for function, code in edits]
     for function, _, code in swaps:
         function.__code__ = code
     try:
@@ -42,30 +46,22 @@ def planted(bug: Bug) -> Iterator[None]:
             function.__code__ = code
 
 
-def _edits(bug: Bug) -> list[tuple[FunctionType, CodeType]]:
-    module = importlib.import_module(f"moltzap_proto.{bug.module}")
-    edits, found = [], 0
-    for path, source in _functions(ast.parse(inspect.getsource(module))):
-        if bug.right in source:
-            found += source.count(bug.right)
-            compiled = compile(source.replace(bug.right, bug.wrong), f"<{bug.name}>", "exec")
-            code = next(
-                each
-                for each in compiled.co_consts
-                if isinstance(each, CodeType) and each.co_name == path[-1]
-            )
-            edits.append((reduce(getattr, path, module), code))
-    if found != bug.places:
+def _edit(bug: Bug, place: str) -> tuple[FunctionType, CodeType]:
+    """The function at `place`, and its code with the bug in it."""
+    module, _, path = place.partition(":")
+    try:
+        function = reduce(getattr, path.split("."), import_module(f"moltzap_proto.{module}"))
+    except (ImportError, AttributeError):
+        raise MovedError(f"the bug {bug.name} needs {place}, which is gone") from None
+    function = getattr(function, "fget", function)
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    if ast.get_docstring(definition):
+        del definition.body[0]
+    source = ast.unparse(definition)
+    if (found := source.count(bug.right)) != 1:
         raise MovedError(
-            f"the bug {bug.name} needs `{bug.right}` {bug.places} time(s) in {module.__name__}, "
-            f"and it is there {found} time(s); update it in fuzz/bugs.py"
+            f"the bug {bug.name} needs `{bug.right}` once in {place}, not {found} times"
         )
-    return edits
-
-
-def _functions(node: ast.Module | ast.ClassDef) -> Iterator[tuple[list[str], str]]:
-    for child in node.body:
-        if isinstance(child, ast.FunctionDef):
-            yield [child.name], ast.unparse(child)
-        elif isinstance(child, ast.ClassDef):
-            yield from (([child.name, *path], source) for path, source in _functions(child))
+    compiled = compile(source.replace(bug.right, bug.wrong), f"<{bug.name}>", "exec")
+    codes = (each for each in compiled.co_consts if isinstance(each, CodeType))
+    return function, next(code for code in codes if code.co_name == function.__name__)

@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from random import Random
 
-from moltzap_drivers.turns import HarnessClient
+from moltzap_drivers.handles.turns import HarnessClient
 from moltzap_proto import ContextOptions, render_content
 from moltzap_sim import (
     Crash,

@@ -1,12 +1,12 @@
 """Sockets, stores and profiles for the MoltZap core. The runners are `aio` and `blocking`."""
 
-from .daemons import MoltzapdChild, MoltzapdChildError
+from .daemons.control import MoltzapdChild, MoltzapdChildError
 from .external import ExternalError, external
-from .handles import HarnessEndpoint, InboundDelivery
-from .key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
-from .policies import load_policy
-from .profiles import Profile, ProfileBusyError, load_profile
+from .handles.endpoint import HarnessEndpoint, InboundDelivery
+from .profiles.policies import load_policy
+from .profiles.profile import Profile, ProfileBusyError, load_profile
 from .stores.base import Store
+from .stores.key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
 from .stores.memory import MemoryStore
 from .stores.sqlite import SqliteStore
 

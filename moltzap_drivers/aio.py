@@ -19,19 +19,19 @@ from moltzap_proto import (
     calls,
 )
 
-from .assembly import StoreLike, checkpoints_in, endpoint_parts
-from .bare_aio import MoltZapAgentClient
-from .daemon_parts import daemon_parts, saved_profile
-from .daemons import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
-from .handles import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
-from .key_values import KeyValueStore
-from .observers import Observers
-from .policies import PolicyLike
-from .profiles import Home, Profile
-from .registration import Registration
-from .router_parts import RouterOptions, router_parts
-from .running.on_anyio import AnyioReactor, running
-from .turns import HarnessClient, HarnessTurn
+from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts
+from .assembly.router import RouterOptions, router_parts
+from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
+from .daemons.parts import daemon_parts, saved_profile
+from .handles.aio_link import MoltZapAgentClient
+from .handles.endpoint import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
+from .handles.turns import HarnessClient, HarnessTurn
+from .io.observers import Observers
+from .io.on_anyio import AnyioReactor, running
+from .profiles.policies import PolicyLike
+from .profiles.profile import Home, Profile
+from .profiles.registration import Registration
+from .stores.key_values import KeyValueStore
 
 __all__ = [
     "HarnessClient",

@@ -12,19 +12,24 @@ from typing import Unpack
 
 from moltzap_proto import ContextOptions, Durability, RegistrationMachine, ServiceRpcError, calls
 
-from .assembly import StoreLike, checkpoints_in, endpoint_parts
-from .bare_blocking import MoltZapAgentClient
-from .blocking_handles import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
-from .blocking_turns import HarnessClient, HarnessTurn
-from .daemon_parts import daemon_parts, saved_profile
-from .daemons import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
-from .deferred import deferring
-from .key_values import KeyValueStore
-from .policies import PolicyLike
-from .profiles import Home, Profile
-from .registration import Registration
-from .router_parts import RouterOptions, router_parts
-from .running.on_selector import SelectorReactor, running
+from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts
+from .assembly.router import RouterOptions, router_parts
+from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
+from .daemons.parts import daemon_parts, saved_profile
+from .handles.blocking_endpoint import (
+    DEFAULT_CONTEXT,
+    HarnessEndpoint,
+    InboundDelivery,
+    MoltZapService,
+)
+from .handles.blocking_link import MoltZapAgentClient
+from .handles.blocking_turns import HarnessClient, HarnessTurn
+from .io.deferred import deferring
+from .io.on_selector import SelectorReactor, running
+from .profiles.policies import PolicyLike
+from .profiles.profile import Home, Profile
+from .profiles.registration import Registration
+from .stores.key_values import KeyValueStore
 
 __all__ = [
     "HarnessClient",

@@ -1,15 +1,8 @@
 """The MoltZap protocol without I/O. Only the names in `__all__` are public."""
 
 from . import calls
+from . import moved as moved
 from .addresses import group_members
-from .collectives.forms import Form, parse_form
-from .collectives.message_text import parse_message_text
-from .collectives.rendering import (
-    render_collective_request,
-    render_collective_result,
-    render_content,
-    render_item,
-)
 from .contract import (
     Accepted,
     Action,
@@ -70,47 +63,46 @@ from .firewall.builtin import (
     PlainLanguage,
     ReplyBudget,
 )
-from .firewall.decisions import Decision, Ruling, render_decision
-from .firewall.firewall import PolicySummary
-from .firewall.policy import (
-    Candidate,
-    ChatProvider,
-    DecisionProvider,
-    Finding,
-    Judgment,
-    Policy,
-    TextRule,
-)
+from .firewall.decisions import render_decision
+from .firewall.policy import ChatProvider, DecisionProvider, Finding, Judgment, Policy
 from .firewall.policy_file import parse_policy
 from .firewall.prompt import judgment_request, read_judgments
+from .forms.form import Form, parse_form
 from .kernel.machine import Machine
-from .link.bare import LinkMachine, Notification
+from .link.bare import LinkMachine
 from .link.registration import RegistrationMachine
-from .link.url import server_url
 from .link.websocket import CloseInfo
-from .mcp.client import McpClientMachine
-from .mcp.daemon import DaemonMachine
-from .mcp.extension import ConnectError, DaemonInfo
-from .mcp.lines import END_OF_INPUT
+from .mcp.client.machine import McpClientMachine
+from .mcp.extension import ConnectError
+from .mcp.server.daemon import DaemonMachine
+from .mcp.server.lines import END_OF_INPUT
 from .presentation.checkpoints import Checkpoints, Get, Program, Put
 from .presentation.presenter import Presenter
-from .presentation.values import (
-    Context,
-    ContextBlock,
-    ContextOptions,
-    ConversationMeta,
-    ConversationWithParticipants,
-    Turn,
-)
 from .router.machine import RouterMachine
+from .text.parsing import parse_message_text
+from .text.rendering import (
+    render_collective_request,
+    render_collective_result,
+    render_content,
+    render_item,
+)
+from .urls import server_url
 from .values import (
     Answered,
+    Candidate,
     Collective,
     CollectiveFailure,
     CollectiveRequest,
     CollectiveResponse,
     CollectiveResult,
+    Context,
+    ContextBlock,
+    ContextOptions,
+    ConversationMeta,
+    ConversationWithParticipants,
+    DaemonInfo,
     DataPart,
+    Decision,
     Declined,
     Delivery,
     FailureDelivery,
@@ -124,14 +116,19 @@ from .values import (
     Message,
     Multicast,
     NoAnswer,
+    Notification,
     OperationFailed,
     Outcome,
     Page,
+    PolicySummary,
     Problem,
+    Ruling,
     SendInput,
     SendResult,
     Status,
     TextPart,
+    TextRule,
+    Turn,
     Uncertainty,
     UnreachableMember,
     Verification,

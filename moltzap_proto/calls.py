@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from .addresses import check_name
-from .link.url import parse_url
+from .urls import parse_url
 from .values import FailureDelivery, SendInput
 
 __all__ = [

@@ -6,8 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 from msgspec import Struct
 
 from .errors import MoltZapError, StoreError
-from .firewall.policy import Candidate, TextRule
-from .values import Problem
+from .values import Candidate, Problem, TextRule
 
 Entropy: TypeAlias = Callable[[int], bytes]
 Rows: TypeAlias = Sequence[tuple[bytes, bytes]]

@@ -8,7 +8,8 @@ from moltzap_proto.kernel.tables import Table
 from moltzap_proto.posts.identity import Card, Fault, Identity
 from moltzap_proto.posts.post import Head, Role, close_key, parse_post
 from moltzap_proto.posts.record import Record
-from moltzap_proto.router.log import CLOCK, RECORDS, Clock, read
+from moltzap_proto.router.log import read
+from moltzap_proto.schema.router import CLOCK, RECORDS, Clock
 
 from .world.happenings import Happening, Stored
 from .world.world import World

@@ -7,7 +7,7 @@ request, of an answer or of a close.
 from contextlib import suppress
 
 from moltzap_proto import calls, codec
-from moltzap_proto.collectives.rules import Close
+from moltzap_proto.collectives.rules import CloseBody
 from moltzap_proto.posts.hashing import domain
 from moltzap_proto.posts.identity import SIGNATURE_SIZE, Card, Fault
 from moltzap_proto.posts.post import Role
@@ -55,7 +55,7 @@ def _all_gather(answer: bytes, close: bytes | None) -> list[bytes]:
         for name, body in (("alice", b"{}"), ("carol", answer))
     }
     if close is None:
-        close = codec.encode(Close({name: each.key for name, each in answers.items()}))
+        close = codec.encode(CloseBody({name: each.key for name, each in answers.items()}))
     closing = {"role": Role.CLOSE, "request": _REQUEST.id, "request_key": _REQUEST.key}
     posts = [_REQUEST, *answers.values(), sealed("bob", GROUP, close, readers=(), **closing)]
     return [post.encoded for post in posts]
@@ -70,6 +70,6 @@ def samples() -> list[bytes]:
         b"\1" + GATHER,
         b"\2" + ALL_GATHER,
         b'\3{"day":"mon"}  ',
-        b"\4" + codec.encode(Close({"carol": bytes(32)})),
+        b"\4" + codec.encode(CloseBody({"carol": bytes(32)})),
         b"\5" + GROUP[0].encoded,
     ]

@@ -16,9 +16,9 @@ import typer
 from moltzap_proto import END_OF_INPUT, calls
 
 from .. import aio, blocking
-from ..daemon_parts import saved_profile
-from ..daemons import ensure_daemon, stop_daemon
-from ..running.on_selector import running
+from ..daemons.control import ensure_daemon, stop_daemon
+from ..daemons.parts import saved_profile
+from ..io.on_selector import running
 from .console import log_to_stderr, new_app, run, show
 from .serving import Driver, DriverOption, serve
 from .session import ProfileOption

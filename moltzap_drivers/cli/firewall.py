@@ -9,9 +9,9 @@ import typer
 
 from moltzap_proto import render_decision
 
-from ..policies import load_policy
-from ..profiles import load_profile
-from ..provider import provider_for
+from ..models.provider import provider_for
+from ..profiles.policies import load_policy
+from ..profiles.profile import load_profile
 from .agent import every
 from .console import new_app, show, show_json
 from .session import JsonOption, ProfileOption, acting_as

@@ -9,7 +9,7 @@ import typer
 from moltzap_proto import NotConnectedError
 
 from .. import blocking
-from ..daemons import find_daemon
+from ..daemons.control import find_daemon
 from .console import warn
 
 ProfileOption = Annotated[

@@ -18,8 +18,8 @@ import msgspec
 
 from moltzap_proto import Durability, Load, Scan, StorageAction, StorageEvent, StoreError
 
-from ..files import atomically
 from .base import Row, Store, up_to
+from .files import atomically
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"Mzap")

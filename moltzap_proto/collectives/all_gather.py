@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 
 from .. import codec
+from ..forms.form import Form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
-from ..mailbox.receipt import Receipt
 from ..posts.body import Body, Terms
 from ..posts.identity import Card, Fault
 from ..posts.post import Draft, Head, Role, close_key, parse_post
+from ..schema.endpoint import Answer, Operation, Receipt
 from ..values import CollectiveRequest, Outcome, TextPart
 from . import rules
-from .forms import Form
-from .operations import Answer, Operation, Operations
+from .operations import Operations
 from .requests import Requests
 
 NO_CLOSE = "the requester did not close the all_gather within 24 hours of its deadline"
@@ -112,7 +112,7 @@ class AllGathers:
             )
         yield from self._requests.end(operation.id)
         yield from self._operations.succeed(
-            operation, outcomes, stamp, "settled" if settled else "deadline", post.spelled
+            operation, outcomes, stamp, "settled" if settled else "deadline", post.formatted_id
         )
 
     def on_due(self, operation: Operation, time: int) -> Steps[None]:
@@ -135,7 +135,7 @@ class AllGathers:
         if (yield from self._operations.progress(operation)).closing:
             return
         answers = yield from self._operations.answers(operation)
-        close = rules.Close(
+        close = rules.CloseBody(
             {member: answer.key for member, answer in answers.items() if answer.key}
         )
         conversation = yield from self._box.conversations.find(operation.conversation)

@@ -4,6 +4,7 @@ from functools import partial
 
 from ..addresses import agent_address
 from ..errors import CollectiveError
+from ..forms.form import Form, travelled_form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
@@ -13,7 +14,6 @@ from ..values import CollectiveRequest, Part, TextPart
 from . import rules
 from .all_gather import AllGathers
 from .deadlines import Deadlines
-from .forms import Form, travelled_form
 from .gather import Gathers
 from .operations import Operations
 from .requests import Requests
@@ -58,7 +58,7 @@ class Collectives:
         item = CollectiveRequest(
             id,
             terms.op,
-            post.spelled,
+            post.formatted_id,
             agent_address(post.author),
             conversation.address,
             question,

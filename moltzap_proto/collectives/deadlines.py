@@ -8,7 +8,8 @@ from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps, Wait
 from ..kernel.tables import damaged
 from ..mailbox.mailbox import Mailbox
-from .operations import Operation, Operations
+from ..schema.endpoint import Operation
+from .operations import Operations
 
 PATIENCE = 10  # seconds without the router before a gather ends with what it holds
 _BATCH = 64

@@ -6,20 +6,17 @@ from typing import Literal
 from msgspec import structs
 
 from .. import codec
+from ..forms.form import Form
 from ..kernel.kernel import Steps
-from ..kernel.tables import Table
 from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
-from ..mailbox.receipt import Receipt
 from ..posts.body import Body, Terms
 from ..posts.identity import Card
 from ..posts.post import Draft
+from ..schema.endpoint import AWAITED_ANSWERS, Answer, Operation, Receipt
 from ..values import TextPart
 from . import rules
-from .forms import Form
-from .operations import Answer, Operation, Operations
-
-_AWAITED = Table("operation-awaited", str)  # ids, by a request's post id and its member
+from .operations import Operations
 
 
 class Gathers:
@@ -44,7 +41,7 @@ class Gathers:
             draft = Draft(conversation.id, conversation.window.head, list(pair.values()), body)
             sealed = box.outbox.add(draft)
             posts.append(sealed.id)
-            box.journal.keep(_AWAITED, sealed.id + member.encode(), id)
+            box.journal.keep(AWAITED_ANSWERS, sealed.id + member.encode(), id)
         operation = Operation(id, to, box.me, asked, question, terms, posts)
         self._operations.begin(operation, form, deadline_at)
         return structs.replace(Receipt.of(to, draft, sealed, id), post_id=None)
@@ -52,12 +49,12 @@ class Gathers:
     def on_answer(self, certified: Certified) -> Steps[None]:
         post, stamp = certified.post, certified.record.stamp
         awaited = post.request + post.author.encode()
-        id = yield from self._box.journal.get(_AWAITED, awaited)
+        id = yield from self._box.journal.get(AWAITED_ANSWERS, awaited)
         found = (yield from self._operations.find(id)) if id else None
         if not found or stamp > found[0].terms.deadline_at:
             return
         operation, form = found
-        self._box.journal.delete(_AWAITED, awaited)
+        self._box.journal.delete(AWAITED_ANSWERS, awaited)
         _, body = certified.open_answer(self._box)
         limit = operation.terms.answer_limit
         outcome = rules.UNREADABLE if body is None else rules.judge(body, form, limit)
@@ -78,4 +75,4 @@ class Gathers:
 
     def _stop_waiting(self, operation: Operation) -> None:
         for post, member in zip(operation.posts, operation.asked, strict=True):
-            self._box.journal.delete(_AWAITED, post + member.encode())
+            self._box.journal.delete(AWAITED_ANSWERS, post + member.encode())

@@ -3,16 +3,24 @@
 from collections.abc import Callable, Mapping
 from typing import Literal
 
-from msgspec import Struct
-
 from ..addresses import agent_address
+from ..forms.form import Form, travelled_form
 from ..kernel.agenda import Agenda
 from ..kernel.bounded import BoundedMap
 from ..kernel.kernel import Steps
-from ..kernel.tables import END, Table
+from ..kernel.tables import END
 from ..limits import MAX_MEMBERS
 from ..mailbox.mailbox import Mailbox
-from ..posts.body import Terms
+from ..schema.endpoint import (
+    ANSWERS,
+    ENDINGS,
+    OPERATIONS,
+    OPERATIONS_DUE,
+    PROGRESS,
+    Answer,
+    Operation,
+    Progress,
+)
 from ..values import (
     CollectiveResult,
     Delivery,
@@ -22,44 +30,8 @@ from ..values import (
     OperationFailed,
     Outcome,
 )
-from .forms import Form, travelled_form
 
 Ending = CollectiveResult | OperationFailed
-
-
-class Operation(Struct, frozen=True):
-    """`posts` are its requests: one for an all_gather, and one for each of `asked` otherwise."""
-
-    id: str
-    to: str
-    requester: str
-    asked: list[str]
-    question: str
-    terms: Terms
-    posts: list[bytes]
-    conversation: bytes | None = None  # of an all_gather
-    request_key: bytes | None = None
-
-
-class Progress(Struct, frozen=True, array_like=True):
-    due: int  # when the log must be consulted again
-    answered: int = 0
-    closing: bool = False
-
-
-class Answer(Struct, frozen=True, omit_defaults=True):
-    """A gather's outcome is known at once. A blind answer's waits for the close."""
-
-    outcome: Outcome | None = None
-    sequence: int = 0
-    key: bytes | None = None  # for the requester to reveal
-
-
-_OPERATIONS = Table("operation", Operation, json=True)  # by id
-_PROGRESS = Table("operation-progress", Progress)  # by id
-_ANSWERS = Table("operation-answer", Answer, json=True)  # by id and member
-_DUE = {op: Table(f"operation-due-{op}", str) for op in ("gather", "all_gather")}
-_ENDINGS = Table("ending", Delivery, json=True)  # by id
 
 
 class Operations:
@@ -69,35 +41,33 @@ class Operations:
         self._box = mailbox
         self._journal = mailbox.journal
         self._recent: BoundedMap[str, tuple[Operation, Form]] = BoundedMap(16)
-        self.agendas = {op: Agenda(mailbox.journal, table) for op, table in _DUE.items()}
+        self.agendas = {op: Agenda(mailbox.journal, table) for op, table in OPERATIONS_DUE.items()}
         self.on_end: Callable[[Ending], None] = self.announce
 
     def begin(self, operation: Operation, form: Form, due: int) -> None:
-        self._journal.put(_OPERATIONS, operation.id.encode(), operation)
+        self._journal.put(OPERATIONS, operation.id.encode(), operation)
         self._recent.put(operation.id, (operation, form))
         self._schedule(operation, Progress(due))
 
     def find(self, id: str) -> Steps[tuple[Operation, Form] | None]:
         found = self._recent.get(id)
-        if not found and (operation := (yield from self._journal.get(_OPERATIONS, id.encode()))):
+        if not found and (operation := (yield from self._journal.get(OPERATIONS, id.encode()))):
             found = operation, travelled_form(operation.terms.requested_schema)
             self._recent.put(id, found)
         return found
 
     def progress(self, operation: Operation) -> Steps[Progress]:
-        return self._journal.require(_PROGRESS, operation.id.encode())
+        return self._journal.require(PROGRESS, operation.id.encode())
 
     def has_answer(self, operation: Operation, member: str) -> Steps[bool]:
-        return (
-            yield from self._journal.get(_ANSWERS, (operation.id + member).encode())
-        ) is not None
+        return (yield from self._journal.get(ANSWERS, (operation.id + member).encode())) is not None
 
     def count(self, operation: Operation, member: str, answer: Answer) -> Steps[bool]:
         """Record a member's answer. Returns whether every member has now answered."""
         was = yield from self.progress(operation)
-        self._journal.put(_ANSWERS, (operation.id + member).encode(), answer)
+        self._journal.put(ANSWERS, (operation.id + member).encode(), answer)
         progress = Progress(was.due, was.answered + 1, was.closing)
-        self._journal.keep(_PROGRESS, operation.id.encode(), progress)
+        self._journal.keep(PROGRESS, operation.id.encode(), progress)
         return progress.answered == len(operation.asked)
 
     def answers(self, operation: Operation) -> Steps[dict[str, Answer]]:
@@ -106,7 +76,7 @@ class Operations:
         more = True
         while more:
             rows, more = yield from self._journal.scan(
-                _ANSWERS, start, prefix + END, limit=MAX_MEMBERS
+                ANSWERS, start, prefix + END, limit=MAX_MEMBERS
             )
             answers.update((key.removeprefix(prefix).decode(), answer) for key, answer in rows)
             start = rows[-1][0] + b"\0" if rows else start
@@ -150,15 +120,15 @@ class Operations:
     def announce(self, item: Ending, guidance: Guidance | None = None, source: str = "") -> None:
         """Give the host a terminal item."""
         delivery = self._box.inbox.add(source or item.id, item, guidance)
-        self._journal.put(_ENDINGS, item.id.encode(), delivery)
+        self._journal.put(ENDINGS, item.id.encode(), delivery)
         self._journal.sync()
         self._box.kernel.wake(item.id)
 
     def ending(self, id: str) -> Steps[Delivery | None]:
-        return self._journal.get(_ENDINGS, id.encode())
+        return self._journal.get(ENDINGS, id.encode())
 
     def _schedule(self, operation: Operation, progress: Progress) -> None:
-        self._journal.keep(_PROGRESS, operation.id.encode(), progress)
+        self._journal.keep(PROGRESS, operation.id.encode(), progress)
         if self.agendas[operation.terms.op].add(progress.due, operation.id.encode(), operation.id):
             self._box.kernel.wake(self._box.clock)
 
@@ -167,7 +137,7 @@ class Operations:
         self.agendas[operation.terms.op].remove((yield from self.progress(operation)).due, key)
         self._recent.pop(operation.id)
         self._journal.sync()
-        self._journal.delete(_OPERATIONS, key)
-        self._journal.delete(_PROGRESS, key)
+        self._journal.delete(OPERATIONS, key)
+        self._journal.delete(PROGRESS, key)
         for member in operation.asked:
-            self._journal.delete(_ANSWERS, key + member.encode())
+            self._journal.delete(ANSWERS, key + member.encode())

@@ -7,36 +7,30 @@ from msgspec import Struct, structs
 
 from .. import codec
 from ..errors import CollectiveError, SendError
+from ..forms.form import travelled_form
 from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps
-from ..kernel.tables import END, Table, number
+from ..kernel.tables import END, number
 from ..limits import describe_size
 from ..mailbox.mailbox import Mailbox
-from ..mailbox.receipt import Receipt
 from ..posts.body import Terms
 from ..posts.hashing import digest
 from ..posts.post import Draft, Post, Role
+from ..schema.endpoint import (
+    LATEST_REQUEST,
+    OPEN_REQUESTS,
+    OPEN_REQUESTS_AT,
+    REQUESTS,
+    Receipt,
+    Request,
+)
 from ..values import CollectiveFailure, CollectiveRequest, CollectiveResponse, Guidance
 from . import rules
-from .forms import travelled_form
 
 _LISTED = 10  # requests named in an error
 
 
-class Request(Struct, frozen=True, omit_defaults=True):
-    """Kept for good, so that no id is taken twice and a repeated answer is recognised."""
-
-    conversation: bytes
-    requester: str
-    post: bytes
-    terms: Terms
-    admitted: bool = False  # until then the host cannot answer it or learn of it
-    ended: bool = False
-    answer: bytes | None = None  # its hash
-    receipt: Receipt | None = None
-
-
-class Reply(Struct, frozen=True):
+class PreparedAnswer(Struct, frozen=True):
     """An answer that is fit to send. A decline has no `content`."""
 
     id: str
@@ -46,24 +40,18 @@ class Reply(Struct, frozen=True):
     body: bytes
 
 
-OPEN = Table("request-open", CollectiveRequest, json=True)  # by deadline and id
-_OPEN_AT = Table("request-open-at", str)  # ids, by conversation, deadline and id
-_LATEST = Table("request-latest", str)  # the id last shown or answered, by conversation
-_REQUESTS = Table("request", Request, json=True)  # by id
-
-
 class Requests:
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
         self._journal = mailbox.journal
-        self._open = Agenda(mailbox.journal, OPEN)
+        self._open = Agenda(mailbox.journal, OPEN_REQUESTS)
 
     def find(self, id: str) -> Steps[Request | None]:
-        return self._journal.get(_REQUESTS, id.encode())
+        return self._journal.get(REQUESTS, id.encode())
 
     def remember(self, id: str, post: Post, terms: Terms) -> None:
         request = Request(post.conversation, post.author, post.id, terms)
-        self._journal.keep(_REQUESTS, id.encode(), request)
+        self._journal.keep(REQUESTS, id.encode(), request)
 
     def admit(
         self, item: CollectiveRequest, guidance: Guidance | None, *, show: bool
@@ -72,15 +60,15 @@ class Requests:
         now = self._box.clock.time()
         for expired in (yield from self._open.due(now - 1, 4)):
             yield from self.end(expired.id)
-        request = yield from self._journal.require(_REQUESTS, item.id.encode())
+        request = yield from self._journal.require(REQUESTS, item.id.encode())
         ended = request.ended or not show
         self._journal.keep(
-            _REQUESTS, item.id.encode(), structs.replace(request, admitted=True, ended=ended)
+            REQUESTS, item.id.encode(), structs.replace(request, admitted=True, ended=ended)
         )
-        self._journal.put(_LATEST, request.conversation, item.id)
+        self._journal.put(LATEST_REQUEST, request.conversation, item.id)
         if not ended and now <= item.deadline_at:
             self._open.add(item.deadline_at, item.id.encode(), item)
-            self._journal.put(_OPEN_AT, _place(request, item.id), item.id)
+            self._journal.put(OPEN_REQUESTS_AT, _place(request, item.id), item.id)
             self._box.inbox.add(item.post_id, item, guidance)
 
     def end(self, id: str) -> Steps[None]:
@@ -90,7 +78,7 @@ class Requests:
 
     def prepare(
         self, conversation: bytes | None, response: CollectiveResponse
-    ) -> Steps[Reply | Receipt]:
+    ) -> Steps[PreparedAnswer | Receipt]:
         """Check an answer, changing nothing. A repeat gives the first one's receipt."""
         id, request = yield from self._choose(conversation, response.id)
         terms, content = request.terms, response.content
@@ -110,15 +98,15 @@ class Requests:
             limit = describe_size(terms.answer_limit)
             detail = f"the answer is {len(body):,} bytes, and this request's limit is {limit}"
             raise SendError("content-invalid", detail)
-        return Reply(id, request, content, fingerprint, body)
+        return PreparedAnswer(id, request, content, fingerprint, body)
 
-    def recheck(self, reply: Reply) -> Steps[None]:
+    def recheck(self, reply: PreparedAnswer) -> Steps[None]:
         """After a wait, make sure that the request has not closed meanwhile."""
-        request = yield from self._journal.require(_REQUESTS, reply.id.encode())
+        request = yield from self._journal.require(REQUESTS, reply.id.encode())
         if request.ended or self._box.clock.time() > request.terms.deadline_at:
             raise CollectiveError(reply.id, CollectiveFailure("deadline-passed"))
 
-    def post(self, reply: Reply, guidance: Guidance | None) -> Steps[Receipt]:
+    def post(self, reply: PreparedAnswer, guidance: Guidance | None) -> Steps[Receipt]:
         box, request, terms = self._box, reply.request, reply.request.terms
         box.outbox.check_room(1)
         conversation = yield from box.conversations.find(request.conversation)
@@ -135,12 +123,12 @@ class Requests:
         receipt = Receipt.of(conversation.address, draft, box.outbox.add(draft), reply.id)
         receipt = structs.replace(receipt, late_after=terms.deadline_at, guidance=guidance)
         self._close(reply.id, structs.replace(request, answer=reply.fingerprint, receipt=receipt))
-        self._journal.put(_LATEST, conversation.id, reply.id)
+        self._journal.put(LATEST_REQUEST, conversation.id, reply.id)
         return receipt
 
     def _close(self, id: str, request: Request) -> None:
-        self._journal.put(_REQUESTS, id.encode(), request)
-        self._journal.delete(_OPEN_AT, _place(request, id))
+        self._journal.put(REQUESTS, id.encode(), request)
+        self._journal.delete(OPEN_REQUESTS_AT, _place(request, id))
         self._open.remove(request.terms.deadline_at, id.encode())
 
     def _choose(self, conversation: bytes | None, id: str | None) -> Steps[tuple[str, Request]]:
@@ -155,13 +143,15 @@ class Requests:
         """The one open request here. With none, the latest, which explains the refusal."""
         start = conversation + number(self._box.clock.time())
         rows, more = yield from self._journal.scan(
-            _OPEN_AT, start, conversation + END, limit=_LISTED + 1
+            OPEN_REQUESTS_AT, start, conversation + END, limit=_LISTED + 1
         )
         if len(rows) < 2:
-            return rows[0][1] if rows else (yield from self._journal.get(_LATEST, conversation))
+            return (
+                rows[0][1] if rows else (yield from self._journal.get(LATEST_REQUEST, conversation))
+            )
         choices = []
         for key, id in rows[:_LISTED]:
-            item = yield from self._journal.require(OPEN, key.removeprefix(conversation))
+            item = yield from self._journal.require(OPEN_REQUESTS, key.removeprefix(conversation))
             choices.append(f"{id} asks {codec.excerpt(item.question)}")
         detail = "; ".join(choices) + ("; and more" if more else "")
         raise CollectiveError(None, CollectiveFailure("request-ambiguous", detail=detail))

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 
 from .. import codec
+from ..forms.form import Form
 from ..limits import DAY, KIB, MAX_ALL_ANSWERS, MAX_ANSWER, MAX_POST
-from ..posts.hashing import digest, domain, spell
+from ..posts.hashing import digest, domain, format_id
 from ..posts.identity import Card, Fault
 from ..posts.post import Post
 from ..values import Answered, Declined, Invalid, Outcome, Value
-from .forms import Form
 
 MAX_LEAD = 31 * DAY * 1000  # from a request's stamp to its deadline
 CLOSE_GRACE = DAY * 1000  # from the deadline to the last stamp at which a close counts
@@ -22,11 +22,11 @@ _ALL_GATHER = domain("all_gather")
 
 
 def gather_id(requester: Card, nonce: bytes) -> str:
-    return spell("col", digest(_GATHER, requester.signing_key, nonce))
+    return format_id("col", digest(_GATHER, requester.signing_key, nonce))
 
 
 def all_gather_id(request_post: bytes) -> str:
-    return spell("col", digest(_ALL_GATHER, request_post))
+    return format_id("col", digest(_ALL_GATHER, request_post))
 
 
 def answer_limit(members_asked: int) -> int:
@@ -67,14 +67,14 @@ def judge_revealed(answer: Post, key: bytes | None, form: Form, limit: int) -> O
         return UNREADABLE
 
 
-class Close(Value, frozen=True):
+class CloseBody(Value, frozen=True):
     """A close's body: the content keys of the answers that counted, by member name."""
 
     keys: dict[str, bytes]
 
 
-def decode_close(body: bytes) -> Close:
+def decode_close(body: bytes) -> CloseBody:
     try:
-        return msgspec.convert(codec.decode(body, MAX_POST), Close)
+        return msgspec.convert(codec.decode(body, MAX_POST), CloseBody)
     except (codec.CodecError, msgspec.ValidationError):
         raise Fault("collective-malformed", "its close is not a set of keys") from None

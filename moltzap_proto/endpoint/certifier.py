@@ -2,53 +2,44 @@
 
 from functools import partial
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from ..addresses import is_name
 from ..collectives.collectives import Collectives
 from ..errors import NotConnectedError
-from ..firewall.gate import Gate
+from ..firewall.incoming import IncomingFilter
 from ..kernel.kernel import Steps
-from ..kernel.tables import Table
 from ..limits import MAX_MEMBERS, MIB
 from ..link.messages import Feed
 from ..mailbox.certified import Certified, describe
-from ..mailbox.conversations import Conversation, Membership
+from ..mailbox.conversations import Conversation
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import decode_body
 from ..posts.identity import Card, Fault, conversation_id
-from ..posts.post import NO_HASH, Head, Role, parse_post, post_id
+from ..posts.post import Head, Role, parse_post, post_id
 from ..posts.record import MAX_TIME, Record, next_head
+from ..schema.endpoint import BOOKMARK, Bookmark, Membership
 
 _MAX_BACKLOG = 2 * MIB
-
-
-class Bookmark(Struct, frozen=True, array_like=True):
-    """The last record taken from the feed."""
-
-    position: int = 0
-    hash: bytes = NO_HASH
-    stamp: int = 0
 
 
 class BrokenFeed(Exception):
     """The router contradicts itself, so nothing that follows can be placed."""
 
 
-_BOOKMARK = Table("feed", Bookmark)
-
-
 class Certifier:
-    def __init__(self, mailbox: Mailbox, collectives: Collectives, gate: Gate) -> None:
+    def __init__(
+        self, mailbox: Mailbox, collectives: Collectives, incoming: IncomingFilter
+    ) -> None:
         self._box = mailbox
         self._collectives = collectives
-        self._gate = gate
+        self._incoming = incoming
         self._last = Bookmark()
         self._backlog = 0  # bytes received and not yet committed
         self._broken = False
 
     def load(self) -> Steps[None]:
-        self._last = (yield from self._box.journal.get(_BOOKMARK, b"")) or Bookmark()
+        self._last = (yield from self._box.journal.get(BOOKMARK, b"")) or Bookmark()
 
     def bookmark(self) -> tuple[int, bytes]:
         return self._last.position, self._last.hash
@@ -74,7 +65,7 @@ class Certifier:
             self._broken = True
             detail = f"the router's feed breaks after position {self._last.position}: {error}"
             self._box.uplink.stop(NotConnectedError("feed-mismatch", detail))
-        self._box.journal.put(_BOOKMARK, b"", self._last)
+        self._box.journal.put(BOOKMARK, b"", self._last)
         self._box.journal.after_commit(partial(self._add_backlog, -size))
 
     def _take(self, record: Record) -> Steps[None]:
@@ -143,7 +134,7 @@ class Certifier:
         if not ours:
             post.verify(author)
             if (yield from box.conversations.is_replay(conversation, post)):
-                raise Fault("post-replayed", f"{post.spelled} has been certified before")
+                raise Fault("post-replayed", f"{post.formatted_id} has been certified before")
         agrees = yield from box.conversations.agrees(conversation, post.seen)
         return Certified(
             conversation, record, post, author, not agrees, ours.opened if ours else None
@@ -165,4 +156,4 @@ class Certifier:
                     certified, key, content, terms
                 )
                 message = structs.replace(message, operation_id=id)
-            yield from self._gate.on_message(certified.record, message, request)
+            yield from self._incoming.on_message(certified.record, message, request)

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from .. import codec
 from ..addresses import parse_address
-from ..collectives.forms import Form, parse_form
 from ..errors import SendError
+from ..forms.form import Form, parse_form
 from ..limits import MAX_ANSWER, MAX_CONTENT, MAX_DEADLINE, MIN_DEADLINE, describe_size
 from ..posts.hashing import digest
 from ..values import Collective, CollectiveResponse, SendInput, TextPart

@@ -2,28 +2,15 @@
 
 from functools import cached_property
 
-from msgspec import Struct
-
 from ..errors import SendError
 from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps
-from ..kernel.tables import Table
 from ..limits import DAY, MAX_IDEMPOTENCY_KEY
 from ..mailbox.mailbox import Mailbox
-from ..mailbox.receipt import Receipt
+from ..schema.endpoint import KEY_EXPIRY, KEY_USES, KeyUse, Receipt
 from .intent import Intent
 
 KEPT = 7 * DAY * 1000
-
-
-class Use(Struct, frozen=True, array_like=True):
-    fingerprint: bytes
-    receipt: Receipt
-    expires: int
-
-
-_USES = Table("key", Use)  # by key
-_EXPIRY = Table("key-expiry", tuple[int, bytes])  # by time and key
 
 
 def encode_key(key: object) -> bytes:
@@ -36,14 +23,14 @@ def encode_key(key: object) -> bytes:
 class Keys:
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
-        self._expiry = Agenda(mailbox.journal, _EXPIRY)
+        self._expiry = Agenda(mailbox.journal, KEY_EXPIRY)
 
     def mint(self) -> str:
         """A key for a send that has none, in case its outcome is ever in doubt."""
         return f"{self._box.clock.time():012x}-{self._box.kernel.entropy(12).hex()}"
 
     def find(self, key: bytes, fingerprint: bytes) -> Steps[Receipt | None]:
-        use = yield from self._box.journal.get(_USES, key)
+        use = yield from self._box.journal.get(KEY_USES, key)
         if use and use.expires <= self._now():
             self._forget(use.expires, key)
             return None
@@ -56,7 +43,7 @@ class Keys:
         for expired in (yield from self._expiry.due(self._now(), 4)):
             self._forget(*expired)
         expires = self._box.clock.time() + KEPT
-        self._box.journal.put(_USES, key, Use(fingerprint, receipt, expires))
+        self._box.journal.put(KEY_USES, key, KeyUse(fingerprint, receipt, expires))
         self._expiry.add(expires, key, (expires, key))
 
     def _now(self) -> int:
@@ -64,7 +51,7 @@ class Keys:
         return -1 if self._box.clock.measured_at is None else self._box.clock.time()
 
     def _forget(self, expires: int, key: bytes) -> None:
-        self._box.journal.delete(_USES, key)
+        self._box.journal.delete(KEY_USES, key)
         self._expiry.remove(expires, key)
 
 

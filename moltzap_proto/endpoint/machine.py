@@ -10,14 +10,14 @@ from ..firewall.policy import Policy
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.machine import Machine
-from ..link.bare import Notification
 from ..link.messages import Feed
-from ..link.url import parse_url
 from ..link.websocket import HEARTBEAT
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Identity
+from ..urls import parse_url
+from ..values import Notification
 from .certifier import Certifier
-from .listener import Listener
+from .deliverer import Deliverer
 from .overview import Overview
 from .reader import Reader
 from .sender import Sender, not_sent
@@ -52,9 +52,9 @@ class EndpointMachine(Machine):
         self._calls.hold = box.journal.after_commit
         self._collectives = Collectives(box)
         self._firewall = firewall = Firewall(box, self._collectives, policy)
-        self._certifier = Certifier(box, self._collectives, firewall.gate)
-        self._sender = Sender(box, self._collectives, firewall.guard)
-        self._listener = Listener(box, self._collectives, self._sender)
+        self._certifier = Certifier(box, self._collectives, firewall.incoming)
+        self._sender = Sender(box, self._collectives, firewall.outgoing)
+        self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._reader = Reader(box)
         self._overview = Overview(box)
 
@@ -67,14 +67,14 @@ class EndpointMachine(Machine):
         yield from self._box.load()
         yield from self._box.conversations.load()
         yield from self._certifier.load()
-        yield from self._firewall.gate.lanes.load()
+        yield from self._firewall.incoming.lanes.load()
         self._collectives.start()
         self._box.uplink.start(_Tap(self._kernel, self._certifier))
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
         match request:
             case calls.Receive():
-                return self._listener.receive(call, request)
+                return self._deliverer.receive(call, request)
             case calls.Acknowledge():
                 return self._acknowledge(request.token)
             case calls.Send():
@@ -82,11 +82,11 @@ class EndpointMachine(Machine):
                 return self._sender.send(call, request)
             case calls.Ask():
                 call.on_stop = not_sent
-                return self._listener.ask(call, request)
+                return self._deliverer.ask(call, request)
             case calls.Result():
-                return self._listener.result(request)
+                return self._deliverer.result(request)
             case calls.StopListening():
-                return self._listener.stop_listening(request.listener)
+                return self._deliverer.stop_listening(request.listener)
             case calls.Flush():
                 return self._reader.flush(request)
             case calls.CatchUp():
@@ -118,9 +118,9 @@ class EndpointMachine(Machine):
             case calls.ReadDecisions():
                 return self._firewall.log(request)
             case calls.Release():
-                return self._firewall.gate.release(request.check_id)
+                return self._firewall.incoming.release(request.check_id)
             case calls.ReadWithheld():
-                return self._firewall.gate.withheld_text(request.check_id)
+                return self._firewall.incoming.withheld_text(request.check_id)
             case calls.Verify():
                 return Verifier(self._box).run()
             case calls.Ready():
@@ -131,12 +131,12 @@ class EndpointMachine(Machine):
         yield from self._box.inbox.acknowledge(token)
 
     def _catch_up(self, request: calls.CatchUp) -> Steps[bool]:
-        until, lanes = self._kernel.after(request.timeout), self._firewall.gate.lanes
+        until, lanes = self._kernel.after(request.timeout), self._firewall.incoming.lanes
         reached = yield from self._reader.catch_up(request)
         return (yield from self._kernel.until(lambda: lanes.idle, lanes, until)) and reached
 
     def _assessed(self, event: Assessed) -> None:
-        self._firewall.examiner.on_assessed(event)
+        self._firewall.evaluator.on_assessed(event)
 
     def _stop(self) -> Steps[None]:
         yield from ()

@@ -9,13 +9,11 @@ from ..kernel.kernel import Steps
 from ..kernel.paging import read_cursor
 from ..kernel.tables import END, number
 from ..limits import MAX_PAGE
-from ..mailbox.conversations import MEMBERS, MESSAGES, RECENT
-from ..mailbox.inbox import DELIVERIES
 from ..mailbox.mailbox import Mailbox
-from ..posts.hashing import spell
+from ..posts.hashing import format_id
 from ..posts.identity import conversation_id
-from ..presentation.values import MAX_COUNTED, ConversationMeta, News, Source, Waiting, address_of
-from ..values import Page
+from ..schema.endpoint import DELIVERIES, MEMBERS, MESSAGES, RECENT
+from ..values import MAX_COUNTED, ConversationMeta, News, Page, Source, Waiting, address_of
 from .reader import read_address
 from .sender import PATIENCE
 
@@ -100,7 +98,7 @@ class Overview:
             MESSAGES, id, id + END, limit=min(max(limit, 1), _MAX_MESSAGES), reverse=True
         )
         newest = [message for _, message in reversed(rows)]
-        return Source(spell("cnv", id), activity.serial, activity.messages, newest)
+        return Source(format_id("cnv", id), activity.serial, activity.messages, newest)
 
     def _look_up(self, id: bytes) -> Steps[ConversationMeta]:
         return self._meta(id, (yield from self._journal.require(MEMBERS, id)).names)
@@ -108,7 +106,7 @@ class Overview:
     def _meta(self, id: bytes, members: tuple[str, ...]) -> ConversationMeta:
         me = self._box.me
         return ConversationMeta(
-            id=spell("cnv", id),
+            id=format_id("cnv", id),
             type="dm" if len(members) == 2 else "group",
             name=", ".join(name for name in members if name != me),
             participants=list(map(agent_address, members)),

@@ -5,7 +5,6 @@ from typing import TypeVar
 from .. import calls
 from ..addresses import agent_address, is_name, normalise_name, parse_address
 from ..codec import excerpt
-from ..collectives.requests import OPEN
 from ..errors import ReadError, SendError, ServiceRpcError
 from ..kernel.kernel import Steps, Wait
 from ..kernel.paging import bad_cursor, read_page
@@ -13,13 +12,11 @@ from ..kernel.tables import Table, number
 from ..link import messages
 from ..link.client import CALL_TIMEOUT
 from ..mailbox import outbox
-from ..mailbox.conversations import MESSAGES
-from ..mailbox.inbox import DELIVERIES
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import conversation_id
-from ..presentation.values import Transcript
-from ..values import CollectiveRequest, Delivery, Message, Page, Problem, Status
-from .listener import wait
+from ..schema.endpoint import DELIVERIES, MESSAGES, OPEN_REQUESTS
+from ..values import CollectiveRequest, Delivery, Message, Page, Problem, Status, Transcript
+from .deliverer import wait
 from .sender import PATIENCE
 
 T = TypeVar("T")
@@ -41,7 +38,7 @@ class Reader:
 
     def open_requests(self, request: calls.ReadOpenRequests) -> Steps[Page[CollectiveRequest]]:
         unexpired = number(self._box.clock.time())
-        return self._page(OPEN, request.cursor, request.limit, unexpired)
+        return self._page(OPEN_REQUESTS, request.cursor, request.limit, unexpired)
 
     def history(self, request: calls.ReadHistory) -> Steps[Page[Message]]:
         found = yield from self.transcript(request)

@@ -12,17 +12,17 @@ from ..calls import Send
 from ..collectives.collectives import Collectives
 from ..errors import CollectiveError, MoltZapError, SendError, ServiceRpcError, StoreError
 from ..firewall import candidates
-from ..firewall.guard import Guard
-from ..firewall.policy import Candidate
+from ..firewall.outgoing import OutgoingFilter
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
 from ..mailbox.mailbox import Mailbox
-from ..mailbox.receipt import Receipt
 from ..posts.body import Body
-from ..posts.hashing import spell
+from ..posts.hashing import format_id
 from ..posts.identity import Card, conversation_id
 from ..posts.post import Draft
+from ..schema.endpoint import Receipt
 from ..values import (
+    Candidate,
     CollectiveFailure,
     CollectiveResponse,
     Guidance,
@@ -40,10 +40,12 @@ _CLOCK_AGE = 60.0  # a deadline is set from a reading of the router's clock no o
 
 
 class Sender:
-    def __init__(self, mailbox: Mailbox, collectives: Collectives, guard: Guard) -> None:
+    def __init__(
+        self, mailbox: Mailbox, collectives: Collectives, outgoing: OutgoingFilter
+    ) -> None:
         self._box = mailbox
         self._collectives = collectives
-        self._guard = guard
+        self._outgoing = outgoing
         self._keys = Keys(mailbox)
 
     def send(self, call: HostCall, request: Send) -> Steps[SendResult]:
@@ -77,7 +79,7 @@ class Sender:
             to = format_address(intent.members, box.me)
             enqueue = self._enqueue(to, intent, cards, keyed)
             receipt = yield from (
-                self._guard.in_turn(to, enqueue) if self._guard.active else enqueue
+                self._outgoing.in_order(to, enqueue) if self._outgoing.active else enqueue
             )
         box.uplink.hurry(box.kernel.now + PATIENCE)
         call.on_stop = partial(_in_doubt, keyed.key)
@@ -139,7 +141,7 @@ class Sender:
         body = codec.encode(Body([*content]))
         draft = Draft(conversation.id, conversation.window.head, list(cards.values()), body)
         receipt = Receipt.of(to, draft, box.outbox.add(draft))
-        self._guard.on_multicast(receipt, text)
+        self._outgoing.on_multicast(receipt, text)
         return structs.replace(receipt, guidance=guidance)
 
     def _ask(
@@ -154,7 +156,7 @@ class Sender:
             raise CollectiveError(None, CollectiveFailure("deadline-passed"))
         kind = collectives.gathers if question.op == "gather" else collectives.all_gathers
         receipt = yield from kind.start(to, cards, text, question.form, deadline_at)
-        self._guard.on_question(receipt)
+        self._outgoing.on_question(receipt)
         return structs.replace(receipt, guidance=guidance)
 
     def _answer(
@@ -165,21 +167,23 @@ class Sender:
         if isinstance(reply, Receipt):
             return reply
         guidance = yield from self._check(to, keyed, candidates.answer, reply.content)
-        if self._guard.active:
+        if self._outgoing.active:
             yield from requests.recheck(reply)
         return (yield from requests.post(reply, guidance))
 
     def _check(
         self, to: str, keyed: Keyed, fill_in: Callable[..., Candidate], *said: object
     ) -> Steps[Guidance | None]:
-        if not self._guard.active:
+        if not self._outgoing.active:
             return None
-        guidance = yield from self._guard.check(to, lambda base: fill_in(base, base.agent, *said))
+        guidance = yield from self._outgoing.check(
+            to, lambda base: fill_in(base, base.agent, *said)
+        )
         yield from keyed.find()  # only a send to another address can have taken it: a conflict
         return guidance
 
     def _deliver_refusal(self, input: SendInput, error: MoltZapError) -> SendResult:
-        id = spell("col", self._box.kernel.entropy(32))
+        id = format_id("col", self._box.kernel.entropy(32))
         try:
             to = format_address(parse_address(str(input.to), self._box.me), self._box.me)
         except SendError:

@@ -6,12 +6,13 @@ from ..errors import StoreError
 from ..kernel.kernel import Steps
 from ..kernel.tables import number
 from ..mailbox.certified import describe
-from ..mailbox.conversations import MEMBERS, MESSAGES, RECORDS, Conversation
+from ..mailbox.conversations import Conversation
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import decode_body
 from ..posts.identity import Fault, conversation_id
 from ..posts.post import Head, parse_post, post_id
 from ..posts.record import Record, next_head
+from ..schema.endpoint import MEMBERS, MESSAGES, RECORDS
 from ..values import Problem, Verification
 
 _PAGE = 256

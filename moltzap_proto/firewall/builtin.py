@@ -7,11 +7,11 @@ from typing import ClassVar
 from ..addresses import NAME_RULE, is_name, normalise_name
 from ..codec import CodecError, decode, excerpt
 from ..limits import MAX_CONTENT
-from ..values import TextPart, Value
+from ..values import Candidate, Direction, TextPart, Value
 from .acknowledgements import is_acknowledgement
 from .candidates import HISTORY
 from .credentials import find_credential
-from .policy import Candidate, Direction, Finding
+from .policy import Finding
 
 _JSON_MEMBER = re.compile(r'\{\s*+"[^"\n]{0,256}+"\s*+:\s*+(?:["{\[0-9-]|true|false|null)')
 

@@ -9,11 +9,10 @@ from ..addresses import agent_address, parse_address
 from ..codec import quote
 from ..kernel.kernel import Steps
 from ..kernel.tables import END, number
-from ..mailbox.conversations import MESSAGES
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import conversation_id
-from ..values import Message, Part, TextPart
-from .policy import Candidate, Direction
+from ..schema.endpoint import MESSAGES
+from ..values import Candidate, Direction, Message, Part, TextPart
 
 HISTORY = 256
 _HISTORY_PAGES = 4  # of 1 MiB, which bounds what a peer can make each check read

@@ -7,30 +7,21 @@ from ..collectives.collectives import Collectives
 from ..kernel.kernel import Steps
 from ..kernel.paging import read_page
 from ..mailbox.mailbox import Mailbox
-from ..values import Page, Value
-from .decisions import LOG, Decision
-from .examiner import Examiner
-from .gate import Gate
-from .guard import Guard
-from .policy import Policy, Rule, TextRule, rule_id
-
-
-class PolicySummary(Value, frozen=True):
-    """The rules in force, without the provider. `mode` is `none` if there is no policy."""
-
-    mode: str
-    incoming: list[dict[str, object]]
-    outgoing: list[dict[str, object]]
-    text_rules: list[TextRule]
+from ..schema.endpoint import DECISIONS
+from ..values import Decision, Page, PolicySummary
+from .evaluator import RuleEvaluator
+from .incoming import IncomingFilter
+from .outgoing import OutgoingFilter
+from .policy import Policy, Rule, rule_id
 
 
 class Firewall:
     def __init__(self, mailbox: Mailbox, collectives: Collectives, policy: Policy | None) -> None:
         self._box = mailbox
         self._policy = policy
-        self.examiner = Examiner(mailbox, policy)
-        self.guard = Guard(mailbox, collectives.operations, self.examiner, policy)
-        self.gate = Gate(mailbox, collectives, self.examiner, self.guard, policy)
+        self.evaluator = RuleEvaluator(mailbox, policy)
+        self.outgoing = OutgoingFilter(mailbox, collectives.operations, self.evaluator, policy)
+        self.incoming = IncomingFilter(mailbox, collectives, self.evaluator, self.outgoing, policy)
 
     def summary(self) -> Steps[PolicySummary]:
         yield from ()
@@ -46,7 +37,9 @@ class Firewall:
         )
 
     def log(self, request: calls.ReadDecisions) -> Steps[Page[Decision]]:
-        return (yield from read_page(self._box.journal, LOG, request.cursor, request.limit))[0]
+        return (yield from read_page(self._box.journal, DECISIONS, request.cursor, request.limit))[
+            0
+        ]
 
 
 def _describe(rule: Rule) -> dict[str, object]:

@@ -7,13 +7,13 @@ from ..kernel.kernel import Steps
 from ..kernel.tables import END, Table, number
 from ..mailbox.mailbox import Mailbox
 from ..posts.hashing import digest
+from ..schema.endpoint import CHECK_COUNT
 
 T = TypeVar("T")
 
 MAX_BUSY = 64  # lanes worked on at once
 _BATCH = 32
 _LANE_SIZE = 16
-_COUNT = Table("check-count", int)
 
 
 def lane(address: str) -> bytes:
@@ -39,14 +39,14 @@ class Lanes(Generic[T]):
         return not self._busy
 
     def load(self) -> Steps[None]:
-        self.added = (yield from self._journal.get(_COUNT, b"")) or 0
+        self.added = (yield from self._journal.get(CHECK_COUNT, b"")) or 0
         if self.added:
             yield from self._attend_all()
 
     def add(self, address: str, entry: T) -> None:
         self._journal.put(self._table, lane(address) + number(self.added), entry)
         self.added += 1
-        self._journal.put(_COUNT, b"", self.added)
+        self._journal.put(CHECK_COUNT, b"", self.added)
         self._attend(lane(address))
 
     def _attend(self, lane: bytes) -> None:

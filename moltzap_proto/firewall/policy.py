@@ -2,39 +2,23 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from ..values import Expectation, Message, NextAction, Value
+from ..values import (
+    Candidate,
+    Direction,
+    Expectation,
+    NextAction,
+    TextRule,
+    Value,
+    Verdict,
+)
 from .credentials import find_credential
 
-Direction: TypeAlias = Literal["incoming", "outgoing"]
-Verdict: TypeAlias = Literal["allow", "revise", "hold", "block"]
 Choice: TypeAlias = Literal["complies", "violates", "not-applicable"]
-
-
-class Candidate(Value, frozen=True):
-    """Something about to be sent or shown, with its verified participants.
-
-    `text` is all that it says: a message, a question and then every name and text in its `form`,
-    or each field of an answer's `content` as `name: value`. `history` is the conversation's last
-    admitted messages, oldest first. `asking` says that a question of ours is open at `address`.
-    """
-
-    direction: Direction
-    kind: Literal["message", "question", "answer"]
-    agent: str
-    sender: str
-    address: str
-    participants: list[str]
-    text: str
-    time: int
-    history: list[Message] = []  # noqa: RUF012
-    form: dict[str, Any] | None = None
-    content: dict[str, Any] | None = None
-    asking: bool = False
 
 
 class Finding(Value, frozen=True):
@@ -53,16 +37,6 @@ class Finding(Value, frozen=True):
 
 # Its id in decisions is its `id` attribute if it has one, and else its `__name__`.
 Rule: TypeAlias = Callable[[Candidate], Finding | None]
-
-
-class TextRule(Value, frozen=True, forbid_unknown_fields=True):
-    """A rule in plain language. The agent reads `guidance`, or without that `text`."""
-
-    id: str
-    kind: Literal["safety", "norm"]
-    text: str
-    guidance: str | None = None
-    direction: Direction | None = None  # both
 
 
 class Judgment(Value, frozen=True):

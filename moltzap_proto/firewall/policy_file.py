@@ -9,9 +9,9 @@ from msgspec import structs
 from .. import codec
 from ..errors import ServiceConfigError
 from ..limits import MIB, describe_size
-from ..values import Value
+from ..values import Direction, TextRule, Value
 from .builtin import RULES, BuiltIn
-from .policy import POSING, ChatProvider, Direction, Policy, TextRule
+from .policy import POSING, ChatProvider, Policy
 
 V = TypeVar("V", bound=Value)
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any, get_args
 
 from .. import codec
-from ..collectives.rendering import render_content
 from ..limits import KIB
+from ..text.rendering import render_content
+from ..values import Candidate, TextRule
 from .credentials import find_credential
-from .policy import Candidate, Choice, Judgment, TextRule
+from .policy import Choice, Judgment
 
 _MAX_REPLY = 256 * KIB
 # Some servers silently drop what does not fit their context, so a long text is not sent at all.

@@ -16,12 +16,9 @@ from msgspec import Struct
 from ..contract import (
     Action,
     Entropy,
-    Load,
-    Scan,
     StorageAction,
     StorageEvent,
     StoreFailed,
-    Transact,
 )
 from .timers import Timers
 
@@ -42,7 +39,7 @@ class Wait(Struct, frozen=True):
     interruptible: bool = False
 
 
-Steps: TypeAlias = Generator[Load | Scan | Transact | Wait, Any, T]
+Steps: TypeAlias = Generator[StorageAction | Wait, Any, T]
 
 
 class Task:

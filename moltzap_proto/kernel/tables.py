@@ -24,6 +24,7 @@ class Table(Generic[T]):
         self.prefix = name.encode() + b"/"
         form = msgspec.json if json else msgspec.msgpack
         self.encode = form.Encoder().encode
+        self.decode_plain = form.Decoder().decode  # for a migration, whose rows have an older shape
         self._decode = form.Decoder(shape).decode
 
     def decode(self, data: bytes) -> T:
@@ -32,29 +33,6 @@ class Table(Generic[T]):
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise damaged(f"a row of {self.name} cannot be read ({error})") from None
         return row
-
-
-class Mark(msgspec.Struct, frozen=True):
-    """The first row of every store. Later formats may add fields, but keep these."""
-
-    format: int
-    role: str
-    owner: str
-
-    def check(self, role: str, format: int) -> None:
-        if self.role != role:
-            raise StoreError(
-                "wrong-store", f"this is the store of some {self.role}, not of this {role}"
-            )
-        if self.format > format:
-            raise StoreError(
-                "newer-format",
-                f"the store has format {self.format} and this version reads up to {format}; "
-                "upgrade moltzap",
-            )
-
-
-MARK = Table("mark", Mark, json=True)
 
 
 def damaged(detail: str) -> StoreError:

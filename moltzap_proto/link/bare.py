@@ -12,20 +12,13 @@ from ..kernel.kernel import Steps, Wait
 from ..kernel.machine import Machine
 from ..limits import MAX_MESSAGE, MIB
 from ..posts.identity import Identity
-from ..values import Value
+from ..urls import parse_url
+from ..values import Notification
 from .client import Client
 from .messages import Challenge, Envelope, Hello, Time
-from .url import parse_url
 from .websocket import HEARTBEAT, CloseInfo
 
 _MAX_UNREAD = 8 * MIB
-
-
-class Notification(Value, frozen=True):
-    """A JSON-RPC notification from the router, as it was sent."""
-
-    method: str
-    params: Any
 
 
 class LinkMachine(Machine):

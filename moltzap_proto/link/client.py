@@ -6,10 +6,10 @@ from typing import Any, Protocol, TypeVar
 from .. import codec
 from ..errors import NotConnectedError, RpcTimeoutError, ServiceRpcError
 from ..kernel.kernel import Kernel
+from ..urls import ServerUrl
 from . import messages
 from .handshake import ClientSocket
 from .messages import VERSIONS, Challenge, Envelope
-from .url import ServerUrl
 from .websocket import NORMAL, REFUSED, REPLACED, CloseInfo
 
 T = TypeVar("T")

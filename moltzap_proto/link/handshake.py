@@ -13,17 +13,17 @@ from wsproto.utilities import RemoteProtocolError
 
 from ..codec import excerpt
 from ..kernel.kernel import Kernel
-from .url import ServerUrl
-from .websocket import NORMAL, REFUSED, CloseInfo, Listener, WebSocket
+from ..urls import ServerUrl
+from .websocket import NORMAL, REFUSED, CloseInfo, WebSocket, WebSocketOwner
 
 _PLAIN_TEXT = "text/plain; charset=utf-8"
 
 
 class ClientSocket(WebSocket):
     def __init__(
-        self, kernel: Kernel, listener: Listener, heartbeat: float | None, url: ServerUrl
+        self, kernel: Kernel, owner: WebSocketOwner, heartbeat: float | None, url: ServerUrl
     ) -> None:
-        super().__init__(kernel, listener, heartbeat, None)
+        super().__init__(kernel, owner, heartbeat, None)
         self._url = url
         self._handshake = H11Handshake(ConnectionType.CLIENT)
         self.dial(url.host, url.port, url.tls)
@@ -44,14 +44,14 @@ class ClientSocket(WebSocket):
             self.opened(self._handshake.connection)
 
 
-class Page(Struct, frozen=True):
+class HttpResponse(Struct, frozen=True):
     status: int
     text: str
     content_type: str = _PLAIN_TEXT
 
 
-class ServerListener(Listener, Protocol):
-    def page(self, path: bytes) -> Page | None:
+class ServerSocketOwner(WebSocketOwner, Protocol):
+    def page(self, path: bytes) -> HttpResponse | None:
         """What a plain GET of this path shows."""
 
     def on_noise(self) -> None:
@@ -78,10 +78,10 @@ class _Frames(Connection):
 
 class ServerSocket(WebSocket):
     def __init__(
-        self, kernel: Kernel, listener: ServerListener, heartbeat: float | None, connection: int
+        self, kernel: Kernel, owner: ServerSocketOwner, heartbeat: float | None, connection: int
     ) -> None:
-        super().__init__(kernel, listener, heartbeat, connection)
-        self._server = listener
+        super().__init__(kernel, owner, heartbeat, connection)
+        self._server = owner
         self._http: h11.Connection | None = h11.Connection(h11.SERVER)
         self._wants_body = True
 
@@ -123,9 +123,9 @@ class ServerSocket(WebSocket):
         self.opened(_Frames(self._server.on_noise, trailing))
 
     def _refuse(self, status: int, text: str) -> None:
-        self._answer(Page(status, text), REFUSED)
+        self._answer(HttpResponse(status, text), REFUSED)
 
-    def _answer(self, page: Page, code: int) -> None:
+    def _answer(self, page: HttpResponse, code: int) -> None:
         body = f"{page.text}\n".encode()
         headers = [
             ("Allow", "GET, HEAD"),

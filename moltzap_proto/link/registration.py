@@ -7,9 +7,9 @@ from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.machine import Machine
 from ..posts.identity import Identity
+from ..urls import parse_url
 from .client import Client
 from .messages import Challenge, Empty, Envelope, Registration
-from .url import parse_url
 from .websocket import CloseInfo
 
 

@@ -33,7 +33,7 @@ class CloseInfo(Struct, frozen=True):
     reason: str
 
 
-class Listener(Protocol):
+class WebSocketOwner(Protocol):
     def on_open(self) -> None: ...
     def on_message(self, data: bytes) -> None: ...
     def on_drained(self) -> None: ...
@@ -52,12 +52,12 @@ class WebSocket(Stream):
     """Subclasses do the HTTP handshake and then call `opened`. `on_close` is called once."""
 
     def __init__(
-        self, kernel: Kernel, listener: Listener, heartbeat: float | None, connection: int | None
+        self, kernel: Kernel, owner: WebSocketOwner, heartbeat: float | None, connection: int | None
     ) -> None:
         super().__init__(kernel, connection)
         self.state = State.OPENING
         self.message_limit = MAX_MESSAGE
-        self._listener = listener
+        self._owner = owner
         self._heartbeat = heartbeat
         self._frames: Connection | None = None
         self._message = bytearray()
@@ -82,7 +82,7 @@ class WebSocket(Stream):
     def opened(self, frames: Connection) -> None:
         self.state, self._frames = State.OPEN, frames
         self._check_pulse()
-        self._listener.on_open()
+        self._owner.on_open()
         self._read_frames()
 
     def finish(self, info: CloseInfo, *, linger: bool) -> None:
@@ -94,7 +94,7 @@ class WebSocket(Stream):
         self._timer = self.kernel.timers.set(
             self.kernel.now + _LINGER, lambda: self.abort("closed")
         )
-        self._listener.on_close(info)
+        self._owner.on_close(info)
 
     def on_data(self, data: bytes) -> None:
         self._heard_at, self._pinged = self.kernel.now, False
@@ -109,7 +109,7 @@ class WebSocket(Stream):
         if self.state is State.OPEN:
             if self.paused:  # we cannot hear the peer, but it has taken our bytes
                 self._heard_at, self._pinged = self.kernel.now, False
-            self._listener.on_drained()
+            self._owner.on_drained()
         elif self.state is State.DRAINING and not self.undrained:
             self.abort("closed")
 
@@ -118,7 +118,7 @@ class WebSocket(Stream):
         self.state = State.CLOSED
         self.kernel.timers.cancel(self._timer)
         if unannounced:
-            self._listener.on_close(CloseInfo(ABNORMAL, reason))
+            self._owner.on_close(CloseInfo(ABNORMAL, reason))
 
     def _send(self, event: events.Event) -> None:
         assert self._frames
@@ -148,7 +148,7 @@ class WebSocket(Stream):
         elif event.message_finished:
             message = bytes(self._message)
             self._message.clear()
-            self._listener.on_message(message)
+            self._owner.on_message(message)
 
     def _check_pulse(self) -> None:
         """Silence counts from a ping really sent, so that our own pauses do not look like it."""

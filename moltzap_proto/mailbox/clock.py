@@ -4,10 +4,9 @@ import math
 
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
-from ..kernel.tables import Table
 from ..posts.record import MAX_TIME
+from ..schema.endpoint import CLOCK_SKEW
 
-_SKEW = Table("skew", float)  # the router's clock minus our wall clock, for starting offline
 _NOTICEABLE = 0.05
 
 
@@ -21,7 +20,7 @@ class RouterClock:
         self.measured_at: float | None = None
 
     def load(self) -> Steps[None]:
-        self._offset += (yield from self._journal.get(_SKEW, b"")) or 0
+        self._offset += (yield from self._journal.get(CLOCK_SKEW, b"")) or 0
         self._stored = self._offset
 
     def time(self) -> int:
@@ -43,4 +42,4 @@ class RouterClock:
             self._kernel.wake(self)
         if abs(offset - self._stored) > 1:
             self._stored = offset
-            self._journal.put(_SKEW, b"", offset - self._epoch)
+            self._journal.put(CLOCK_SKEW, b"", offset - self._epoch)

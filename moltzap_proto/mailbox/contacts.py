@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from ..kernel.bounded import BoundedMap
 from ..kernel.journal import Journal
 from ..kernel.kernel import Steps
-from ..kernel.tables import Table, damaged
+from ..kernel.tables import damaged
 from ..link import messages
 from ..posts.identity import Card, Fault
+from ..schema.endpoint import CARDS
 from .problems import Problems
 from .uplink import Uplink
-
-_CARDS = Table("card", bytes)  # by name
 
 
 class Contacts:
@@ -24,7 +23,7 @@ class Contacts:
 
     def pinned(self, name: str) -> Steps[Card | None]:
         card = self._own if name == self._own.name else self._cache.get(name)
-        if card is None and (encoded := (yield from self._journal.get(_CARDS, name.encode()))):
+        if card is None and (encoded := (yield from self._journal.get(CARDS, name.encode()))):
             card = Card.stored(encoded)
             self._cache.put(name, card)
         return card
@@ -67,7 +66,7 @@ class Contacts:
         pinned = yield from self.pinned(claimed.name)
         if pinned is None:
             self._cache.put(claimed.name, Card.checked(encoded))
-            self._journal.put(_CARDS, claimed.name.encode(), encoded)
+            self._journal.put(CARDS, claimed.name.encode(), encoded)
             self._journal.sync()
         elif pinned != claimed:
             detail = f"the router shows a new key for {pinned.name}; the pinned one stays"

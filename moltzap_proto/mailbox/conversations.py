@@ -2,48 +2,30 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
-
 from ..addresses import agent_address, format_address
 from ..kernel.bounded import BoundedMap
 from ..kernel.journal import Journal
 from ..kernel.kernel import Steps
-from ..kernel.tables import Table, number
+from ..kernel.tables import number
 from ..posts.identity import Card, conversation_id
 from ..posts.post import Head, Post
 from ..posts.record import Record
 from ..posts.window import Window
+from ..schema.endpoint import (
+    ACTIVITY,
+    HEADS,
+    MEMBERS,
+    MESSAGES,
+    RECENT,
+    RECORDS,
+    STAMPS,
+    Activity,
+    Membership,
+    post_key,
+)
 from ..values import Message, Part
 
 _WINDOWS = 256
-
-
-class Membership(Struct, frozen=True, array_like=True):
-    """A conversation is not `trusted` if one of its cards is invalid or not the pinned one."""
-
-    names: tuple[str, ...]
-    trusted: bool = True
-
-
-class Activity(Struct, frozen=True, array_like=True):
-    """`serial` places a conversation's latest admitted message among those of all conversations."""
-
-    serial: int = 0
-    messages: int = 0
-
-
-MEMBERS = Table("members", Membership)  # by conversation
-HEADS = Table("head", Head)  # by conversation
-RECORDS = Table("record", Record)  # by conversation and sequence number
-MESSAGES = Table("message", Message, json=True)  # likewise
-RECENT = Table("recent", bytes)  # each conversation once, by the serial of its `Activity`
-_ACTIVITY = Table("activity", Activity)  # by conversation
-_STAMPS = Table("stamp", int)  # of each genuine post, by `post_key`
-
-
-def post_key(conversation: bytes, seen: Head, post_id: bytes) -> bytes:
-    """A replay has the same `seen`, and with it in the key new rows fall next to each other."""
-    return conversation + number(seen.sequence) + post_id
 
 
 class Conversation:
@@ -60,9 +42,11 @@ class Conversation:
     def message(self, record: Record, post: Post, content: list[Part]) -> Message:
         sender = agent_address(post.author)
         if len(self.members) == 2:
-            return Message("direct", post.spelled, self.address, sender, content, record.stamp)
+            return Message("direct", post.formatted_id, self.address, sender, content, record.stamp)
         members = [agent_address(name) for name in self.members]
-        return Message("group", post.spelled, self.address, sender, content, record.stamp, members)
+        return Message(
+            "group", post.formatted_id, self.address, sender, content, record.stamp, members
+        )
 
 
 class Conversations:
@@ -103,7 +87,7 @@ class Conversations:
         self._journal.put(RECORDS, conversation.id + number(record.sequence), record)
         if genuine:
             key = post_key(conversation.id, genuine.seen, genuine.id)
-            self._journal.put(_STAMPS, key, record.stamp)
+            self._journal.put(STAMPS, key, record.stamp)
 
     def is_replay(self, conversation: Conversation, post: Post) -> Steps[bool]:
         if conversation.window.covers(post.seen.sequence) and (
@@ -125,7 +109,7 @@ class Conversations:
 
     def stamp_of(self, key: bytes) -> Steps[int | None]:
         """When the post with this `post_key` was stamped, or None if it is not certified."""
-        return self._journal.get(_STAMPS, key)
+        return self._journal.get(STAMPS, key)
 
     def admit(self, record: Record, message: Message) -> None:
         """Let the host read a message. Call it in the step that found its conversation."""
@@ -135,13 +119,13 @@ class Conversations:
         self.serial += 1
         conversation.activity = Activity(self.serial, was.messages + 1)
         self._journal.put(MESSAGES, conversation.id + number(record.sequence), message)
-        self._journal.put(_ACTIVITY, conversation.id, conversation.activity)
+        self._journal.put(ACTIVITY, conversation.id, conversation.activity)
         self._journal.put(RECENT, number(self.serial), conversation.id)
         if was.serial:
             self._journal.delete(RECENT, number(was.serial))
 
     def activity(self, id: bytes) -> Steps[Activity]:
-        return (yield from self._journal.get(_ACTIVITY, id)) or Activity()
+        return (yield from self._journal.get(ACTIVITY, id)) or Activity()
 
     def _activate(self, id: bytes, membership: Membership, head: Head) -> Conversation:
         conversation = Conversation(id, membership, head, self._me)

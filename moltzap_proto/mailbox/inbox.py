@@ -4,29 +4,18 @@ import hashlib
 import hmac
 from functools import partial
 
-from msgspec import Struct
-
 from ..codec import excerpt
 from ..contract import Notice
 from ..errors import DeliveryAcknowledgeError
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
-from ..kernel.tables import Table, number
-from ..posts.hashing import digest, domain, spell
+from ..kernel.tables import number
+from ..posts.hashing import digest, domain, format_id
+from ..schema.endpoint import DELIVERIES, DELIVERY_NUMBERS, INBOX_COUNTS, InboxCounts
 from ..values import Delivery, Guidance, InboundItem
 
 _SOURCE = domain("delivery")
 _NAME_LENGTH = len("dlv_") + 20
-
-
-class Counts(Struct, array_like=True):
-    added: int = 0
-    unread: int = 0
-
-
-DELIVERIES = Table("inbox", Delivery, json=True)  # by number
-_NUMBERS = Table("inbox-token", int)  # by token
-_COUNTS = Table("inbox-counts", Counts)
 
 
 class Inbox:
@@ -36,17 +25,17 @@ class Inbox:
         self._kernel = kernel
         self._journal = journal
         self._token_key = token_key
-        self._counts = Counts()
+        self._counts = InboxCounts()
 
     def __len__(self) -> int:
         return self._counts.unread
 
     def load(self) -> Steps[None]:
-        self._counts = (yield from self._journal.get(_COUNTS, b"")) or Counts()
+        self._counts = (yield from self._journal.get(INBOX_COUNTS, b"")) or InboxCounts()
 
     def add(self, source: str, item: InboundItem, guidance: Guidance | None = None) -> Delivery:
         """`source` is the post or operation id, so an item keeps its token if it is made again."""
-        name = spell("dlv", digest(_SOURCE, source.encode())[:15])
+        name = format_id("dlv", digest(_SOURCE, source.encode())[:15])
         delivery = Delivery(name + self._seal(name), item, guidance)
         self.restore(delivery)
         notice = Notice("delivery", delivery)
@@ -55,7 +44,7 @@ class Inbox:
 
     def restore(self, delivery: Delivery) -> None:
         self._journal.keep(DELIVERIES, number(self._counts.added), delivery)
-        self._journal.keep(_NUMBERS, delivery.delivery_token.encode(), self._counts.added)
+        self._journal.keep(DELIVERY_NUMBERS, delivery.delivery_token.encode(), self._counts.added)
         self._count(added=1, unread=1)
         self._kernel.wake(self)
 
@@ -65,11 +54,11 @@ class Inbox:
         if not (token.isascii() and hmac.compare_digest(seal, self._seal(name))):
             detail = f"{excerpt(token)} is not a delivery token of this agent"
             raise DeliveryAcknowledgeError("unknown-token", detail)
-        position = yield from self._journal.get(_NUMBERS, token.encode())
+        position = yield from self._journal.get(DELIVERY_NUMBERS, token.encode())
         if position is None:
             return False
         self._journal.delete(DELIVERIES, number(position))
-        self._journal.delete(_NUMBERS, token.encode())
+        self._journal.delete(DELIVERY_NUMBERS, token.encode())
         self._count(added=0, unread=-1)
         return True
 
@@ -93,4 +82,4 @@ class Inbox:
     def _count(self, added: int, unread: int) -> None:
         self._counts.added += added
         self._counts.unread += unread
-        self._journal.put(_COUNTS, b"", self._counts)
+        self._journal.put(INBOX_COUNTS, b"", self._counts)

@@ -6,9 +6,10 @@ from ..contract import Notice
 from ..errors import StoreError
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
-from ..kernel.tables import MARK, Mark
-from ..link.url import ServerUrl
 from ..posts.identity import Identity
+from ..schema.endpoint import SCHEMA
+from ..schema.migration import MARK
+from ..urls import ServerUrl
 from .clock import RouterClock
 from .contacts import Contacts
 from .conversations import Conversations
@@ -16,8 +17,6 @@ from .inbox import Inbox
 from .outbox import Outbox
 from .problems import Problems
 from .uplink import Uplink
-
-FORMAT = 1
 
 
 class Mailbox:
@@ -51,11 +50,12 @@ class Mailbox:
     def load(self) -> Steps[None]:
         mark = yield from self.journal.get(MARK, b"")
         if mark is None:
-            self.journal.put(MARK, b"", Mark(FORMAT, "agent", self._owner))
+            self.journal.put(MARK, b"", SCHEMA.new_mark(self._owner))
         else:
-            mark.check("agent", FORMAT)
+            SCHEMA.check(mark)
             if mark.owner != self._owner:
                 detail = f"this store belongs to {mark.owner}, not to {self._owner}"
                 raise StoreError("wrong-store", detail)
+            yield from SCHEMA.migrate(shared=False)
         for part in (self.clock, self.problems, self.outbox, self.inbox):
             yield from part.load()

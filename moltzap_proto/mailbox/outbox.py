@@ -8,21 +8,17 @@ from ..contract import Notice
 from ..errors import SendError
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps, Wait
-from ..kernel.tables import Table, number
+from ..kernel.tables import number
 from ..limits import MAX_OUTBOX, MIB
 from ..link.messages import MAX_APPEND, Append, Empty
 from ..posts.identity import Identity
 from ..posts.post import Draft, Post, Sealed, post_id, seal
+from ..schema.endpoint import OUTBOX, OUTBOX_COUNTS, OutboxCounts
 from .uplink import Uplink
 
 _WINDOW_POSTS = MAX_APPEND
 _WINDOW_SIZE = MIB
 EMPTY = "outbox empty"  # a topic
-
-
-class Counts(Struct, array_like=True):
-    added: int = 0
-    waiting: int = 0
 
 
 class Posted(Struct, frozen=True):
@@ -40,10 +36,6 @@ class Sending(Struct, frozen=True):
     opened: tuple[bytes, bytes] | None = None  # its content key and its body
 
 
-_POSTS = Table("outbox", bytes)  # by number
-_COUNTS = Table("outbox-counts", Counts)
-
-
 class Outbox:
     """Only the oldest posts, the window, are in memory and with the router at any time."""
 
@@ -52,7 +44,7 @@ class Outbox:
         self._journal = journal
         self._uplink = uplink
         self._author = author
-        self._counts = Counts()
+        self._counts = OutboxCounts()
         self._window: dict[bytes, Sending] = {}  # by post id
         self._window_size = 0
         # Posts with a lower number have been in the window, been committed, and been sent.
@@ -68,7 +60,7 @@ class Outbox:
         return self._counts.added
 
     def load(self) -> Steps[None]:
-        self._counts = (yield from self._journal.get(_COUNTS, b"")) or Counts()
+        self._counts = (yield from self._journal.get(OUTBOX_COUNTS, b"")) or OutboxCounts()
         self._committed = self._counts.added
         self._kernel.spawn(self._serve())
         self._kernel.spawn(self._follow_link())
@@ -87,7 +79,7 @@ class Outbox:
     def add(self, draft: Draft) -> Sealed:
         sealed = seal(draft, self._author, self._kernel.entropy)
         position = self._counts.added
-        self._journal.put(_POSTS, number(position), sealed.encoded)
+        self._journal.put(OUTBOX, number(position), sealed.encoded)
         self._count(added=1, waiting=1)
         self._journal.sync()
         if self._loaded == position and self._has_room():
@@ -106,7 +98,7 @@ class Outbox:
             return None
         del self._window[post.id]
         self._window_size -= len(sending.encoded)
-        self._journal.delete(_POSTS, number(sending.position))
+        self._journal.delete(OUTBOX, number(sending.position))
         self._count(added=0, waiting=-1)
         self._kernel.wake(post.id)
         self._kernel.wake(self if len(self) else EMPTY)
@@ -115,7 +107,7 @@ class Outbox:
     def _count(self, added: int, waiting: int) -> None:
         self._counts.added += added
         self._counts.waiting += waiting
-        self._journal.put(_COUNTS, b"", self._counts)
+        self._journal.put(OUTBOX_COUNTS, b"", self._counts)
 
     def _has_room(self) -> bool:
         return len(self._window) < _WINDOW_POSTS and self._window_size < _WINDOW_SIZE
@@ -145,7 +137,7 @@ class Outbox:
         if self._loaded == self._counts.added or not self._has_room():
             return
         room = _WINDOW_POSTS - len(self._window)
-        rows, more = yield from self._journal.scan(_POSTS, number(self._loaded), limit=room)
+        rows, more = yield from self._journal.scan(OUTBOX, number(self._loaded), limit=room)
         for key, encoded in rows:
             if not self._has_room():
                 return

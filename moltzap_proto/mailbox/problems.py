@@ -3,10 +3,9 @@
 from ..contract import Report
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
-from ..kernel.tables import Table
+from ..schema.endpoint import PROBLEMS
 from ..values import Problem
 
-_RECENT = Table("problems", list[Problem], json=True)
 _KEPT_PER_KIND = 3  # so that a flood of one kind cannot push a changed card out of sight
 
 
@@ -17,7 +16,7 @@ class Problems:
         self.recent: list[Problem] = []
 
     def load(self) -> Steps[None]:
-        self.recent = (yield from self._journal.get(_RECENT, b"")) or []
+        self.recent = (yield from self._journal.get(PROBLEMS, b"")) or []
 
     def report(self, kind: str, detail: str) -> None:
         problem = Problem(kind, detail)
@@ -26,4 +25,4 @@ class Problems:
         if len(alike) >= _KEPT_PER_KIND:
             self.recent.remove(alike[0])
         self.recent.append(problem)
-        self._journal.put(_RECENT, b"", self.recent)
+        self._journal.put(PROBLEMS, b"", self.recent)

@@ -11,9 +11,9 @@ from ..kernel.kernel import Kernel, Steps
 from ..link import messages
 from ..link.client import Client
 from ..link.messages import Challenge, Empty, Envelope, Hello, Time
-from ..link.url import ServerUrl
 from ..link.websocket import ABNORMAL, GOING_AWAY, CloseInfo
 from ..posts.identity import Identity
+from ..urls import ServerUrl
 from ..values import Problem
 from .clock import RouterClock
 
@@ -41,7 +41,7 @@ TRANSITIONS = {
 }
 
 
-class Reader(Protocol):
+class FeedConsumer(Protocol):
     def bookmark(self) -> tuple[int, bytes]:
         """The position of the last record taken, and its hash."""
 
@@ -68,7 +68,7 @@ class Uplink:
         self._heartbeat = heartbeat
         self._state = State.WAITING
         self._client: Client | None = None
-        self._reader: Reader | None = None
+        self._consumer: FeedConsumer | None = None
         self._timer: int | None = None
         self._failures = 0
         self._dialled_at = self._hurry_until = float("-inf")
@@ -84,8 +84,8 @@ class Uplink:
     def stopped(self) -> bool:
         return self._state is State.STOPPED
 
-    def start(self, reader: Reader) -> None:
-        self._reader = reader
+    def start(self, consumer: FeedConsumer) -> None:
+        self._consumer = consumer
         self._dial()
 
     def stop(self, error: ServiceRpcError | None = None) -> None:
@@ -173,9 +173,9 @@ class Uplink:
         self._kernel.spawn(self._say_hello(self._client, challenge, version))
 
     def on_notification(self, envelope: Envelope) -> None:
-        if envelope.method == "feed" and self.online and self._reader:
+        if envelope.method == "feed" and self.online and self._consumer:
             self.heard += 1
-            self._reader.on_feed(codec.decode_as(envelope.params, messages.Feed))
+            self._consumer.on_feed(codec.decode_as(envelope.params, messages.Feed))
 
     def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None:
         self._client = None
@@ -223,7 +223,7 @@ class Uplink:
         yield from ()
         if not client or client is not self._client:
             return
-        assert self._reader
+        assert self._consumer
         name, asked_at = self._identity.name, self._kernel.now
 
         def greeted(outcome: Time | ServiceRpcError) -> None:
@@ -238,7 +238,7 @@ class Uplink:
             self._kernel.emit(Notice("connect"))
 
         proof = self._identity.sign(challenge.statement(name))
-        client.call("hello", Hello(version, name, proof, *self._reader.bookmark()), Time, greeted)
+        client.call("hello", Hello(version, name, proof, *self._consumer.bookmark()), Time, greeted)
 
     def _attempt(
         self, method: str, params: object, shape: type[T], until: float | None

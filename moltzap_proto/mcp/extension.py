@@ -6,20 +6,24 @@ import msgspec
 
 from .. import calls
 from ..errors import MoltZapError, ReasonedError
-from ..firewall.decisions import Decision
-from ..firewall.firewall import PolicySummary
-from ..presentation.values import ConversationMeta, News, Transcript, Waiting
 from ..values import (
     CollectiveRequest,
     CollectiveResult,
+    ConversationMeta,
+    Decision,
     Delivery,
     Message,
+    News,
     Page,
+    PolicySummary,
     SendResult,
     Status,
+    Transcript,
     Value,
     Verification,
+    Waiting,
 )
+from ..values import DaemonInfo as DaemonInfo  # old pickles look for it here
 
 ID = "xyz.moltzap/endpoint"
 VERSION = 1
@@ -63,15 +67,6 @@ class ConnectError(ReasonedError):
 
     `reason` is `transport-failed`, `unauthorized`, `decode-failed` or `incompatible-daemon`.
     """
-
-
-class DaemonInfo(Value, frozen=True):
-    """Whose daemon this is, and which process."""
-
-    version: int
-    agent_id: str
-    agent_name: str
-    process_id: int
 
 
 class TypedError(Value, frozen=True):

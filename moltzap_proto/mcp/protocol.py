@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 Json: TypeAlias = dict[str, Any]
 RequestId: TypeAlias = int | str
 
+PATH = "/mcp"
+
 MODERN = "2026-07-28"  # stateless: every request says who is asking, and in which version
 LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")  # these open with a handshake
 

@@ -13,6 +13,6 @@ def digest(*parts: bytes) -> bytes:
     return hashlib.sha256(b"".join(parts)).digest()
 
 
-def spell(prefix: str, raw: bytes) -> str:
+def format_id(prefix: str, raw: bytes) -> str:
     """An id such as `pst_…`: a prefix, then unpadded base64url."""
     return f"{prefix}_{base64.urlsafe_b64encode(raw).rstrip(b'=').decode()}"

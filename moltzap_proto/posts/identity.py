@@ -9,7 +9,7 @@ from nacl.exceptions import CryptoError
 from ..addresses import check_name, is_name
 from ..errors import ServiceConfigError
 from ..kernel.bounded import BoundedMap
-from .hashing import digest, domain, spell
+from .hashing import digest, domain, format_id
 
 SEED_SIZE = 32
 NAME_SIZE = 32
@@ -79,7 +79,7 @@ class Card(Struct, frozen=True):
 
     @property
     def agent_id(self) -> str:
-        return spell("agt", self.signing_key)
+        return format_id("agt", self.signing_key)
 
     def signed(self, message: bytes, signature: bytes) -> bool:
         if len(signature) != SIGNATURE_SIZE:

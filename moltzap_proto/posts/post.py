@@ -11,7 +11,7 @@ from nacl.exceptions import CryptoError
 
 from ..contract import Entropy
 from ..limits import MAX_MEMBERS, MAX_POST, describe_size
-from .hashing import digest, domain, spell
+from .hashing import digest, domain, format_id
 from .identity import SIGNATURE_SIZE, Card, Fault, Identity, pack_name, unpack_name
 
 FORMAT = 1
@@ -50,8 +50,8 @@ class Post(Struct, frozen=True):
     body_at: int
 
     @property
-    def spelled(self) -> str:
-        return spell("pst", self.id)
+    def formatted_id(self) -> str:
+        return format_id("pst", self.id)
 
     def verify(self, author: Card) -> None:
         signature, signed = self.encoded[:SIGNATURE_SIZE], self.encoded[SIGNATURE_SIZE:]

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from .. import calls
+from ..values import Context, ContextBlock, ContextOptions, ConversationMeta, News
 from .quoting import render_context
-from .values import Context, ContextBlock, ContextOptions, ConversationMeta, News
 
 T = TypeVar("T")
 

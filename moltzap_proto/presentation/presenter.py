@@ -8,30 +8,28 @@ from msgspec import structs
 
 from .. import calls
 from ..addresses import agent_address, normalise_name
-from ..collectives.message_text import parse_message_text
-from ..collectives.rendering import guidance_lines, render_content, render_item
 from ..errors import ListenError
+from ..text.parsing import parse_message_text
+from ..text.rendering import guidance_lines, render_content, render_item
 from ..values import (
     CollectiveRequest,
     CollectiveResult,
+    Context,
+    ContextOptions,
+    ConversationMeta,
+    ConversationWithParticipants,
     Delivery,
     Guidance,
     Multicast,
     SendInput,
     SendResult,
     Status,
-)
-from .checkpoints import Checkpoints, Peek, Program, nothing
-from .quoting import message_line, without_tags
-from .values import (
-    Context,
-    ContextOptions,
-    ConversationMeta,
-    ConversationWithParticipants,
     Turn,
     Waiting,
     address_of,
 )
+from .checkpoints import Checkpoints, Peek, Program, nothing
+from .quoting import message_line, without_tags
 
 MAX_COALESCED = 100
 _HOW_TO_ANSWER = "Your whole reply must be one of those two objects."

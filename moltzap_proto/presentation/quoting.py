@@ -1,9 +1,8 @@
 """Messages as lines for a model, in which a peer cannot close a tag, add a line or be another."""
 
 from ..codec import quote
-from ..collectives.rendering import format_time, render_content
-from ..values import Message
-from .values import MAX_COUNTED, ContextBlock
+from ..text.rendering import format_time, render_content
+from ..values import MAX_COUNTED, ContextBlock, Message
 
 
 def without_tags(quoted: str) -> str:

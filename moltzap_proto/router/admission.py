@@ -9,7 +9,7 @@ from ..errors import ServiceConfigError
 from ..kernel.bounded import BoundedMap
 from ..link.messages import Refusal
 from ..posts.hashing import digest
-from .allowance import Allowance
+from .token_bucket import TokenBucket
 
 _BURST_SECONDS = 1  # a burst is served at full speed, and so is felt by everyone
 
@@ -36,8 +36,8 @@ class Admission:
         self.limits = limits
         # Comparing digests gives a guesser nothing to time.
         self._invites = None if invites is None else {digest(code.encode()) for code in invites}
-        self._registrations = Allowance(limits.registration_rate / 60, 60)
-        self._allowances: BoundedMap[str, Allowance] = BoundedMap(65_536)
+        self._registrations = TokenBucket(limits.registration_rate / 60, 60)
+        self._allowances: BoundedMap[str, TokenBucket] = BoundedMap(65_536)
 
     def admit_name(self, invite: str | None, now: float) -> None:
         """The invite comes first, so that the uninvited cannot use up the rate."""
@@ -53,10 +53,10 @@ class Admission:
             detail = f"this router registers at most {rate:g} names a minute; try again later"
             raise Refusal("rate-limited", detail)
 
-    def allowance(self, name: str) -> Allowance | None:
+    def allowance(self, name: str) -> TokenBucket | None:
         """It outlasts a connection, so that reconnecting clears no debt."""
         if math.isinf(self.limits.post_rate):
             return None
-        allowance = self._allowances.get(name) or Allowance(self.limits.post_rate, _BURST_SECONDS)
+        allowance = self._allowances.get(name) or TokenBucket(self.limits.post_rate, _BURST_SECONDS)
         self._allowances.put(name, allowance)
         return allowance

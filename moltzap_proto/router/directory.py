@@ -10,7 +10,8 @@ from ..limits import MAX_PAGE
 from ..link.messages import Agents
 from ..posts.identity import Card, Fault, conversation_id
 from ..posts.post import Post, parse_post
-from .log import CARDS, MEMBERS, Checked, Claim
+from ..schema.router import CARDS, MEMBERS
+from .log import Checked, RegisterName
 
 _PAGE = 1000
 
@@ -22,7 +23,7 @@ class Directory:
         self._members: BoundedMap[bytes, Mapping[str, Card]] = BoundedMap(4096)
 
     def claim(self, card: Card) -> Steps[bool]:
-        committed: Committed = yield Transact(Claim(card), self._syncs)
+        committed: Committed = yield Transact(RegisterName(card), self._syncs)
         return bool(committed.result)
 
     def cards(self, names: Iterable[str]) -> Steps[dict[str, Card]]:

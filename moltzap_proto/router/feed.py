@@ -11,12 +11,12 @@ from ..limits import MAX_PAGE
 from ..link import messages
 from ..link.websocket import CONGESTED, State, WebSocket
 from ..posts.record import Record
-from .log import FEEDS, RECORDS, feed_key
+from ..schema.router import FEEDS, RECORDS, feed_key
 
 _BATCH = 512
 
 
-class Feed:
+class FeedSender:
     def __init__(
         self,
         kernel: Kernel,

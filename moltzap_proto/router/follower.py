@@ -9,17 +9,18 @@ from itertools import islice
 from ..contract import Load, Loaded
 from ..errors import StoreError
 from ..kernel.kernel import Steps
-from .hub import Hub
-from .log import NO_SERIAL, POSITIONS, SEATS, read
+from ..schema.router import LOGINS, NO_SERIAL, POSITIONS
+from .log import read
+from .state import RouterState
 
 SWEEP_INTERVAL = 5.0
 _AT_ONCE = 250
 
 
 class Follower:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-        self._kernel = hub.kernel
+    def __init__(self, router: RouterState) -> None:
+        self._router = router
+        self._kernel = router.kernel
         self._urgent: dict[str, None] = {}
         self._unswept: list[str] = []
         self._sweep_at = float("-inf")
@@ -29,11 +30,11 @@ class Follower:
             self._sweep_at, self._unswept = self._kernel.now, []
             self._kernel.wake(self)
         for key in keys or ():
-            if key.startswith((POSITIONS.prefix, SEATS.prefix)):
+            if key.startswith((POSITIONS.prefix, LOGINS.prefix)):
                 self.look_at(key.partition(b"/")[2].decode("latin-1"))
 
     def look_at(self, name: str) -> None:
-        if name in self._hub.online:
+        if name in self._router.online:
             self._urgent[name] = None
             self._kernel.wake(self)
 
@@ -42,8 +43,8 @@ class Follower:
         while True:
             if kernel.now >= self._sweep_at and not self._unswept:
                 self._sweep_at = kernel.now + SWEEP_INTERVAL
-                self._unswept = list(self._hub.online)
-                self._hub.sequencer.touch()  # so that idle routers agree on the time too
+                self._unswept = list(self._router.online)
+                self._router.sequencer.touch()  # so that idle routers agree on the time too
             if names := self._next_names():
                 yield from self._look(names)
                 yield from kernel.sleep(0)
@@ -62,14 +63,14 @@ class Follower:
         return urgent + swept
 
     def _look(self, names: list[str]) -> Steps[None]:
-        keys = [table.prefix + name.encode() for name in names for table in (POSITIONS, SEATS)]
+        keys = [table.prefix + name.encode() for name in names for table in (POSITIONS, LOGINS)]
         try:
             loaded: Loaded = yield Load(keys)
             found = dict(loaded.rows)
             for name in names:
-                self._hub.unseat(name, read(found, SEATS, name.encode(), NO_SERIAL))
-                if (member := self._hub.online.get(name)) and member.feed:
+                self._router.close_if_older(name, read(found, LOGINS, name.encode(), NO_SERIAL))
+                if (member := self._router.online.get(name)) and member.feed:
                     member.feed.extend(read(found, POSITIONS, name.encode(), 0))
         except StoreError as error:  # the next sweep makes up for it
             self._unswept = []
-            self._hub.monitor.report("store-failed", str(error))
+            self._router.monitor.report("store-failed", str(error))

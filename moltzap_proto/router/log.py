@@ -5,52 +5,35 @@ number of routers can share one store.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 
 from ..contract import Changes
-from ..kernel.tables import MARK, Mark, Table, damaged, number
-from ..posts.identity import Card, pack_name
+from ..kernel.tables import Table, damaged
+from ..posts.identity import Card
 from ..posts.post import Head, Post
 from ..posts.record import Record, next_head
+from ..schema.migration import MARK
+from ..schema.router import (
+    CARDS,
+    CLOCK,
+    FEEDS,
+    HEADS,
+    LOGINS,
+    MEMBERS,
+    NO_SERIAL,
+    POSITIONS,
+    RECORDS,
+    ROUND,
+    SCHEMA,
+    Clock,
+    FeedEntry,
+    Serial,
+    feed_key,
+)
 
 T = TypeVar("T")
-
-FORMAT = 1
-
-# Orders challenges: by the transaction that let one be issued, and then within its router.
-Serial: TypeAlias = tuple[int, int]
-NO_SERIAL: Serial = (0, 0)
-
-
-class Clock(Struct, frozen=True, array_like=True):
-    """The latest time given out. Once a sync has promised it, no record may get it."""
-
-    time: int = 0
-    promised: bool = False
-
-
-class FeedEntry(Struct, frozen=True, array_like=True):
-    post_id: bytes
-    hash: bytes
-    size: int
-
-
-CLOCK = Table("clock", Clock)
-CARDS = Table("card", bytes)  # by name
-MEMBERS = Table("members", list[bytes])  # their cards, by conversation
-HEADS = Table("head", Head)  # by conversation
-RECORDS = Table("record", Record)  # by post id
-FEEDS = Table("feed", FeedEntry)  # by padded name and position
-POSITIONS = Table("position", int)  # the end of each feed, by name
-# Only routers that share a store write these two.
-ROUND = Table("round", int)  # how many transactions have let challenges be issued
-SEATS = Table("seat", tuple[int, int])  # the latest challenge that each agent answered, by name
-
-
-def feed_key(name: str, position: int) -> bytes:
-    return FEEDS.prefix + pack_name(name) + number(position)
 
 
 def read(found: Mapping[bytes, bytes], table: Table[T], key: bytes, default: T) -> T:
@@ -69,13 +52,13 @@ class Open(Struct, frozen=True):
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, tuple[str, int]]:
         if found and MARK.prefix not in found:
             raise damaged("the router's id is missing")
-        mark = read(found, MARK, b"", Mark(FORMAT, "router", self.router_id))
-        mark.check("router", FORMAT)
+        mark = read(found, MARK, b"", SCHEMA.new_mark(self.router_id))
+        SCHEMA.check(mark)
         changes = {} if MARK.prefix in found else {MARK.prefix: MARK.encode(mark)}
         return changes, (mark.owner, read(found, CLOCK, b"", Clock()).time)
 
 
-class Claim(Struct, frozen=True):
+class RegisterName(Struct, frozen=True):
     """Give a free name to a card. Gives whether the name is now that card's."""
 
     card: Card
@@ -105,7 +88,7 @@ class Advanced(Struct, frozen=True):
     records: dict[str, list[Record]]
     positions: dict[str, int]
     round: int
-    seats: dict[str, Serial]
+    logins: dict[str, Serial]
 
 
 class Advance(Struct, frozen=True):
@@ -126,7 +109,7 @@ class Advance(Struct, frozen=True):
             keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
         if self.challenging:
             keys.append(ROUND.prefix)
-        keys += (SEATS.prefix + name.encode() for name, _ in self.joining)
+        keys += (LOGINS.prefix + name.encode() for name, _ in self.joining)
         return list(dict.fromkeys(keys))
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, Advanced]:
@@ -162,21 +145,21 @@ class Advance(Struct, frozen=True):
             changes[POSITIONS.prefix + name.encode()] = POSITIONS.encode(positions[name])
         promised = bool(self.syncing) or (clock.promised and time == clock.time)
         changes[CLOCK.prefix] = CLOCK.encode(Clock(time, promised))
-        return changes, Advanced(time, appended, records, positions, *self._seat(found, changes))
+        return changes, Advanced(time, appended, records, positions, *self._log_in(found, changes))
 
-    def _seat(
+    def _log_in(
         self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]
     ) -> tuple[int, dict[str, Serial]]:
         round = 0
         if self.challenging:
             round = read(found, ROUND, b"", 0) + 1
             changes[ROUND.prefix] = ROUND.encode(round)
-        seats: dict[str, Serial] = {}
+        logins: dict[str, Serial] = {}
         for name, serial in self.joining:
-            held = seats.get(name) or read(found, SEATS, name.encode(), NO_SERIAL)
-            seats[name] = max(held, serial)
-            changes[SEATS.prefix + name.encode()] = SEATS.encode(seats[name])
-        return round, seats
+            held = logins.get(name) or read(found, LOGINS, name.encode(), NO_SERIAL)
+            logins[name] = max(held, serial)
+            changes[LOGINS.prefix + name.encode()] = LOGINS.encode(logins[name])
+        return round, logins
 
     def _agents(self) -> Sequence[str]:
         names = dict.fromkeys(self.syncing)

@@ -10,12 +10,13 @@ from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..kernel.machine import Machine
 from ..link.websocket import GOING_AWAY, HEARTBEAT, WebSocket
-from ..posts.hashing import spell
+from ..posts.hashing import format_id
+from ..schema.router import SCHEMA
 from .admission import Admission, Limits
 from .follower import Follower
-from .hub import Hub
 from .log import Open
 from .session import Session
+from .state import RouterState
 
 
 class RouterMachine(Machine):
@@ -46,14 +47,17 @@ class RouterMachine(Machine):
         super().__init__(entropy)
         self._syncs = syncs(durability)
         limits = Limits(max_connections, handshake_timeout, registration_rate, post_rate)
-        self._hub = Hub(self._kernel, Admission(limits, invites), epoch, self._syncs, heartbeat)
-        self._follower = Follower(self._hub) if shared else None
+        self._router = RouterState(
+            self._kernel, Admission(limits, invites), epoch, self._syncs, heartbeat
+        )
+        self._follower = Follower(self._router) if shared else None
 
     def _start(self) -> Steps[None]:
-        opening = Open(spell("rtr", self._kernel.entropy(16)))
+        opening = Open(format_id("rtr", self._kernel.entropy(16)))
         committed: Committed = yield Transact(opening, self._syncs)
-        self._hub.router_id, time = committed.result
-        self._hub.sequencer.keep_up_with(time)
+        yield from SCHEMA.migrate(shared=True)
+        self._router.router_id, time = committed.result
+        self._router.sequencer.keep_up_with(time)
         if self._follower:
             self._kernel.spawn(self._follower.run())
 
@@ -61,7 +65,7 @@ class RouterMachine(Machine):
         return self._ready() if isinstance(request, Ready) else super()._serve(call, request)
 
     def _accept(self, connection: int) -> None:
-        Session(self._hub, self._follower, connection)
+        Session(self._router, self._follower, connection)
 
     def _changed(self, event: Changed) -> None:
         if not self._follower:
@@ -69,7 +73,7 @@ class RouterMachine(Machine):
         self._follower.on_changed(event.keys)
 
     def _before_actions(self) -> None:
-        self._hub.sequencer.flush()
+        self._router.sequencer.flush()
 
     def _hang_up(self) -> None:
         for stream in list(self._kernel.streams.values()):

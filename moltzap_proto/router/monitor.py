@@ -4,9 +4,9 @@ from collections import Counter
 
 from ..contract import Report
 from ..kernel.kernel import Kernel
-from ..link.handshake import Page
+from ..link.handshake import HttpResponse
 from ..values import Problem
-from .allowance import Allowance
+from .token_bucket import TokenBucket
 
 _LINES_A_SECOND = 2
 _PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
@@ -29,19 +29,19 @@ _HELP = {
 class Monitor:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._lines: dict[str, Allowance] = {}
+        self._lines: dict[str, TokenBucket] = {}
         self.totals: dict[str, float] = {name: 0 for name in _HELP if name.endswith("_total")}
         self.refusals: Counter[str] = Counter()
 
     def report(self, kind: str, detail: str) -> None:
         """Strangers must not fill the log's disk, nor one kind of problem drown another."""
-        lines = self._lines.setdefault(kind, Allowance(_LINES_A_SECOND, 60))
+        lines = self._lines.setdefault(kind, TokenBucket(_LINES_A_SECOND, 60))
         if lines.take(self._kernel.now):
             self._kernel.emit(Report(Problem(kind, detail)))
         else:
             self.totals["log_lines_dropped_total"] += 1
 
-    def metrics(self, **gauges: int) -> Page:
+    def metrics(self, **gauges: int) -> HttpResponse:
         samples = {name: {"": value} for name, value in {**gauges, **self.totals}.items()}
         samples["refusals_total"] = {
             f'{{reason="{reason}"}}': count for reason, count in sorted(self.refusals.items())
@@ -51,4 +51,4 @@ class Monitor:
             lines.append(f"# HELP moltzap_{name} {_HELP[name]}")
             lines.append(f"# TYPE moltzap_{name} {'gauge' if name in gauges else 'counter'}")
             lines += (f"moltzap_{name}{labels} {value}" for labels, value in values.items())
-        return Page(200, "\n".join(lines), _PROMETHEUS)
+        return HttpResponse(200, "\n".join(lines), _PROMETHEUS)

@@ -11,7 +11,8 @@ from ..contract import Committed, StorageEvent, StoreFailed, Transact
 from ..errors import StoreError
 from ..kernel.kernel import Kernel
 from ..limits import MIB
-from .log import Advance, Advanced, Checked, Serial
+from ..schema.router import Serial
+from .log import Advance, Advanced, Checked
 from .monitor import Monitor
 
 _BATCH_ROWS = 4096

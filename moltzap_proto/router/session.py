@@ -9,16 +9,17 @@ from ..errors import StoreError
 from ..kernel.kernel import Steps
 from ..limits import KIB, MAX_MESSAGE
 from ..link import messages, websocket
-from ..link.handshake import Page, ServerSocket
+from ..link.handshake import HttpResponse, ServerSocket
 from ..link.messages import VERSIONS, Challenge, Empty, Envelope, Refusal
 from ..link.websocket import CloseInfo
 from ..posts.identity import Card, Fault
-from .feed import Feed
+from ..schema.router import FEEDS, NO_SERIAL, POSITIONS, Serial, feed_key
+from .call_queue import CALL_WEIGHT, CallQueue
+from .feed import FeedSender
 from .follower import Follower
-from .hub import Hub
-from .log import FEEDS, NO_SERIAL, POSITIONS, Advanced, Checked, Serial, feed_key, read
+from .log import Advanced, Checked, read
 from .sequencer import Submission
-from .turns import CALL_WEIGHT, Turns
+from .state import RouterState
 
 _STRANGER_MESSAGE = 4 * KIB
 _STRANGER_FRAMES = 32
@@ -33,32 +34,32 @@ Respond = Callable[[object], None]
 class Session:
     """`follower` is there when other routers share the store."""
 
-    def __init__(self, hub: Hub, follower: Follower | None, connection: int) -> None:
-        self._hub = hub
+    def __init__(self, router: RouterState, follower: Follower | None, connection: int) -> None:
+        self._router = router
         self._follower = follower
-        self._kernel = kernel = hub.kernel
-        self.socket = ServerSocket(kernel, self, hub.heartbeat, connection)
+        self._kernel = kernel = router.kernel
+        self.socket = ServerSocket(kernel, self, router.heartbeat, connection)
         self.socket.message_limit = _STRANGER_MESSAGE
         self.serial = NO_SERIAL
-        self.feed: Feed | None = None
-        self._turns = Turns(kernel, hub.monitor, self.socket)
+        self.feed: FeedSender | None = None
+        self._queue = CallQueue(kernel, router.monitor, self.socket)
         self._card: Card | None = None
         self._challenge: Challenge | None = None
         self._frames = 0
         self._unpaid = 0  # the bytes of the present call that are not posts already counted
-        timeout = hub.admission.limits.handshake_timeout
+        timeout = router.admission.limits.handshake_timeout
         self._timer = kernel.timers.set(kernel.now + timeout, self._on_late_proof)
-        hub.arrive(self)
+        router.arrive(self)
 
     @property
     def open(self) -> bool:
-        return self._turns.open
+        return self._queue.open
 
-    def page(self, path: bytes) -> Page | None:
-        return self._hub.page(path)
+    def page(self, path: bytes) -> HttpResponse | None:
+        return self._router.page(path)
 
     def on_open(self) -> None:
-        self._turns.add(self._issue_challenge())
+        self._queue.add(self._issue_challenge())
 
     def on_message(self, data: bytes) -> None:
         weight = len(data) + CALL_WEIGHT
@@ -68,28 +69,30 @@ class Session:
         self._take_frame(self._pay_for_noise(), CALL_WEIGHT)
 
     def on_drained(self) -> None:
-        self._turns.weigh(0)
-        self._kernel.wake(self._turns)
+        self._queue.weigh(0)
+        self._kernel.wake(self._queue)
         if self.feed:
             self.feed.pump()
 
     def on_close(self, info: CloseInfo) -> None:
         name = self._card.name if self._card else None
         self._kernel.timers.cancel(self._timer)
-        self._kernel.wake(self._turns)
-        self._hub.leave(name, self)
+        self._kernel.wake(self._queue)
+        self._router.leave(name, self)
         if info.code not in _ORDINARY_ENDS:
-            self._hub.monitor.report("connection-closed", f"{name or 'a stranger'}: {info.reason}")
+            self._router.monitor.report(
+                "connection-closed", f"{name or 'a stranger'}: {info.reason}"
+            )
 
     def on_store_failed(self, error: StoreError) -> None:
         if self.open:
-            if not self._hub.sequencer.trouble():  # else it is in the log already
-                self._hub.monitor.report("store-failed", str(error))
+            if not self._router.sequencer.trouble():  # else it is in the log already
+                self._router.monitor.report("store-failed", str(error))
             reason = f"the router's store failed: {error.reason}"
             self.socket.close(websocket.FAILED, reason, linger=True)
 
     def _on_late_proof(self) -> None:
-        timeout = self._hub.admission.limits.handshake_timeout
+        timeout = self._router.admission.limits.handshake_timeout
         self.socket.close(websocket.REFUSED, f"no proof of a key in {timeout:g} s")
 
     def _take_frame(self, job: Steps[None], weight: int) -> None:
@@ -98,19 +101,21 @@ class Session:
             reason = f"no proof of a key in {_STRANGER_FRAMES} frames"
             self.socket.close(websocket.REFUSED, reason, linger=True)
         else:
-            self._turns.weigh(weight)
-            self._turns.add(job)
+            self._queue.weigh(weight)
+            self._queue.add(job)
 
     def _pay_for_noise(self) -> Steps[None]:
         yield from ()
-        self._turns.spend(1)
-        self._turns.weigh(-CALL_WEIGHT)
+        self._queue.spend(1)
+        self._queue.weigh(-CALL_WEIGHT)
 
     def _issue_challenge(self) -> Steps[None]:
         # Routers' clocks may differ, so only the store can say which challenge is the later.
         round = (yield from self._advance(challenging=True)).round if self._follower else 0
-        self.serial = self._hub.next_serial(round)
-        self._challenge = Challenge(self._hub.router_id, self._kernel.entropy(32), list(VERSIONS))
+        self.serial = self._router.next_serial(round)
+        self._challenge = Challenge(
+            self._router.router_id, self._kernel.entropy(32), list(VERSIONS)
+        )
         self.socket.send(messages.notification("challenge", self._challenge))
 
     def _advance(
@@ -120,11 +125,13 @@ class Session:
 
         def then(advanced: Advanced) -> None:
             results.append(advanced)
-            self._kernel.wake(self._turns)
+            self._kernel.wake(self._queue)
 
-        self._hub.sequencer.submit(Submission(self, then, challenging=challenging, joining=joining))
-        yield from self._kernel.until(lambda: results or not self.open, self._turns)
-        self._turns.check_open()
+        self._router.sequencer.submit(
+            Submission(self, then, challenging=challenging, joining=joining)
+        )
+        yield from self._kernel.until(lambda: results or not self.open, self._queue)
+        self._queue.check_open()
         return results[0]
 
     def _serve(self, data: bytes, weight: int) -> Steps[None]:
@@ -133,9 +140,9 @@ class Session:
         def respond(result: object) -> None:
             assert id is not None
             self.socket.send(messages.reply(id, result))
-            self._turns.weigh(-weight)
+            self._queue.weigh(-weight)
 
-        self._turns.spend(1)
+        self._queue.spend(1)
         self._unpaid = len(data)
         try:
             envelope = _decode_call(data)
@@ -145,10 +152,10 @@ class Session:
             self.on_store_failed(error)
         except Refusal as refusal:
             # Calls sent behind a refused one must not overtake it, so the connection ends.
-            self._hub.monitor.refusals[refusal.reason] += 1
+            self._router.monitor.refusals[refusal.reason] += 1
             self.socket.send(messages.error_reply(id, refusal))
             self.socket.close(websocket.REFUSED, f"{refusal.reason}: {refusal.detail}", linger=True)
-        self._turns.spend(self._unpaid // _BYTES_A_UNIT)
+        self._queue.spend(self._unpaid // _BYTES_A_UNIT)
 
     def _call(self, envelope: Envelope, respond: Respond) -> Steps[None]:
         methods = self._AGENT_METHODS if self._card else self._STRANGER_METHODS
@@ -176,18 +183,18 @@ class Session:
     def _register(self, params: messages.Registration, respond: Respond) -> Steps[None]:
         card = Card.checked(params.card)
         self._check_proof(card, params.version, params.proof)
-        directory = self._hub.directory
+        directory = self._router.directory
         if (yield from directory.cards([card.name])).get(card.name) != card:
-            self._hub.admission.admit_name(params.invite, self._kernel.now)
+            self._router.admission.admit_name(params.invite, self._kernel.now)
             if not (yield from directory.claim(card)):
                 detail = f"{card.name} belongs to another key; choose another name"
                 raise Refusal("name-taken", detail)
-            self._hub.monitor.totals["registrations_total"] += 1
+            self._router.monitor.totals["registrations_total"] += 1
         respond(Empty())
 
     def _hello(self, params: messages.Hello, respond: Respond) -> Steps[None]:
         name = params.name
-        card = (yield from self._hub.directory.cards([name])).get(name)
+        card = (yield from self._router.directory.cards([name])).get(name)
         if card is None:
             raise Refusal("not-registered", "the router does not know this name; register again")
         self._check_proof(card, params.version, params.proof)
@@ -203,32 +210,34 @@ class Session:
                 f"the router lacks record {params.position} of {name}'s feed; if it was restored "
                 "from an old backup, rejoin with a new store, as the operations page describes",
             )
-        seat = NO_SERIAL
+        login = NO_SERIAL
         if self._follower:
-            self._hub.check_room(name)  # before the agent loses its seat at another router
-            seat = (yield from self._advance(joining=(name, self.serial))).seats[name]
-        self._turns.check_open()
-        self._hub.join(name, self, seat)
+            self._router.check_room(name)  # before the agent loses its seat at another router
+            login = (yield from self._advance(joining=(name, self.serial))).logins[name]
+        self._queue.check_open()
+        self._router.join(name, self, login)
         self._card, self.socket.message_limit = card, MAX_MESSAGE
-        self._turns.allowance = self._hub.admission.allowance(name)
-        respond(messages.Time(self._hub.sequencer.time()))
-        self.feed = Feed(self._kernel, self.socket, name, params.position, self.on_store_failed)
+        self._queue.allowance = self._router.admission.allowance(name)
+        respond(messages.Time(self._router.sequencer.time()))
+        self.feed = FeedSender(
+            self._kernel, self.socket, name, params.position, self.on_store_failed
+        )
         self.feed.extend(read(found, POSITIONS, name.encode(), 0))
         if self._follower:
             self._follower.look_at(name)  # what was written while we waited told us nothing
 
     def _append(self, params: messages.Append, respond: Respond) -> Steps[None]:
         assert self._card
-        turns, submit = self._turns, self._hub.sequencer.submit
+        queue, submit = self._queue, self._router.sequencer.submit
         posts: list[Checked] = []
         for index, encoded in enumerate(params.posts):
-            if posts and turns.must_wait():
+            if posts and queue.must_wait():
                 submit(Submission(self, lambda _: None, posts))
                 posts = []
-                yield from turns.wait()
-            posts.append((yield from self._hub.directory.check(encoded, self._card)))
+                yield from queue.wait()
+            posts.append((yield from self._router.directory.check(encoded, self._card)))
             extra = len(encoded) // _BYTES_A_UNIT + len(posts[-1].members) // _NAMES_A_UNIT
-            turns.spend((index > 0) + extra)  # the call has paid for its first post
+            queue.spend((index > 0) + extra)  # the call has paid for its first post
             self._unpaid -= len(encoded) * 4 // 3  # as base64
         submit(Submission(self, lambda _: respond(Empty()), posts))
 
@@ -240,16 +249,16 @@ class Session:
         def promised(advanced: Advanced) -> None:
             feed.after(advanced.positions[name], lambda: respond(messages.Time(advanced.time)))
 
-        self._hub.sequencer.submit(Submission(self, promised, syncing=name))
+        self._router.sequencer.submit(Submission(self, promised, syncing=name))
 
     def _lookup(self, params: messages.Names, respond: Respond) -> Steps[None]:
-        self._turns.spend(len(params.names) // _NAMES_A_UNIT)
-        cards = yield from self._hub.directory.cards(params.names)
+        self._queue.spend(len(params.names) // _NAMES_A_UNIT)
+        cards = yield from self._router.directory.cards(params.names)
         respond(messages.Cards([card.encoded for card in cards.values()]))
 
     def _agents(self, params: messages.ListAgents, respond: Respond) -> Steps[None]:
-        page = yield from self._hub.directory.names(params.after)
-        self._turns.spend(len(page.names) // _NAMES_A_UNIT)
+        page = yield from self._router.directory.names(params.after)
+        self._queue.spend(len(page.names) // _NAMES_A_UNIT)
         respond(page)
 
     _STRANGER_METHODS: ClassVar[dict[str, tuple[type[Any], Any]]] = {

@@ -174,7 +174,7 @@ class Liar:
         for answer in self._log.replies(entry, Role.ANSWER) if entry else ():
             if key := random.choice([answer.key, answer.key, None, random.randbytes(32), b"short"]):
                 keys[answer.author] = key
-        body = codec.encode(rules.Close(keys)) if random.random() < 0.9 else b'{"keys":7}'
+        body = codec.encode(rules.CloseBody(keys)) if random.random() < 0.9 else b'{"keys":7}'
         key = request.key if random.random() < 0.9 else random.randbytes(32)
         self._append(self._close(cue, request.id, key, body))
 

@@ -13,7 +13,7 @@ from moltzap_proto.posts.body import Body
 from moltzap_proto.posts.identity import SIGNATURE_SIZE, Identity, conversation_id
 from moltzap_proto.posts.post import NO_HASH, Draft, Head, post_id, seal
 from moltzap_proto.posts.record import Record, next_head
-from moltzap_proto.router.log import FEEDS, feed_key
+from moltzap_proto.schema.router import FEEDS, feed_key
 
 from ..router_log import Entry, RouterLog
 from ..world.faults import Fault

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from moltzap_drivers.external import ExternalError, external
-from moltzap_drivers.provider import provider_for
+from moltzap_drivers.models.provider import provider_for
 from moltzap_proto import Assess, Assessed, Policy
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from moltzap_drivers.external import external
-from moltzap_drivers.handles import DEFAULT_CONTEXT
-from moltzap_drivers.model import ChatModel
-from moltzap_drivers.policies import PolicyLike
-from moltzap_drivers.turns import HarnessClient, HarnessTurn
+from moltzap_drivers.handles.endpoint import DEFAULT_CONTEXT
+from moltzap_drivers.handles.turns import HarnessClient, HarnessTurn
+from moltzap_drivers.models.chat import ChatModel
+from moltzap_drivers.profiles.policies import PolicyLike
 from moltzap_proto import (
     CollectiveError,
     ContextOptions,

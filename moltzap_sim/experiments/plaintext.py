@@ -8,12 +8,12 @@ from msgspec import Struct
 
 from moltzap_proto import DataPart, Delivery, Notice, TextPart
 from moltzap_proto.collectives import rules
-from moltzap_proto.mailbox.inbox import DELIVERIES
 from moltzap_proto.posts.body import Terms, decode_body
-from moltzap_proto.posts.hashing import spell
+from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Fault, Identity
 from moltzap_proto.posts.post import Role, parse_post, post_id
 from moltzap_proto.posts.record import Record
+from moltzap_proto.schema.endpoint import DELIVERIES
 
 
 class Plain(Struct, frozen=True):
@@ -39,7 +39,7 @@ def read_appended(notice: Notice) -> Iterator[tuple[str, Record]]:
     """Each new record once, with its post's id. The notice lists it under every member."""
     records = {record.hash: record for feed in notice.value.values() for record in feed}
     for record in records.values():
-        yield spell("pst", post_id(record.post)), record
+        yield format_id("pst", post_id(record.post)), record
 
 
 def read_sealed(record: Record, secrets: Mapping[str, bytes]) -> Plain:
@@ -60,8 +60,8 @@ def read_inbox(rows: Mapping[bytes, bytes]) -> list[Delivery]:
 
 def _read(id: bytes, author: str, card: Any, readers: list[str], header: Any, body: bytes) -> Plain:
     """`header` is a draft or a post, which name their role and request alike."""
-    known = spell("pst", id), author, readers
-    request = None if header.role is Role.MESSAGE else spell("pst", header.request)
+    known = format_id("pst", id), author, readers
+    request = None if header.role is Role.MESSAGE else format_id("pst", header.request)
     try:
         if header.role is Role.CLOSE:
             return Plain(*known, [], closes=True, request=request)

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 from msgspec import Struct
 
 from moltzap_drivers import HarnessEndpoint, KeyValueStore, load_policy
-from moltzap_drivers.policies import PolicyLike
+from moltzap_drivers.profiles.policies import PolicyLike
 from moltzap_proto import (
     DataPart,
     FirewallSendError,

@@ -7,8 +7,8 @@ from msgspec import structs
 
 import moltzap_proto as proto
 from moltzap_proto import calls
-from moltzap_proto.mailbox.conversations import RECORDS
 from moltzap_proto.posts.post import Role
+from moltzap_proto.schema.endpoint import RECORDS
 
 from ..router_log import Entry, rows_of
 from ..world.happenings import Crashed, Happening, Started, Stored
@@ -186,7 +186,7 @@ class Inboxes(Checker):
             return None
         question = self.oracle.questions.get(entry)
         if question is None:
-            return "message", entry.post.spelled
+            return "message", entry.post.formatted_id
         certified_at = self._inboxes[name].certified_at.get(entry.record.hash, 0)
         may_have_expired = self.facts.clocks_wrong or certified_at + 1 >= question.terms.deadline_at
         return None if may_have_expired else ("request", question.id)

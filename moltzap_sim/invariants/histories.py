@@ -6,8 +6,8 @@ from msgspec import structs
 
 import moltzap_proto as proto
 from moltzap_proto import calls
-from moltzap_proto.mailbox.conversations import RECORDS
 from moltzap_proto.posts.post import NO_HASH, post_id
+from moltzap_proto.schema.endpoint import RECORDS
 
 from ..router_log import Entry, rows_of
 from ..world.happenings import Happening, Stored
@@ -90,7 +90,7 @@ class Forks(Checker):
                 self._hashes.get((name, conversation, seen.sequence)) if seen.sequence else NO_HASH
             )
             if seen.sequence >= sequence or held != seen.hash:
-                self._forked[name].add(entry.post.spelled)
+                self._forked[name].add(entry.post.formatted_id)
                 if len(self._forked[name]) > self._reports[name]:
                     self.fail("fork-reported", f"{entry} contradicts {name}, who reported nothing")
 

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 import moltzap_proto as proto
 from moltzap_proto import codec
-from moltzap_proto.collectives.forms import travelled_form
 from moltzap_proto.collectives.rules import all_gather_id, decode_close, gather_id
+from moltzap_proto.forms.form import travelled_form
 from moltzap_proto.posts.body import Terms, decode_body
 from moltzap_proto.posts.identity import Fault
 from moltzap_proto.posts.post import Role
@@ -61,7 +61,7 @@ class Oracle:
         self._liars = liars
 
     def add(self, entry: Entry) -> None:
-        self.by_post_id[entry.post.spelled] = entry
+        self.by_post_id[entry.post.formatted_id] = entry
         if entry.post.role is not Role.MESSAGE or entry.body is None:
             return
         try:
@@ -107,7 +107,7 @@ class Oracle:
         group = len(entry.members) > 2
         return proto.Message(
             "group" if group else "direct",
-            entry.post.spelled,
+            entry.post.formatted_id,
             address(entry.members, name),
             f"agent:{entry.author}",
             self.contents[entry],
@@ -120,7 +120,7 @@ class Oracle:
         return proto.CollectiveRequest(
             question.id,
             terms.op,
-            entry.post.spelled,
+            entry.post.formatted_id,
             f"agent:{entry.author}",
             address(entry.members, name),
             question.text,
@@ -176,7 +176,7 @@ class Oracle:
             for answer in answers
         }
         return Ending(
-            outcomes, "settled" if settled else "deadline", close.stamp, close.post.spelled
+            outcomes, "settled" if settled else "deadline", close.stamp, close.post.formatted_id
         )
 
     def outcome(self, question: Question, answer: Entry, key: bytes | None) -> proto.Outcome:

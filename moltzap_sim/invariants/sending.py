@@ -95,7 +95,7 @@ class Sending(Checker):
         else:
             question, wording = self.oracle.questions.get(entry), (entry.author, self._text(entry))
             self._logged.setdefault(wording, set()).add(
-                question.id if question else entry.post.spelled
+                question.id if question else entry.post.formatted_id
             )
             self._check_count(wording)
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from moltzap_drivers import MemoryStore, Profile, aio
-from moltzap_drivers.running.on_anyio import running
+from moltzap_drivers.io.on_anyio import running
 from moltzap_proto import RegistrationMachine, calls
 from tests.router.wire import secret
 

@@ -1,7 +1,7 @@
 import pytest
 
 from moltzap_drivers import blocking
-from moltzap_drivers.daemons import stop_daemon
+from moltzap_drivers.daemons.control import stop_daemon
 from tests.daemon.switchboard import Switchboard
 from tests.processes import start_router, stop
 

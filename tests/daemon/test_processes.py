@@ -15,9 +15,10 @@ import anyio
 import pytest
 from msgspec import structs
 
-from moltzap_drivers import MoltzapdChildError, ProfileBusyError, aio, blocking, daemons
-from moltzap_drivers.daemon_parts import is_listening, is_served, saved_profile
-from moltzap_drivers.profiles import save_profile
+from moltzap_drivers import MoltzapdChildError, ProfileBusyError, aio, blocking
+from moltzap_drivers.daemons import control as daemons
+from moltzap_drivers.daemons.parts import is_listening, is_served, saved_profile
+from moltzap_drivers.profiles.profile import save_profile
 from moltzap_proto import ListenError, ServiceConfigError, render_content
 from tests.conformance.support import SOON, text
 from tests.daemon.commands import MOLTZAPD, environment_of, moltzapd, run

@@ -6,7 +6,8 @@ import re
 
 import pytest
 
-from moltzap_drivers import FileKeyValueStore, MemoryKeyValueStore, blocking, blocking_turns, turns
+from moltzap_drivers import FileKeyValueStore, MemoryKeyValueStore, blocking
+from moltzap_drivers.handles import blocking_turns, turns
 from moltzap_proto import (
     CollectiveError,
     ContextOptions,

@@ -14,7 +14,7 @@ from moltzap_proto import Answered, Declined, TextPart, codec, limits
 from moltzap_proto.collectives import rules
 from moltzap_proto.link.messages import Challenge
 from moltzap_proto.posts.body import Body, Terms
-from moltzap_proto.posts.hashing import spell
+from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Identity, conversation_id
 from moltzap_proto.posts.post import Draft, Head, Role, seal
 from moltzap_proto.posts.record import next_head
@@ -56,7 +56,7 @@ def by_the_core():
         1: codec.encode(Body([TextPart("Grüße")])),
         2: codec.encode(Body([TextPart("OK?")], terms)),
         3: rules.encode_answer({"ok": True}),
-        4: codec.encode(rules.Close({"bob": key(3)})),
+        4: codec.encode(rules.CloseBody({"bob": key(3)})),
     }
     vectors = {f"{card.name}'s card": card.encoded for card in cards}
     vectors |= {"alice's id": alice.card.agent_id, "conversation": here}
@@ -70,7 +70,7 @@ def by_the_core():
         posts[n] = seal(draft, bob if n == 3 else alice, {24: nonce(n), 32: key(n)}.get)
         head = next_head(head, STAMP + n, posts[n].id)
         vectors[f"body {n}"] = body.decode()
-        vectors |= {f"post id {n}": spell("pst", posts[n].id), f"record hash {n}": head.hash}
+        vectors |= {f"post id {n}": format_id("pst", posts[n].id), f"record hash {n}": head.hash}
     return vectors | {
         "post 1": posts[1].encoded,
         "all_gather id": rules.all_gather_id(posts[2].id),

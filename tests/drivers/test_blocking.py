@@ -13,7 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-from moltzap_drivers import MemoryStore, aio, blocking, blocking_handles, handles, load_profile
+from moltzap_drivers import MemoryStore, aio, blocking, load_profile
+from moltzap_drivers.handles import blocking_endpoint as blocking_handles
+from moltzap_drivers.handles import endpoint as handles
 from moltzap_proto import Answered, ClosedError
 from tests.conformance.support import SOON, question, text
 

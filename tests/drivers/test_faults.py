@@ -8,14 +8,7 @@ import msgspec
 import pytest
 
 from moltzap_drivers import MemoryStore, SqliteStore, aio, blocking, load_profile
-from moltzap_proto import (
-    Commit,
-    NotConnectedError,
-    Scan,
-    SendError,
-    StoreError,
-    StoreFailed,
-)
+from moltzap_proto import Commit, NotConnectedError, Scan, SendError, StoreError, StoreFailed
 from tests.conformance.support import GROUP, SOON, question, text
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from moltzap_drivers.policies import load_policy
+from moltzap_drivers.profiles.policies import load_policy
 from moltzap_proto import (
     Acknowledgements,
     AllowedSenders,

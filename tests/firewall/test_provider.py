@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from moltzap_drivers.model import ModelError
-from moltzap_drivers.provider import provider_for
+from moltzap_drivers.models.chat import ModelError
+from moltzap_drivers.models.provider import provider_for
 from moltzap_proto import ChatProvider, Judgment, Policy, ServiceConfigError, TextRule
 from tests.firewall.labelled import candidate, fill, said
 

@@ -11,7 +11,7 @@ import typer.main
 
 from moltzap_drivers import cli
 from moltzap_drivers.cli import daemon
-from moltzap_proto.mcp import tools
+from moltzap_proto.mcp.server import tools
 from moltzap_sim import cli as sim_cli
 
 MODULES = [

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from moltzap_proto.collectives.forms import parse_form
 from moltzap_proto.errors import CollectiveError
+from moltzap_proto.forms.form import parse_form
 
 FOLDER = os.environ.get("JSON_SCHEMA_CASES")
 pytestmark = pytest.mark.skipif(

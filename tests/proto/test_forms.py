@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moltzap_proto.codec import encode
-from moltzap_proto.collectives.forms import parse_form
 from moltzap_proto.errors import CollectiveError
+from moltzap_proto.forms.form import parse_form
 from moltzap_proto.limits import MAX_FIELDS, MAX_FORM
 from moltzap_proto.values import FieldProblem
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moltzap_proto.collectives.message_text import parse_message_text
 from moltzap_proto.errors import MessageTextError
 from moltzap_proto.limits import MAX_CONTENT, MAX_DEADLINE
+from moltzap_proto.text.parsing import parse_message_text
 from moltzap_proto.values import Collective, CollectiveResponse, SendInput
 
 TO = "group:bob,carol"

@@ -3,8 +3,8 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from moltzap_proto.collectives.message_text import parse_message_text
-from moltzap_proto.collectives.rendering import (
+from moltzap_proto.text.parsing import parse_message_text
+from moltzap_proto.text.rendering import (
     format_time,
     render_collective_request,
     render_collective_result,

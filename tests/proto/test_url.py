@@ -3,7 +3,7 @@
 import pytest
 
 from moltzap_proto import ServiceConfigError, server_url
-from moltzap_proto.link.url import parse_url
+from moltzap_proto.urls import parse_url
 
 
 @pytest.mark.parametrize(

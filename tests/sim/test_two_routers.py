@@ -25,17 +25,7 @@ from moltzap_proto import (
     render_content,
 )
 from moltzap_proto.router.follower import SWEEP_INTERVAL, Follower
-from moltzap_sim import (
-    ClockSkew,
-    Crash,
-    Delay,
-    FailingDisk,
-    Pause,
-    Reset,
-    SlowDisk,
-    Stall,
-    World,
-)
+from moltzap_sim import ClockSkew, Crash, Delay, FailingDisk, Pause, Reset, SlowDisk, Stall, World
 from moltzap_sim.world.happenings import Stored
 from moltzap_sim.world.registrar import URL
 from moltzap_sim.world.wire import Link

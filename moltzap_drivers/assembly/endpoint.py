@@ -1,0 +1,138 @@
+"""Putting a machine together with this computer's clock, randomness, files and ports."""
+
+import os
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from moltzap_proto import (
+    DecisionProvider,
+    Durability,
+    EndpointMachine,
+    LinkMachine,
+    Policy,
+    ServiceConfigError,
+)
+
+from ..io.runner import Runner
+from ..models.provider import provider_for
+from ..profiles.policies import PolicyLike, load_policy
+from ..profiles.profile import Home, Profile, holding, load_profile
+from ..stores.base import Store
+from ..stores.key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
+from ..stores.sqlite import SqliteStore
+
+StoreLike = Store | str | os.PathLike[str]
+_POLICY_FILES = ("policy.toml", "policy.json")
+
+
+class EndpointParts(Struct, frozen=True):
+    machine: EndpointMachine
+    store: Store
+    checkpoints: KeyValueStore
+    profile: Profile
+    tls: ssl.SSLContext | None
+    provider: DecisionProvider | None
+
+    def equip(self, runner: Runner) -> None:
+        runner.tls, runner.provider = self.tls, self.provider
+
+
+@contextmanager
+def endpoint_parts(
+    profile: str | Profile | None,
+    home: Home,
+    store: StoreLike | None,
+    durability: Durability,
+    policy: PolicyLike | None,
+    make: Callable[..., EndpointMachine] = EndpointMachine,
+) -> Iterator[EndpointParts]:
+    if not isinstance(profile, Profile):
+        profile = load_profile(profile, home=home)
+    if profile.router_id is None:
+        raise ServiceConfigError(f"{profile.name} is not registered; call register first")
+    policy = _policy_for(profile, policy)
+    machine = make(
+        name=profile.name,
+        secret=profile.secret,
+        server_url=profile.server_url,
+        router_id=profile.router_id,
+        epoch=epoch(),
+        entropy=os.urandom,
+        durability=durability,
+        policy=policy,
+    )
+    tls, provider = trusting(profile.ca_file), provider_for(policy)
+    with ExitStack() as stack:
+        checkpoints: KeyValueStore = MemoryKeyValueStore()
+        if profile.folder:
+            checkpoints = stack.enter_context(checkpoints_in(Path(profile.folder)))
+            stack.enter_context(holding(Path(profile.folder)))
+            store = store or Path(profile.folder, "store.db")
+        if store is None:
+            raise ServiceConfigError("a profile without a folder needs store=")
+        opened = open_store(stack, store, durability)
+        yield EndpointParts(machine, opened, checkpoints, profile, tls, provider)
+
+
+def _policy_for(profile: Profile, given: PolicyLike | None) -> Policy | None:
+    if isinstance(given, Policy):
+        return given
+    if path := given or profile.policy_file:
+        return load_policy(path)
+    usual = [Path(profile.folder, name) for name in _POLICY_FILES] if profile.folder else []
+    found = [path for path in usual if os.path.lexists(path)]
+    if len(found) > 1:
+        raise ServiceConfigError(f"{profile.folder} has both policy.toml and policy.json; keep one")
+    return load_policy(found[0]) if found else None
+
+
+def checkpoints_in(folder: Path) -> closing[FileKeyValueStore]:
+    """The checkpoints of the profile in this folder."""
+    return closing(FileKeyValueStore(folder / "checkpoints.db"))
+
+
+def link_machine(server_url: str, profile: Profile) -> LinkMachine:
+    return LinkMachine(
+        name=profile.name,
+        secret=profile.secret,
+        server_url=server_url,
+        router_id=profile.router_id,
+        entropy=os.urandom,
+    )
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except (OSError, OverflowError, TypeError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise ServiceConfigError(
+            f"cannot listen on {host} port {port}: {cause}; choose another host or port"
+        ) from None
+
+
+def trusting(ca_file: str | None) -> ssl.SSLContext | None:
+    """TLS that trusts only the certificates in a file, or None for the system's."""
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else None
+    except OSError as error:
+        raise ServiceConfigError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
+
+
+def epoch() -> float:
+    """The Unix time at which `time.monotonic()` was zero."""
+    return time.time() - time.monotonic()
+
+
+def open_store(stack: ExitStack, store: StoreLike, durability: Durability) -> Store:
+    """A store that the caller opened is the caller's to close."""
+    if isinstance(store, Store):
+        return store
+    return stack.enter_context(closing(SqliteStore(store, durability=durability)))

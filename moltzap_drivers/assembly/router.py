@@ -1,0 +1,158 @@
+"""Putting a router's machine together with its store and its listening socket."""
+
+import ipaddress
+import logging
+import os
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from msgspec import Struct
+
+from moltzap_proto import Durability, Machine, RouterMachine, ServiceConfigError, server_url
+
+from ..stores.base import Store
+from .endpoint import StoreLike, epoch, listen, open_store
+
+if TYPE_CHECKING:
+    from ..stores.postgres import PostgresStore
+
+FilePath = str | os.PathLike[str]
+
+log = logging.getLogger("moltzap")
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 7411
+
+
+class LimitOptions(TypedDict, total=False):
+    max_connections: int
+    handshake_timeout: float
+    registration_rate: float
+    post_rate: float
+
+
+# For a router that serves other people. One's own agents are not held to any rate.
+PUBLIC_RATES = LimitOptions(registration_rate=600, post_rate=200)
+
+
+class RouterOptions(LimitOptions, total=False):
+    """The keyword arguments of `serve_router`."""
+
+    host: str
+    port: int
+    durability: Durability
+    invite_file: FilePath | None
+    open: bool
+    tls_cert: FilePath | None
+    tls_key: FilePath | None
+
+
+class RouterParts(Struct, frozen=True):
+    machine: Machine
+    store: Store
+    listener: socket.socket
+    url: str
+    tls: ssl.SSLContext | None = None
+
+
+@contextmanager
+def router_parts(
+    store: StoreLike,
+    *,
+    host: str = DEFAULT_HOST,
+    port: int = DEFAULT_PORT,
+    durability: Durability = "power",
+    invite_file: FilePath | None = None,
+    open: bool = False,
+    tls_cert: FilePath | None = None,
+    tls_key: FilePath | None = None,
+    **limits: Unpack[LimitOptions],
+) -> Iterator[RouterParts]:
+    if invite_file is not None and open:
+        raise ServiceConfigError("a router is either open or by invitation; choose one")
+    if invite_file is not None or open:
+        limits = PUBLIC_RATES | limits
+    elif not _is_loopback(host):
+        raise ServiceConfigError(
+            f"other machines could reach a router on host {host!r}; say who may register, "
+            "with --invite-file FILE or --open (in Python, invite_file= or open=True)"
+        )
+    tls = _server_tls(tls_cert, tls_key)
+    machine = RouterMachine(
+        epoch=epoch(),
+        entropy=os.urandom,
+        durability=durability,
+        shared=store.shared if isinstance(store, Store) else _is_url(store),
+        invites=None if invite_file is None else _read_invites(invite_file),
+        **limits,
+    )
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(host, port))
+        if not (tls or _is_loopback(host)):
+            log.warning("no TLS: invite codes, names and headers can be read on the network")
+        if isinstance(store, str) and _is_url(store):
+            store = stack.enter_context(closing(open_postgres(store)))
+        url = server_url(host, listener.getsockname()[1], tls=bool(tls))
+        yield RouterParts(machine, open_store(stack, store, durability), listener, url, tls)
+
+
+def open_postgres(url: str) -> "PostgresStore":
+    if not url.startswith(("postgresql://", "postgres://")):  # not quoted: it may hold a password
+        raise ServiceConfigError("a database URL must begin with postgresql://")
+    try:
+        from ..stores.postgres import PostgresStore
+    except ImportError:
+        raise ServiceConfigError(
+            "PostgreSQL needs psycopg; install moltzap with its postgres extra"
+        ) from None
+    return PostgresStore(url)
+
+
+def _is_url(store: FilePath) -> bool:
+    return isinstance(store, str) and "://" in store
+
+
+def _is_loopback(host: str) -> bool:
+    """No other name is looked up, because what it leads to can change."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _read_invites(path: FilePath) -> list[str]:
+    try:
+        lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ServiceConfigError(f"cannot read the invite file {path}: {cause}") from None
+    codes = [code for code in map(str.strip, lines) if code and not code.startswith("#")]
+    if not codes:
+        raise ServiceConfigError(f"the invite file {path} has no code; write one on each line")
+    if not all(code.isprintable() for code in codes):
+        raise ServiceConfigError(f"the invite file {path} has a code that cannot be typed")
+    return codes
+
+
+def _server_tls(cert: FilePath | None, key: FilePath | None) -> ssl.SSLContext | None:
+    def no_password() -> str:  # OpenSSL would ask on the terminal
+        raise ServiceConfigError(f"the TLS key {key or cert} is encrypted; give one that is not")
+
+    if cert is None:
+        if key is not None:
+            raise ServiceConfigError("a TLS key needs its certificate; add --tls-cert")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(cert, key, no_password)
+    except OSError as error:
+        cause = error.strerror
+        if isinstance(error, ssl.SSLError):
+            cause = "they must be a PEM certificate and its own private key"
+        raise ServiceConfigError(
+            f"cannot use the TLS certificate {cert} with the key in {key or cert}: {cause}"
+        ) from None
+    return context

@@ -1,0 +1,130 @@
+"""Putting a daemon together: the profile's locks, its port and token, and the machine."""
+
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import filelock
+from msgspec import Struct, structs
+
+from moltzap_proto import DaemonMachine, ServiceConfigError
+
+from ..assembly.endpoint import EndpointParts, endpoint_parts, listen
+from ..profiles.profile import (
+    Home,
+    Profile,
+    ProfileBusyError,
+    load_profile,
+    read_profile,
+    save_profile,
+)
+
+HOST = "127.0.0.1"
+_PORTS = range(20_000, 32_000)  # below those that systems give to outgoing connections
+_PROBE_TIME = 0.3  # `_is_held` holds a lock for much less than this
+_ASKING_TIME = 15.0
+
+
+class DaemonParts(Struct, frozen=True):
+    endpoint: EndpointParts
+    listener: socket.socket
+    url: str
+    token: str | None
+
+
+def saved_profile(profile: str | Profile | None, home: Home) -> tuple[Profile, Path]:
+    """The profile as it is on disk now, and its folder."""
+    if not isinstance(profile, Profile):
+        profile = load_profile(profile, home=home)
+    saved = read_profile(Path(profile.folder)) if profile.folder else None
+    if saved is None or saved.folder is None:
+        raise ServiceConfigError(f"a daemon needs a saved profile, and {profile.name} has none")
+    return saved, Path(saved.folder)
+
+
+def mcp_url(port: int) -> str:
+    return f"http://{HOST}:{port}/mcp"
+
+
+def is_served(folder: Path) -> bool:
+    """Whether the profile's daemon is running, starting or stopping."""
+    return _is_held(folder / "daemon.lock")
+
+
+def is_listening(folder: Path) -> bool:
+    """Whether the saved port is the daemon's. If it is not, the token must not go there."""
+    return _is_held(folder / "port.lock")
+
+
+def _is_held(lock: Path) -> bool:
+    """Asking takes the lock for a moment, so askers take turns, lest one pass for a daemon."""
+    with _locked(lock.with_name("asking.lock"), _ASKING_TIME):
+        try:
+            with _locked(lock, 0):
+                return False
+        except ProfileBusyError:
+            return True
+
+
+@contextmanager
+def daemon_parts(
+    profile: str | Profile | None, home: Home, port: int | None, auth: bool, policy: Path | None
+) -> Iterator[DaemonParts]:
+    """Without a `port`, the saved one is used. With port 0, or none saved, a new one is chosen.
+
+    The port and the policy's path are saved in the profile.
+    """
+    folder = saved_profile(profile, home)[1]
+    with ExitStack() as stack:
+        stack.enter_context(_locked(folder / "daemon.lock", _PROBE_TIME))
+        saved = saved_profile(profile, home)[0]
+        token = saved.daemon_token or secrets.token_urlsafe(32)
+        required = token if auth else None
+        make = partial(
+            DaemonMachine, token=required, owner_token=saved.owner_token, process_id=os.getpid()
+        )
+        endpoint = stack.enter_context(endpoint_parts(saved, home, None, "power", policy, make))
+        listener = stack.enter_context(_listen(saved.daemon_port if port is None else port))
+        port = listener.getsockname()[1]
+        file = os.path.abspath(policy) if policy else saved.policy_file
+        serving = structs.replace(saved, daemon_port=port, daemon_token=token, policy_file=file)
+        if serving != saved:
+            save_profile(serving)
+        stack.enter_context(_locked(folder / "port.lock", _PROBE_TIME))
+        yield DaemonParts(endpoint, listener, mcp_url(port), required)
+
+
+def _listen(port: int | None) -> socket.socket:
+    if port:
+        try:
+            return listen(HOST, port)
+        except ServiceConfigError as error:
+            cause = str(error).partition(";")[0]
+            raise ServiceConfigError(f"{cause}; choose a new one with moltzapd --port 0") from None
+    for _ in range(20):
+        with suppress(ServiceConfigError):
+            return listen(HOST, secrets.choice(_PORTS))
+    return listen(HOST, 0)
+
+
+@contextmanager
+def _locked(path: Path, timeout: float) -> Iterator[None]:
+    """Apart from the profile's own lock, so that asking about the daemon disturbs no holder."""
+    folder, lock = path.parent, filelock.FileLock(path, mode=0o600, thread_local=False)
+    try:
+        lock.acquire(timeout, poll_interval=0.01)
+    except filelock.Timeout:
+        raise ProfileBusyError(
+            f"profile {folder.name} is held by its running daemon; use that with connect(), "
+            f"or end it with: moltzap stop --profile {folder.name}"
+        ) from None
+    except OSError as error:
+        raise ServiceConfigError(f"cannot lock {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,121 @@
+"""Turns for a blocking host: `turns` without async and await, which a test keeps true."""
+
+from collections.abc import Sequence
+from typing import Self, TypeVar
+
+from moltzap_proto import (
+    ClosedError,
+    ContextOptions,
+    ConversationWithParticipants,
+    Presenter,
+    Program,
+    SendResult,
+    Status,
+    Turn,
+    calls,
+)
+
+from ..stores.key_values import KeyValueStore, MemoryKeyValueStore
+from .blocking_endpoint import DEFAULT_CONTEXT, HarnessEndpoint
+
+T = TypeVar("T")
+
+
+class HarnessTurn:
+    """The messages waiting in one conversation, or one request, result or failure.
+
+    `text` is a lone message as it was written, and anything else rendered. `prompt` is the
+    context, the turn and the owner's guidance together, with all that peers wrote quoted.
+    """
+
+    def __init__(self, turn: Turn, client: "HarnessClient") -> None:
+        self.id = turn.id
+        self.conversation_id = turn.conversation_id
+        self.address = turn.address
+        self.sender = turn.sender
+        self.text = turn.text
+        self.created_at = turn.created_at
+        self.conversation_meta = turn.conversation_meta
+        self.coalesced_messages = turn.coalesced_messages
+        self.context_blocks = turn.context_blocks
+        self.guidance = turn.guidance
+        self.item = turn.item
+        self.prompt = turn.prompt
+        self._turn = turn
+        self._client = client
+
+    def __repr__(self) -> str:
+        return f"HarnessTurn({self.address!r}, text={self.text!r})"
+
+    def reply(self, text: str, *, idempotency_key: str | None = None) -> SendResult:
+        """Send what `text` states to this turn's conversation. An answer goes to its request."""
+        client = self._client
+        return client._run(client._presenter.reply(self._turn, text, idempotency_key))
+
+    def done(self) -> None:
+        """Acknowledge the items and commit the context, as asking for the next turn would."""
+        self._client._run(self._client._presenter.done(self._turn))
+
+
+class Turns:
+    """Turns as they come, until the endpoint is closed."""
+
+    def __init__(self, client: "HarnessClient") -> None:
+        self._client = client
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> HarnessTurn:
+        try:
+            return self._client.next_turn()
+        except ClosedError:
+            raise StopIteration from None
+
+
+class HarnessClient:
+    """One agent's `turns`. `endpoint` is the `HarnessEndpoint` below, for everything else."""
+
+    def __init__(
+        self,
+        endpoint: HarnessEndpoint,
+        status: Status,
+        store: KeyValueStore,
+        context: ContextOptions | None,
+    ) -> None:
+        self.agent_id = status.agent_id
+        self.endpoint = endpoint
+        self.turns = Turns(self)
+        self._store = store
+        self._presenter = Presenter(status, context, endpoint._listener)
+
+    @classmethod
+    def wrap(
+        cls,
+        endpoint: HarnessEndpoint,
+        store: KeyValueStore | None = None,
+        *,
+        context: ContextOptions | None = DEFAULT_CONTEXT,
+    ) -> Self:
+        """Take over an endpoint's unacknowledged items. `context=None` turns context off."""
+        endpoint._call(calls.StopListening(endpoint._listener))
+        store = MemoryKeyValueStore() if store is None else store
+        return cls(endpoint, endpoint.status(), store, context)
+
+    def next_turn(self, *, timeout: float | None = None) -> HarnessTurn:
+        """Be done with the last turn, and wait for the next. Raises `TimeoutError`."""
+        return HarnessTurn(self._run(self._presenter.next_turn(timeout)), self)
+
+    def start_conversation(
+        self,
+        other_agent_names: Sequence[str],
+        initial_content: str,
+        *,
+        idempotency_key: str | None = None,
+    ) -> ConversationWithParticipants:
+        """Send exactly this text to these agents, as one conversation."""
+        start = self._presenter.start_conversation
+        return self._run(start(other_agent_names, initial_content, idempotency_key))
+
+    def _run(self, program: Program[T]) -> T:
+        return self.endpoint._run(program, self._store)

@@ -1,0 +1,282 @@
+"""What an async host holds. It needs only a way to await a call, so it suits any event loop."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing
+from typing import Any, Self, TypeVar, cast
+
+from moltzap_proto import (
+    Checkpoints,
+    ClosedError,
+    CollectiveRequest,
+    CollectiveResult,
+    Context,
+    ContextOptions,
+    ConversationMeta,
+    Decision,
+    Delivery,
+    FailureDelivery,
+    Get,
+    Message,
+    Page,
+    Program,
+    Put,
+    SendInput,
+    SendResult,
+    Status,
+    Verification,
+    calls,
+)
+
+from ..io.observers import Handler, Observers, Topic
+from ..stores.key_values import KeyValueStore
+from . import inputs
+from .inputs import FormLike
+
+T = TypeVar("T")
+
+DEFAULT_CONTEXT = ContextOptions()
+
+
+class InboundDelivery:
+    """An inbox `item`, the owner's `guidance` on it, and the `token` that acknowledges it."""
+
+    def __init__(self, delivery: Delivery, endpoint: "HarnessEndpoint") -> None:
+        self.item = delivery.item
+        self.guidance = delivery.guidance
+        self.token = delivery.delivery_token
+        self._endpoint = endpoint
+
+    def __repr__(self) -> str:
+        return f"InboundDelivery({self.item!r}, token={self.token!r})"
+
+    async def acknowledge(self) -> None:
+        """Take the item out of the inbox. Until then it is offered again after a restart."""
+        await self._endpoint.acknowledge(self.token)
+
+
+class Messages:
+    """Deliveries as they arrive, until the endpoint is closed."""
+
+    def __init__(self, endpoint: "HarnessEndpoint") -> None:
+        self._endpoint = endpoint
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> InboundDelivery:
+        try:
+            return await self._endpoint.receive()
+        except ClosedError:
+            raise StopAsyncIteration from None
+
+
+class HarnessEndpoint:
+    """One agent's sending and receiving.
+
+    `call` takes one of `moltzap_proto.calls` and gives its reply. `listener` tells this handle
+    from others on the same endpoint.
+    """
+
+    def __init__(
+        self, call: Callable[[Any], Awaitable[Any]], name: str, *, listener: str = ""
+    ) -> None:
+        self.address = f"agent:{name}"
+        self.messages = Messages(self)
+        self._call = call
+        self._listener = listener
+
+    async def send(
+        self,
+        input: SendInput,
+        *,
+        failure_delivery: FailureDelivery = "result",
+        idempotency_key: str | None = None,
+    ) -> SendResult:
+        """Send a message, a question or an answer. A question's result arrives as an item."""
+        return await self._reply(SendResult, calls.Send(input, idempotency_key, failure_delivery))
+
+    async def multicast(
+        self, to: str, text: str, *, idempotency_key: str | None = None
+    ) -> SendResult:
+        """Send exactly this text to an agent or a group."""
+        return await self.send(SendInput(to, text), idempotency_key=idempotency_key)
+
+    async def gather(
+        self,
+        to: str,
+        question: str,
+        form: FormLike,
+        *,
+        deadline: int,
+        idempotency_key: str | None = None,
+    ) -> CollectiveResult:
+        """Ask each member apart, and wait up to `deadline` seconds for their answers."""
+        input = inputs.question("gather", to, question, form, deadline)
+        return await self._reply(CollectiveResult, calls.Ask(input, idempotency_key))
+
+    async def all_gather(
+        self,
+        to: str,
+        question: str,
+        form: FormLike,
+        *,
+        deadline: int,
+        idempotency_key: str | None = None,
+    ) -> CollectiveResult:
+        """Ask a group. Its members answer blind, and all of them get the same result."""
+        input = inputs.question("all_gather", to, question, form, deadline)
+        return await self._reply(CollectiveResult, calls.Ask(input, idempotency_key))
+
+    async def answer(
+        self,
+        request: CollectiveRequest,
+        content: Mapping[str, Any],
+        *,
+        idempotency_key: str | None = None,
+    ) -> SendResult:
+        """Answer a request. Repeating the same answer is safe, and a refusal leaves it open."""
+        return await self.send(inputs.answer(request, content), idempotency_key=idempotency_key)
+
+    async def decline(
+        self, request: CollectiveRequest, *, idempotency_key: str | None = None
+    ) -> SendResult:
+        """Say that no answer will come, so that nobody waits for one."""
+        return await self.send(inputs.decline(request), idempotency_key=idempotency_key)
+
+    async def receive(self, *, timeout: float | None = None) -> InboundDelivery:
+        """The next item not yet offered to this handle. Raises `TimeoutError`."""
+        return self._wrap(await self._call(calls.Receive(self._listener, timeout=timeout)))
+
+    async def result(self, operation_id: str, *, timeout: float | None = None) -> InboundDelivery:
+        """An operation's terminal item, acknowledged or not. Raises `TimeoutError`."""
+        return self._wrap(await self._call(calls.Result(operation_id, timeout=timeout)))
+
+    async def flush(self, *, timeout: float | None = None) -> None:
+        """Wait until the router has every accepted post. Raises `TimeoutError`."""
+        await self._call(calls.Flush(timeout=timeout))
+
+    async def acknowledge(self, token: str) -> None:
+        """Take an item out of the inbox. Doing so twice is harmless."""
+        await self._call(calls.Acknowledge(token))
+
+    async def inbox(
+        self, *, cursor: str | None = None, limit: int | None = None, wait: float = 0
+    ) -> Page[InboundDelivery]:
+        """Unacknowledged items, oldest first. With none, waits up to `wait` seconds for one."""
+        page = await self._call(calls.ReadInbox(wait, cursor=cursor, limit=limit))
+        return Page(list(map(self._wrap, page.items)), page.next_cursor)
+
+    async def open_requests(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[CollectiveRequest]:
+        """The requests that can still be answered, soonest deadline first."""
+        return await self._reply(Page, calls.ReadOpenRequests(cursor=cursor, limit=limit))
+
+    async def history(
+        self, address: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[Message]:
+        """A conversation's messages and questions, our own too, oldest first."""
+        return await self._reply(Page, calls.ReadHistory(address, cursor=cursor, limit=limit))
+
+    async def agents(self, *, cursor: str | None = None) -> Page[str]:
+        """The addresses of the agents that the router knows, in ASCII order."""
+        return await self._reply(Page, calls.ReadAgents(cursor))
+
+    async def status(self) -> Status:
+        """Who this agent is, whether it is connected, what is waiting, and recent problems."""
+        return await self._reply(Status, calls.ReadStatus())
+
+    async def conversations(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[ConversationMeta]:
+        """The conversations that hold a message, the most recently active first."""
+        return await self._reply(Page, calls.ReadConversations(cursor=cursor, limit=limit))
+
+    async def catch_up(self, *, timeout: float | None = None) -> bool:
+        """Fetch all that the router holds for this agent. False if it could not be reached."""
+        return await self._reply(bool, calls.CatchUp(timeout=timeout))
+
+    async def verify(self) -> Verification:
+        """Check every stored record's chain, signature and `seen` again, without the router."""
+        return await self._reply(Verification, calls.Verify())
+
+    async def decisions(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[Decision]:
+        """The firewall's log, oldest first. It holds no withheld text."""
+        return await self._reply(Page, calls.ReadDecisions(cursor=cursor, limit=limit))
+
+    async def withheld_text(self, check_id: str, *, owner_token: str | None = None) -> str:
+        """For the owner: what a check has withheld. Through a daemon it needs `owner_token`."""
+        return await self._reply(str, calls.ReadWithheld(check_id, owner_token=owner_token))
+
+    async def release(self, check_id: str, *, owner_token: str | None = None) -> Decision:
+        """For the owner: let the agent see what a check has withheld."""
+        return await self._reply(Decision, calls.Release(check_id, owner_token=owner_token))
+
+    async def _run(self, program: Program[T], store: KeyValueStore) -> T:
+        reply = None
+        with closing(program):
+            while True:
+                try:
+                    request = program.send(reply)
+                except StopIteration as end:
+                    return cast(T, end.value)
+                if isinstance(request, Get):
+                    reply = store.get(request.key)
+                elif isinstance(request, Put):
+                    store.set(request.key, request.value)
+                else:
+                    reply = await self._call(request)
+
+    async def _reply(self, kind: type[T], request: object) -> T:
+        reply = await self._call(request)
+        assert isinstance(reply, kind)
+        return reply
+
+    def _wrap(self, delivery: Delivery) -> InboundDelivery:
+        return InboundDelivery(delivery, self)
+
+
+class MoltZapService(HarnessEndpoint):
+    """An endpoint whose core runs in this process."""
+
+    def __init__(
+        self,
+        call: Callable[[Any], Awaitable[Any]],
+        name: str,
+        *,
+        agent_id: str,
+        observers: Observers,
+        checkpoints: KeyValueStore,
+    ) -> None:
+        super().__init__(call, name)
+        self.own_agent_id = agent_id
+        self._observers = observers
+        self._checkpoints = checkpoints
+
+    @property
+    def connected(self) -> bool:
+        """Whether the link to the router is up."""
+        return self._observers.connected
+
+    def on(self, event: Topic, handler: Handler) -> None:
+        """Call `handler` with each new `InboundDelivery`, `Notification` or `CloseInfo`.
+
+        It consumes nothing. If it raises, that is logged and the other handlers still run.
+        """
+        if event == "message":
+            self._observers.add(event, lambda delivery: handler(self._wrap(delivery)))
+        else:
+            self._observers.add(event, handler)
+
+    async def resolve(self, name: str) -> str:
+        """The id of the agent of this name. Raises `ReadError` if there is none."""
+        return await self._reply(str, calls.Resolve(name))
+
+    async def get_context(
+        self, address: str, options: ContextOptions = DEFAULT_CONTEXT, *, peek: bool = False
+    ) -> Context:
+        """What is new in the other conversations. It then counts as seen here, unless `peek`."""
+        program = Checkpoints(self.own_agent_id).context(address, options, peek=peek)
+        return await self._run(program, self._checkpoints)

@@ -1,0 +1,1 @@
+"""Performing a machine's actions on real sockets, under an event loop or a selector."""

@@ -1,0 +1,44 @@
+"""The function that judges a policy's text rules."""
+
+import os
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from moltzap_proto import (
+    Candidate,
+    ChatProvider,
+    DecisionProvider,
+    Judgment,
+    Policy,
+    ServiceConfigError,
+    TextRule,
+    judgment_request,
+    read_judgments,
+)
+
+from .chat import ChatModel, ModelError
+
+_TIMEOUT = 15.0  # the core has stopped waiting by then; this ends the worker thread too
+
+
+def provider_for(policy: Policy | None, *, timeout: float = _TIMEOUT) -> DecisionProvider | None:
+    """The policy's own callable, or for a `ChatProvider` a blocking one that raises on failure."""
+    provider = policy.provider if policy else None
+    if not isinstance(provider, ChatProvider):
+        return provider
+    if find_spec("httpx") is None:
+        raise ServiceConfigError("the policy's provider needs httpx: install the `model` extra")
+    key = None
+    if (name := provider.api_key_env) and not (key := os.environ.get(name, "").strip()):
+        raise ServiceConfigError(f"the policy's provider needs its API key in the variable {name}")
+    model = ChatModel(provider.base_url, provider.model, api_key=key, timeout=timeout)
+
+    def judge(candidate: Candidate, rules: Sequence[TextRule]) -> dict[str, Judgment]:
+        try:
+            return read_judgments(model.chat(**judgment_request(candidate, rules)), rules)
+        except ModelError as error:
+            # Only the opening words are ours. A server's may repeat text that is being withheld.
+            raise ModelError(re.split(r":| \(", str(error))[0]) from None
+
+    return judge

@@ -1,0 +1,183 @@
+"""Profiles on disk: one agent's name, secret, router and store."""
+
+import hmac
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+
+import filelock
+import msgspec
+from msgspec import structs
+
+from moltzap_proto import MoltZapError, ServiceConfigError, calls
+
+from ..stores.files import atomically, make_private_folder
+
+FORMAT = 1
+Home = str | os.PathLike[str] | None
+_PROFILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_FILE = "profile.json"
+
+
+class ProfileBusyError(MoltZapError):
+    """Another process, or another handle in this one, holds the profile."""
+
+
+class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """One agent. `router_id` is None until it is registered; `folder` is where it is kept."""
+
+    name: str
+    secret: Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+    server_url: str
+    router_id: str | None = None
+    ca_file: str | None = None
+    folder: str | None = None
+    daemon_port: int | None = None
+    daemon_token: str | None = None
+    policy_file: str | None = None
+
+    @property
+    def owner_token(self) -> str:
+        """What a daemon wants before it shows or releases withheld text. Keep it from the agent."""
+        return hmac.digest(self.secret, b"moltzap owner token", "sha256").hex()
+
+    def __repr__(self) -> str:
+        return f"Profile({', '.join(f'{key}={value!r}' for key, value in self.__rich_repr__())})"
+
+    def __rich_repr__(self) -> list[tuple[str, object]]:
+        return [(key, getattr(self, key)) for key in ("name", "server_url", "router_id", "folder")]
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+def load_profile(name: str | None = None, *, home: Home = None) -> Profile:
+    """The registered profile `name`, else `MOLTZAP_PROFILE`'s, else the only one there is."""
+    name = name or os.environ.get("MOLTZAP_PROFILE") or _only_profile(home)
+    folder = profile_folder(name, home)
+    profile = read_profile(folder)
+    if profile is None:
+        raise ServiceConfigError(
+            f"there is no profile {name} in {folder.parent}; "
+            f"create it with: moltzap register {name} --server URL"
+        )
+    if profile.router_id is None:
+        raise ServiceConfigError(
+            f"the registration of profile {name} did not finish; repeat it with: "
+            f"moltzap register {profile.name} --server {profile.server_url} --profile {name}"
+        )
+    return profile
+
+
+def profile_folder(name: str, home: Home) -> Path:
+    if not _PROFILE_NAME.fullmatch(name):
+        raise ServiceConfigError(
+            f"{name!r} cannot be a profile's name: use up to 64 letters, digits, '.', '_' and '-'"
+        )
+    return _profiles_folder(home) / name.lower()
+
+
+def read_profile(folder: Path) -> Profile | None:
+    path = folder / _FILE
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        format = msgspec.json.decode(text, type=_Format).format
+        if format <= FORMAT:
+            profile = msgspec.json.decode(text, type=Profile)
+            calls.Register(profile.name, profile.secret, profile.server_url)  # checks name and URL
+            return structs.replace(profile, folder=str(folder))
+    except FileNotFoundError:
+        return None
+    except (
+        OSError,
+        UnicodeError,
+        msgspec.DecodeError,
+        RecursionError,
+        ServiceConfigError,
+    ) as error:
+        raise ServiceConfigError(f"{path} cannot be read: {error}; mend it or restore it") from None
+    raise ServiceConfigError(
+        f"{path} has format {format}, and this version reads {FORMAT}; upgrade moltzap"
+    )
+
+
+def save_profile(profile: Profile, *, replace: bool = True) -> None:
+    assert profile.folder
+    folder = Path(profile.folder)
+    fields = {"format": FORMAT, **msgspec.to_builtins(structs.replace(profile, folder=None))}
+    try:
+        make_private_folder(folder)
+        with atomically(folder / _FILE, replace=replace) as draft:
+            draft.write_bytes(msgspec.json.format(msgspec.json.encode(fields)) + b"\n")
+    except OSError as error:
+        raise ServiceConfigError(f"cannot save a profile in {folder}: {error.strerror}") from None
+
+
+def discard_profile(folder: Path) -> None:
+    (folder / _FILE).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Be the profile's only user. The system lets go of the lock if this process dies."""
+    lock = filelock.FileLock(folder / "lock", mode=0o600, thread_local=False)
+    holder = folder / "holder"
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        who = "another process"
+        with suppress(OSError):
+            who = holder.read_text(errors="replace") or who
+        raise ProfileBusyError(
+            f"profile {folder.name} is held by {who}; wait for that to end, "
+            f"or share the agent: run moltzapd --profile {folder.name}, or use connect() in Python"
+        ) from None
+    except OSError as error:
+        raise ServiceConfigError(f"cannot lock {folder}: {error.strerror}") from None
+    try:
+        with suppress(OSError):  # only the wording of an error depends on it
+            holder.touch(mode=0o600)
+            holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name})", errors="replace")
+        yield
+    finally:
+        lock.release()
+
+
+def home_folder(home: Home) -> Path:
+    home = home or os.environ.get("MOLTZAP_CONFIG_HOME") or "~/.moltzap"
+    return Path(home).expanduser().absolute()
+
+
+def _profiles_folder(home: Home) -> Path:
+    return home_folder(home) / "profiles"
+
+
+def _only_profile(home: Home) -> str:
+    folder = _profiles_folder(home)
+    names = sorted(path.parent.name for path in folder.glob(f"*/{_FILE}"))
+    if len(names) > 1:  # a registration that never finished should not force a choice
+        names = [name for name in names if not _unfinished(folder / name)] or names
+    if not names:
+        raise ServiceConfigError(
+            f"there is no profile in {folder}; create one with: moltzap register NAME --server URL"
+        )
+    if len(names) > 1:
+        raise ServiceConfigError(
+            f"there are several profiles ({', '.join(names)}); "
+            "choose one with --profile or MOLTZAP_PROFILE"
+        )
+    return names[0]
+
+
+def _unfinished(folder: Path) -> bool:
+    with suppress(ServiceConfigError):
+        profile = read_profile(folder)
+        return profile is not None and profile.router_id is None
+    return False

@@ -1,0 +1,57 @@
+"""The profile's side of registering: what is saved before the router is asked, and after."""
+
+import os
+
+from msgspec import structs
+
+from moltzap_proto import ServiceConfigError, ServiceRpcError, calls
+
+from ..assembly.endpoint import trusting
+from .profile import Home, Profile, discard_profile, profile_folder, read_profile, save_profile
+
+
+class Registration:
+    """Saves the secret first, so that a registration that is cut off can be repeated."""
+
+    def __init__(
+        self,
+        name: str,
+        server_url: str,
+        home: Home,
+        profile: str | None,
+        invite: str | None,
+        ca_file: str | os.PathLike[str] | None,
+    ) -> None:
+        name = name.strip().lower()
+        fresh = calls.Register(name, os.urandom(32), server_url.strip(), invite=invite)
+        self._folder = folder = profile_folder(profile or name, home)
+        given_ca_file = os.path.abspath(ca_file) if ca_file else None
+        given_tls = trusting(given_ca_file)
+        save_profile(
+            Profile(name, fresh.secret, fresh.server_url, folder=str(folder)), replace=False
+        )
+        saved = read_profile(folder)
+        assert saved
+        if saved.name != name:
+            raise ServiceConfigError(
+                f"profile {folder.name} belongs to the agent {saved.name}; name another profile"
+            )
+        self._saved = saved
+        self._secret_is_new = saved.secret == fresh.secret
+        self._ca_file = given_ca_file or saved.ca_file
+        self.tls = given_tls or trusting(saved.ca_file)
+        self.request = structs.replace(fresh, secret=saved.secret, router_id=saved.router_id)
+
+    def succeeded(self, router_id: str) -> Profile:
+        url = self.request.server_url
+        profile = structs.replace(
+            self._saved, server_url=url, router_id=router_id, ca_file=self._ca_file
+        )
+        if profile != self._saved:
+            save_profile(profile)
+        return profile
+
+    def failed(self, error: ServiceRpcError) -> None:
+        """A secret is dropped only if it can never have claimed a name."""
+        if error.reason == "name-taken" and self._secret_is_new:
+            discard_profile(self._folder)

@@ -1,0 +1,216 @@
+"""The one way from the log to the host: into history and the inbox, or withheld."""
+
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from ..addresses import agent_address
+from ..codec import excerpt
+from ..collectives.collectives import Collectives
+from ..errors import ReadError
+from ..kernel.kernel import Steps
+from ..mailbox.mailbox import Mailbox
+from ..posts.record import Record
+from ..schema.endpoint import (
+    CHECK_QUEUE,
+    HELD_TEXTS,
+    WITHHELD_ENTRIES,
+    HeldText,
+    QueuedEnding,
+    QueuedPost,
+)
+from ..values import (
+    Answered,
+    Candidate,
+    CollectiveRequest,
+    CollectiveResult,
+    Decision,
+    Guidance,
+    MemberOutcome,
+    Message,
+    Multicast,
+    OperationFailed,
+    Withheld,
+)
+from . import candidates
+from .decisions import check_id
+from .evaluator import RuleEvaluator
+from .lanes import Lanes
+from .outgoing import OutgoingFilter
+from .policy import Policy
+
+_ANSWERS_AT_ONCE = 8
+
+
+class IncomingFilter:
+    """A withheld entry is parked. On release it goes through again, and finds its decisions."""
+
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        collectives: Collectives,
+        evaluator: RuleEvaluator,
+        outgoing: OutgoingFilter,
+        policy: Policy | None,
+    ) -> None:
+        self._box = mailbox
+        self._collectives = collectives
+        self._evaluator = evaluator
+        self._decisions = evaluator.decisions
+        self._outgoing = outgoing
+        self._me = agent_address(mailbox.me)
+        self._screens = bool(policy and (policy.incoming or policy.assessed_rules("incoming")))
+        self.lanes = Lanes(mailbox, CHECK_QUEUE, self._settle)
+        collectives.operations.on_end = self._on_end
+
+    def on_message(
+        self, record: Record, message: Message, request: CollectiveRequest | None
+    ) -> Steps[None]:
+        if not self._queues:
+            yield from self._admit(record, message, request, None)
+            return
+        expired = request is not None and self._box.clock.time() > request.deadline_at
+        screen = self._screens and message.sender != self._me
+        entry = QueuedPost(screen, record.conversation, record.sequence, message, request, expired)
+        self.lanes.add(message.address, entry)
+
+    def withheld_text(self, id: str) -> Steps[str]:
+        return (yield from self._held(id)).text
+
+    def release(self, id: str) -> Steps[Decision]:
+        held = yield from self._held(id)
+        decision = yield from self._decisions.find(id)
+        assert decision
+        if decision.released:
+            return decision
+        journal = self._box.journal
+        for key in held.parked:
+            if entry := (yield from journal.get(WITHHELD_ENTRIES, key.encode())):
+                journal.delete(WITHHELD_ENTRIES, key.encode())
+                address = entry.message.address if isinstance(entry, QueuedPost) else entry.item.to
+                self.lanes.add(address, entry)
+        return (yield from self._decisions.mark_released(decision))
+
+    def _held(self, id: str) -> Steps[HeldText]:
+        held = (yield from self._box.journal.get(HELD_TEXTS, id.encode())) if id.isascii() else None
+        if held is None:
+            raise ReadError("unknown-check", f"{excerpt(id)} is not a check that withheld anything")
+        return held
+
+    @property
+    def _queues(self) -> bool:
+        """What an earlier policy left unsettled or withheld still counts without it."""
+        return self._screens or self.lanes.added > 0
+
+    def _on_end(self, item: CollectiveResult | OperationFailed) -> None:
+        if self._queues:
+            self.lanes.add(item.to, QueuedEnding(self._screens, item))
+        else:
+            self._collectives.operations.announce(item)
+
+    def _settle(self, entry: QueuedPost | QueuedEnding) -> Steps[None]:
+        return (
+            self._settle_post(entry) if isinstance(entry, QueuedPost) else self._settle_end(entry)
+        )
+
+    def _settle_post(self, entry: QueuedPost) -> Steps[None]:
+        message, request, decision = entry.message, entry.request, None
+        if entry.screen:
+            base = yield from candidates.setting(
+                self._box, "incoming", message.address, entry.sequence
+            )
+            if request is None:
+                id, parked = check_id(message.post_id), [message.post_id]
+                candidate = candidates.message(base, message.sender, message.content)
+            else:
+                id = check_id(request.id, "question" if entry.expired else "request")
+                parked = [message.post_id, request.id]
+                form = None if entry.expired else request.requested_schema
+                candidate = candidates.question(base, message.sender, request.question, form)
+            yield from self._evaluate({id: candidate}, parked)
+            decision = yield from self._decisions.find(id)
+        if decision and decision.stops:
+            self._box.journal.put(WITHHELD_ENTRIES, message.post_id.encode(), entry)
+            return
+        yield from self._box.conversations.find(entry.conversation)
+        record = yield from self._box.conversations.record(entry.conversation, entry.sequence)
+        guidance = decision.guidance() if decision else None
+        # The form of a request that expired unseen has not been checked, so it stays unseen.
+        yield from self._admit(record, message, request, guidance, show=not entry.expired)
+
+    def _admit(
+        self,
+        record: Record,
+        message: Message,
+        request: CollectiveRequest | None,
+        guidance: Guidance | None,
+        show: bool = True,
+    ) -> Steps[None]:
+        self._box.conversations.admit(record, message)
+        if message.sender == self._me:
+            self._outgoing.on_certified(message)
+        elif request:
+            yield from self._collectives.requests.admit(request, guidance, show=show)
+        else:
+            self._box.inbox.add(message.post_id, Multicast(message), guidance)
+
+    def _settle_end(self, entry: QueuedEnding) -> Steps[None]:
+        item, guidance, hidden = entry.item, None, 0
+        request = yield from self._decisions.find(check_id(item.id, "request"))
+        if request and request.stops:
+            self._box.journal.put(WITHHELD_ENTRIES, item.id.encode(), entry)
+            return
+        if isinstance(item, CollectiveResult):
+            if entry.screen:
+                yield from self._evaluate_answers(item)
+            item, guidance, hidden = yield from self._censor(item)
+        if hidden:
+            self._box.journal.put(WITHHELD_ENTRIES, item.id.encode(), entry)
+        # After a release the fuller result is a new delivery, so it needs a new token.
+        source = f"{item.id}/{hidden}" if hidden else item.id
+        self._collectives.operations.announce(item, guidance, source)
+
+    def _evaluate_answers(self, result: CollectiveResult) -> Steps[None]:
+        base = yield from candidates.setting(self._box, "incoming", result.to, None)
+        answers = [
+            (check_id(result.id, e.member), candidates.answer(base, e.member, e.outcome.content))
+            for e in result.outcomes
+            if isinstance(e.outcome, Answered) and e.member != self._me
+        ]
+        for start in range(0, len(answers), _ANSWERS_AT_ONCE):
+            yield from self._evaluate(dict(answers[start : start + _ANSWERS_AT_ONCE]), [result.id])
+
+    def _evaluate(self, subjects: Mapping[str, Candidate], parked: list[str]) -> Steps[None]:
+        """Decide on those that have no decision yet."""
+        undecided = {}
+        for id, candidate in subjects.items():
+            if not (yield from self._decisions.find(id)):
+                undecided[id] = candidate
+        for decision in (yield from self._evaluator.evaluate(undecided)):
+            if decision.stops:
+                held = HeldText(undecided[decision.check_id].text, parked)
+                self._box.journal.put(HELD_TEXTS, decision.check_id.encode(), held)
+
+    def _censor(
+        self, result: CollectiveResult
+    ) -> Steps[tuple[CollectiveResult, Guidance | None, int]]:
+        """The result as the host may see it, the advice on it, and how many texts are withheld."""
+        question, outcomes, hidden = result.question, [], 0
+        advice: Guidance | None = None
+        unseen = yield from self._decisions.find(check_id(result.id, "question"))
+        if unseen and unseen.stops:
+            question, hidden = _withheld(unseen), 1
+        for entry in result.outcomes:
+            decision = yield from self._decisions.find(check_id(result.id, entry.member))
+            if decision and decision.stops:
+                entry, hidden = MemberOutcome(entry.member, _withheld(decision)), hidden + 1
+            elif decision and decision.instructions():
+                advice = advice or Guidance(decision.check_id, [])
+                advice.instructions.extend(decision.instructions(entry.member))
+            outcomes.append(entry)
+        return structs.replace(result, question=question, outcomes=outcomes), advice, hidden
+
+
+def _withheld(decision: Decision) -> Withheld:
+    assert decision.refusal
+    return Withheld(decision.check_id, decision.refusal)

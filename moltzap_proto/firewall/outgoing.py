@@ -1,0 +1,103 @@
+"""Checking a send before anything of it is accepted."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import structs
+
+from ..addresses import agent_address
+from ..collectives.operations import Operations
+from ..errors import FirewallSendError
+from ..kernel.kernel import Steps
+from ..kernel.tables import END
+from ..mailbox.mailbox import Mailbox
+from ..schema.endpoint import OWN_QUESTIONS, UNCONFIRMED_MESSAGES, Receipt
+from ..values import Candidate, Guidance, Message, TextPart
+from . import candidates
+from .decisions import check_id
+from .evaluator import RuleEvaluator
+from .lanes import lane
+from .policy import Policy
+
+
+class OutgoingFilter:
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        operations: Operations,
+        evaluator: RuleEvaluator,
+        policy: Policy | None,
+    ) -> None:
+        self.active = bool(policy and (policy.outgoing or policy.assessed_rules("outgoing")))
+        self._box = mailbox
+        self._operations = operations
+        self._evaluator = evaluator
+        self._waiting: dict[str, deque[object]] = {}
+
+    def in_order(self, address: str, send: Steps[Receipt]) -> Steps[Receipt]:
+        """Sends to one address keep their order, and each is judged knowing those before it."""
+        ticket, line = object(), self._waiting.setdefault(address, deque())
+        line.append(ticket)
+        yield from self._box.kernel.until(lambda: line[0] is ticket, ticket)
+        try:
+            return (yield from send)
+        finally:
+            line.popleft()
+            if line:
+                self._box.kernel.wake(line[0])
+            else:
+                del self._waiting[address]
+
+    def check(
+        self, address: str, fill_in: Callable[[Candidate], Candidate]
+    ) -> Steps[Guidance | None]:
+        """Raises `FirewallSendError` unless the send may go."""
+        base = yield from candidates.setting(self._box, "outgoing", address, None)
+        start = lane(address)
+        rows, _ = yield from self._box.journal.scan(
+            UNCONFIRMED_MESSAGES, start, start + END, limit=candidates.HISTORY
+        )
+        sent = [message for _, message in sorted((row for _, row in rows), key=lambda row: row[0])]
+        history = (base.history + sent)[-candidates.HISTORY :]
+        base = structs.replace(base, history=history, asking=(yield from self._is_asking(address)))
+        id = check_id(self._box.kernel.entropy(16).hex())
+        (decision,) = yield from self._evaluator.evaluate({id: fill_in(base)})
+        if decision.refusal:
+            raise FirewallSendError(id, decision.refusal, decision.feedback())
+        return decision.guidance()
+
+    def on_multicast(self, receipt: Receipt, text: str) -> None:
+        if not self.active:
+            return
+        box, to = self._box, receipt.to
+        assert receipt.post_id
+        kind: Literal["direct", "group"] = "group" if to.startswith("group:") else "direct"
+        message = Message(
+            kind, receipt.post_id, to, agent_address(box.me), [TextPart(text)], box.clock.time()
+        )
+        box.journal.put(
+            UNCONFIRMED_MESSAGES, lane(to) + receipt.post_id.encode(), (box.outbox.added, message)
+        )
+
+    def on_question(self, receipt: Receipt) -> None:
+        if self.active and (id := receipt.operation_id):
+            self._box.journal.put(OWN_QUESTIONS, lane(receipt.to) + id.encode(), id)
+
+    def on_certified(self, message: Message) -> None:
+        if self.active:
+            self._box.journal.delete(
+                UNCONFIRMED_MESSAGES, lane(message.address) + message.post_id.encode()
+            )
+
+    def _is_asking(self, address: str) -> Steps[bool]:
+        start, more = lane(address), True
+        while more:
+            rows, more = yield from self._box.journal.scan(
+                OWN_QUESTIONS, start, start + END, limit=16
+            )
+            for key, id in rows:
+                if (yield from self._operations.find(id)):
+                    return True
+                self._box.journal.delete(OWN_QUESTIONS, key)
+        return False

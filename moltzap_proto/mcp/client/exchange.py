@@ -1,0 +1,190 @@
+"""Getting a request to the daemon and its reply back, on as many connections as that takes."""
+
+import math
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ...codec import excerpt
+from ...contract import Report
+from ...errors import ClosedError, WaitTimeoutError
+from ...kernel.kernel import Kernel, Steps, Wait
+from ...values import DaemonInfo, Problem
+from .. import extension
+from ..extension import ConnectError, TypedError
+from ..protocol import Json
+from .http import HttpClient, Response, Target
+
+PATIENCE = 15.0  # seconds that a call waits for a daemon that is gone
+_ANSWER_TIME = 45.0  # a daemon that takes longer over a call that does not wait is frozen
+_GRACE = 5.0  # for the reply to a call whose own timeout has run out
+_MAX_BACKOFF = 0.5
+_SPARE = 32  # idle connections
+
+
+class _Error(Struct, frozen=True):
+    message: str
+
+
+class _Result(Struct, frozen=True):
+    value: Raw = Raw(b"null")
+    error: TypedError | None = None
+    capabilities: dict[str, Any] = {}
+
+
+class _Reply(Struct, frozen=True):
+    result: _Result | None = None
+    error: _Error | None = None
+
+
+class Exchange:
+    """One call's way to the daemon.
+
+    A call that `waits` is over at `until`, and may be abandoned. Any other is seen through.
+    """
+
+    def __init__(self, link: "DaemonLink", *, waits: bool, until: float | None = None) -> None:
+        self.link = link
+        self.waits = waits
+        self.until = until
+        self.id = ""
+        self.connection: HttpClient | None = None
+        self.in_doubt = False  # whether a daemon may have got it without answering
+
+    @property
+    def delivered(self) -> bool:
+        return self.in_doubt or bool(self.connection and self.connection.connected)
+
+    def remaining(self) -> float | None:
+        return None if self.until is None else max(self.until - self.link.kernel.now, 0)
+
+    def call(self, request: object) -> Steps[Any]:
+        """One attempt, on `connection` if that is still there."""
+        assert self.link.daemon
+        name, arguments = type(request).__name__, msgspec.to_builtins(request)
+        params = {"agentId": self.link.daemon.agent_id, "name": name, "arguments": arguments}
+        result = yield from self.request(extension.CALL, params)
+        if result.error is None:
+            return self.link.decode(result.value, extension.REPLIES[type(request)])
+        error = result.error.rebuild()
+        if isinstance(error, ClosedError):
+            self.in_doubt = True
+            raise ConnectError("transport-failed", f"the daemon at {self.link.target} has stopped")
+        raise error
+
+    def request(self, method: str, params: Json) -> Steps[_Result]:
+        link, kernel = self.link, self.link.kernel
+        if self.connection is None or self.connection.ended:
+            self.connection = link.take()
+        self.id, connection = kernel.entropy(12).hex(), self.connection
+        connection.post(self.id, method, params)
+        if self.until is not None:
+            limit: float | None = max(self.until, kernel.now) + _GRACE
+        else:
+            limit = None if self.waits else kernel.now + _ANSWER_TIME
+        while connection.outcome is None:
+            if limit is not None and kernel.now >= limit:
+                connection.abort("it does not answer")
+            else:
+                yield Wait(connection, limit, self.waits)
+        if isinstance(connection.outcome, ConnectError):
+            self.in_doubt |= connection.connected
+            raise connection.outcome
+        link.reported = False
+        return link.read(connection.outcome)
+
+    def recover(self, error: ConnectError, since: float, patience: float = PATIENCE) -> Steps[None]:
+        """Pause before another attempt, or raise. The daemon has been out of reach `since`."""
+        link, now = self.link, self.link.kernel.now
+        if error.reason != "transport-failed" or now >= since + patience:
+            raise error
+        # Even a wait of no time gets a second try, in case its spare connection had just died.
+        if self.until is not None and now >= self.until + (_GRACE if now == since else 0):
+            raise WaitTimeoutError(f"timed out: {error.detail}")
+        if now > since + 1 and not link.reported:
+            link.reported = True
+            link.kernel.emit(Report(Problem(error.reason, error.detail)))
+        pause = min(max(now - since, 0.01), _MAX_BACKOFF, max(self.remaining() or math.inf, 0.01))
+        yield Wait(None, now + pause, self.waits)
+
+    def release(self) -> None:
+        """The call has ended, so the connection can carry another."""
+        if self.connection:
+            self.link.give_back(self.connection)
+            self.connection = None
+
+    def abandon(self) -> None:
+        if self.connection:
+            self.connection.abort("cancelled")
+
+
+class DaemonLink:
+    """The connections to one daemon that no call is using."""
+
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        self.kernel = kernel
+        self.target = target
+        self.daemon: DaemonInfo | None = None
+        self.reported = False
+        self._spare: list[HttpClient] = []
+
+    def take(self) -> HttpClient:
+        while self._spare:
+            if not (connection := self._spare.pop()).ended:
+                connection.on_free = lambda _: None
+                return connection
+        return HttpClient(self.kernel, self.target, lambda _: None)
+
+    def give_back(self, connection: HttpClient) -> None:
+        if connection.busy:
+            connection.on_free = self.give_back
+        elif len(self._spare) >= _SPARE:
+            connection.abort("not needed")
+        elif not connection.ended:
+            self._spare.append(connection)
+
+    def notify(self, method: str, params: Json, connection: HttpClient | None = None) -> None:
+        connection = connection or self.take()
+        if not connection.ended:
+            connection.post(None, method, params)
+            self.give_back(connection)
+
+    def attach(self) -> Steps[DaemonInfo]:
+        exchange = Exchange(self, waits=False, until=self.kernel.now + _GRACE)
+        result = yield from exchange.request("server/discover", {})
+        exchange.release()
+        try:
+            offered = result.capabilities["extensions"][extension.ID]
+            version = offered["version"]
+        except (KeyError, TypeError):
+            raise self._incompatible("it is some other MCP server") from None
+        if version != extension.VERSION:
+            raise self._incompatible("it is of another version; restart it, or upgrade")
+        daemon: DaemonInfo = self.decode(msgspec.json.encode(offered), DaemonInfo)
+        self.daemon = daemon
+        return daemon
+
+    def read(self, response: Response) -> _Result:
+        if response.status in (401, 403):
+            detail = f"{self.target} refused the token; pass the daemonToken of its profile"
+            raise ConnectError("unauthorized", detail)
+        if response.status in (408, 503):
+            raise ConnectError("transport-failed", f"{self.target} answered {response.status}")
+        reply: _Reply = self.decode(response.body, _Reply)
+        if reply.error:
+            raise self._incompatible(f"it says {excerpt(reply.error.message, 200)}")
+        if reply.result is None:
+            raise ConnectError("decode-failed", f"{self.target} does not answer in JSON-RPC")
+        return reply.result
+
+    def decode(self, data: bytes | Raw, shape: Any) -> Any:
+        """No depth limit here: a peer's deepest content lies deeper still inside a reply."""
+        try:
+            return msgspec.json.decode(data, type=shape)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            detail = f"the reply of {self.target} cannot be read: {excerpt(str(error))}"
+            raise ConnectError("decode-failed", detail) from None
+
+    def _incompatible(self, why: str) -> ConnectError:
+        return ConnectError("incompatible-daemon", f"{self.target} cannot be used: {why}")

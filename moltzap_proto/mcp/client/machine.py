@@ -1,0 +1,184 @@
+"""The machine that serves an endpoint's calls by asking a daemon."""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from ... import calls, codec
+from ...contract import Entropy
+from ...endpoint.intent import is_multicast, read_intent
+from ...endpoint.keys import encode_key
+from ...errors import CollectiveError, MoltZapError, SendError, WaitTimeoutError
+from ...kernel.hostcalls import HostCall
+from ...kernel.kernel import Steps, Wait
+from ...limits import MAX_POST
+from ...values import Collective, SendInput
+from .. import extension
+from ..extension import ConnectError
+from ..server.lines import LineConnection
+from ..server.serving import Serving
+from .exchange import DaemonLink, Exchange
+from .http import Target
+from .listener import RemoteListener
+
+_AT_ONCE = 32  # calls that do not wait; each takes a connection
+_FOREVER = 1e9  # seconds; JSON has no infinity
+
+
+class McpClientMachine(Serving):
+    """Serves `calls.Attach`, and after it the calls of the endpoint in the daemon at `url`.
+
+    On a connection that it is given it offers the daemon's tools, one message a line, and it
+    stops when that connection ends.
+    """
+
+    def __init__(self, *, url: str, token: str | None, entropy: Entropy) -> None:
+        super().__init__(entropy)
+        self._link = DaemonLink(self._kernel, Target(url, token))
+        self._listeners: dict[str, RemoteListener] = {}
+        self._busy = 0
+
+    def _accept(self, connection: int) -> None:
+        LineConnection(self._kernel, connection, self._server, partial(self._end, None))
+
+    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
+        if isinstance(request, calls.Attach):
+            return self._link.attach()
+        if self._link.daemon is None:
+            raise ValueError("the first call must be Attach")
+        match request:
+            case calls.Receive():
+                if request.listener not in self._listeners:
+                    self._listeners[request.listener] = RemoteListener(self._link)
+                return self._listeners[request.listener].receive(call, request.timeout)
+            case calls.StopListening():
+                return self._stop_listening(request.listener)
+            case calls.Acknowledge():
+                return self._acknowledge(request)
+            case calls.Send() | calls.Ask():
+                return self._send(call, request, self._link.daemon.agent_name)
+            case calls.Result() | calls.Flush() | calls.CatchUp():
+                return self._wait(call, request, "timeout")
+            case calls.ReadInbox() if request.wait > 0:
+                return self._wait(call, request, "wait")
+            case calls.ReadInbox():
+                request = structs.replace(request, wait=0)
+            case calls.Verify():
+                return self._wait(call, request, None)
+            case calls.Shutdown():
+                return Exchange(self._link, waits=False).call(request)
+        if type(request) not in extension.REPLIES:
+            return super()._serve(call, request)
+        return self._ask(Exchange(self._link, waits=False), request)
+
+    def _stop_listening(self, name: str) -> Steps[None]:
+        if listener := self._listeners.pop(name, None):
+            listener.stop()
+            request = calls.StopListening(listener.name)  # so that the place is free on return
+            yield from self._ask(Exchange(self._link, waits=False), request)
+
+    def _acknowledge(self, request: calls.Acknowledge) -> Steps[None]:
+        yield from self._ask(Exchange(self._link, waits=False), request)
+        for listener in self._listeners.values():
+            listener.forget(request.token)
+
+    def _wait(self, call: HostCall, request: Any, field: str | None) -> Steps[Any]:
+        until = self._kernel.after(getattr(request, field)) if field else None
+        exchange = Exchange(self._link, waits=True, until=until)
+        call.on_cancel = exchange.abandon
+        try:
+            return (yield from self._ask(exchange, request, field))
+        except WaitTimeoutError as error:
+            if isinstance(request, calls.ReadInbox | calls.CatchUp):  # these never time out
+                raise ConnectError("transport-failed", str(error)) from None
+            raise
+
+    def _send(self, call: HostCall, request: calls.Send | calls.Ask, me: str) -> Steps[Any]:
+        """Under a key it is safe to repeat, whatever became of an earlier attempt."""
+        inbound = isinstance(request, calls.Send) and request.failure_delivery == "inbound"
+        input, key = _portable(request.input, me, inbound), request.idempotency_key
+        key = self._kernel.entropy(16).hex() if key is None else key
+        encode_key(key)
+        exchange = Exchange(self._link, waits=isinstance(request, calls.Ask))
+        call.on_stop = partial(_lost, exchange, key)
+        if exchange.waits:
+            call.on_cancel = partial(self._withdraw, exchange)
+        try:
+            request = structs.replace(request, input=input, idempotency_key=key)
+            return (yield from self._ask(exchange, request))
+        except ConnectError as error:
+            if error.reason != "transport-failed" and not exchange.in_doubt:
+                raise
+            raise _lost(exchange, key, error) from None
+
+    def _withdraw(self, exchange: Exchange) -> None:
+        """The daemon puts the result back in the inbox, even if it has replied."""
+        if exchange.connection:
+            exchange.abandon()
+        elif exchange.id:
+            self._link.notify("notifications/cancelled", {"requestId": exchange.id})
+
+    def _ask(self, exchange: Exchange, request: Any, timeout: str | None = None) -> Steps[Any]:
+        while not exchange.waits and self._busy >= _AT_ONCE:
+            yield Wait(self._link)
+        self._busy += not exchange.waits
+        try:
+            outcome = yield from self._persist(exchange, request, timeout)
+        except MoltZapError as error:
+            outcome = error
+        if not exchange.waits:
+            self._busy -= 1
+            self._kernel.wake(self._link)
+        if isinstance(request, calls.Ask) and exchange.connection:
+            self._link.notify(extension.RECEIVED, {}, exchange.connection)
+            exchange.connection = None
+        exchange.release()
+        if isinstance(outcome, MoltZapError):
+            raise outcome
+        return outcome
+
+    def _persist(self, exchange: Exchange, request: Any, timeout: str | None) -> Steps[Any]:
+        kernel, lost_at = self._kernel, None
+        while True:
+            if timeout:
+                left = exchange.remaining()
+                left = _FOREVER if left is None and timeout == "wait" else left
+                request = structs.replace(request, **{timeout: left})
+            began = kernel.now
+            try:
+                return (yield from exchange.call(request))
+            except ConnectError as error:
+                if exchange.waits and (lost_at is None or kernel.now > began + 1):
+                    lost_at = kernel.now  # a wait that lasted has found a daemon in between
+                lost_at = began if lost_at is None else lost_at
+                yield from exchange.recover(error, lost_at)
+
+
+def _portable(input: SendInput, me: str, inbound: bool) -> SendInput:
+    """The input in plain JSON types. What has none is refused here, in the endpoint's words."""
+    try:
+        intent = read_intent(input, me)
+    except (SendError, CollectiveError) as error:
+        if not inbound or is_multicast(input):
+            raise
+        try:  # only the daemon can put the refusal in the inbox
+            return msgspec.convert(codec.admit(msgspec.to_builtins(input), MAX_POST), SendInput)
+        except (TypeError, ValueError, RecursionError, msgspec.ValidationError):
+            raise error from None
+    if intent.response:
+        return SendInput(str(input.to), collective_response=intent.response)
+    asked = intent.question
+    question = Collective(asked.op, asked.deadline, asked.form.schema) if asked else None
+    return SendInput(str(input.to), intent.text, question)
+
+
+def _lost(exchange: Exchange, key: str, error: MoltZapError) -> MoltZapError:
+    """What losing the daemon, or closing the handle, means for a send."""
+    if exchange.delivered:
+        detail = f"{error}; it may have been sent, so repeat it with the idempotency key"
+        return SendError("outcome-unknown", f"{detail} {codec.quote(key)}", key)
+    if isinstance(error, ConnectError):
+        return SendError("network-unavailable", error.detail)
+    return error

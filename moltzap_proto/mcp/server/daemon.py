@@ -1,0 +1,70 @@
+"""An endpoint and its MCP server, as one machine."""
+
+from functools import partial
+from typing import Any
+
+from ... import calls
+from ...endpoint.machine import EndpointMachine
+from ...kernel.hostcalls import HostCall
+from ...kernel.kernel import Steps
+from ...posts.hashing import digest, domain
+from ...values import DaemonInfo
+from ..extension import VERSION, ConnectError
+from .access import AccessCheck, HttpError, same_secret
+from .http import HttpConnection
+from .serving import Serving
+
+MAX_CONNECTIONS = 4096
+MAX_STRANGERS = 512  # connections that have not yet passed the gate
+
+
+class DaemonMachine(Serving, EndpointMachine):
+    """An `EndpointMachine` that also serves MCP over HTTP on the connections that it is given.
+
+    Requests need `token` as their bearer token, unless it is None. Reading or releasing withheld
+    text needs `owner_token` too. Clients are told `process_id`. The rest is the endpoint's.
+    """
+
+    def __init__(
+        self,
+        *,
+        token: str | None,
+        owner_token: str | None = None,
+        process_id: int = 0,
+        **endpoint: Any,
+    ) -> None:
+        super().__init__(**endpoint)
+        identity = self._box.identity
+        self._server.daemon = DaemonInfo(VERSION, identity.card.agent_id, identity.name, process_id)
+        session_key = digest(domain("session"), identity.token_key)
+        self._access = AccessCheck(token, session_key, self._kernel.entropy)
+        self._owner_token = owner_token
+        self._strangers: dict[int, HttpConnection] = {}
+
+    def _accept(self, connection: int) -> None:
+        if len(self._strangers) >= MAX_STRANGERS:  # so that a crowd cannot keep a newcomer out
+            next(iter(self._strangers.values())).abort("too many silent connections")
+        on_known = partial(self._strangers.pop, connection, None)
+        http = HttpConnection(self._kernel, connection, self._access, self._server, on_known)
+        self._strangers[connection] = http
+        if len(self._kernel.streams) > MAX_CONNECTIONS:
+            http.refuse(HttpError(503, f"the daemon has {MAX_CONNECTIONS:,} connections already"))
+
+    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
+        if isinstance(request, calls.Shutdown):
+            call.on_stop = lambda _: None
+            return self._stop()
+        if isinstance(request, calls.ReadWithheld):  # or Release
+            return self._as_owner(request, super()._serve(call, request))
+        return super()._serve(call, request)
+
+    def _as_owner(self, request: calls.ReadWithheld, steps: Steps[Any]) -> Steps[Any]:
+        if not (self._owner_token and same_secret(request.owner_token or "", self._owner_token)):
+            raise ConnectError("unauthorized", "withheld text needs the profile's owner token")
+        return (yield from steps)
+
+    def _hang_up(self) -> None:
+        super()._hang_up()
+        for stream in list(self._kernel.streams.values()):
+            if isinstance(stream, HttpConnection):
+                stream.finish()

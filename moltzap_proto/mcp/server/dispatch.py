@@ -1,0 +1,231 @@
+"""An MCP server on any transport, in front of any machine that serves `moltzap_proto.calls`."""
+
+import itertools
+from collections.abc import Callable, Hashable, Mapping
+from typing import Protocol
+
+import msgspec
+from msgspec import Struct
+
+from ... import calls
+from ...codec import excerpt
+from ...contract import Action, Reply
+from ...errors import MoltZapError
+from ...kernel.bounded import BoundedMap
+from ...values import DaemonInfo
+from .. import extension
+from ..extension import TypedError
+from ..protocol import (
+    CANCELLED,
+    INVALID_PARAMS,
+    LEGACY,
+    MODERN,
+    SERVER_INFO_KEY,
+    SUBSCRIPTION_KEY,
+    UNKNOWN_METHOD,
+    Json,
+    RequestId,
+    RpcError,
+    is_request_id,
+)
+from . import tools, wording
+from .arguments import read_arguments
+from .envelope import Envelope, check_era, id_of, read_envelope
+
+_SERVER_INFO = {"name": "moltzap", "version": "0.1.0"}
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+
+
+class Peer(Protocol):
+    """A connection, as the way back for the request that it has just brought."""
+
+    headers: Mapping[str, str] | None
+    scope: Hashable | None  # within which request ids are unique, if there is one
+
+    def open_session(self) -> None: ...
+    def respond(self, message: Json | None, status: int = 200) -> None: ...
+    def push(self, notification: Json) -> None: ...
+
+
+class _Job(Struct, frozen=True):
+    peer: Peer
+    id: RequestId
+    scope: Hashable | None
+    modern: bool
+    result: Callable[[object], Json]
+
+
+class Visit:
+    """What the server owes one connection, and must undo when it closes."""
+
+    def __init__(self) -> None:
+        self.calls: dict[int, None] = {}
+        self.listener: str | None = None
+        self.unconfirmed: int | None = None  # an `Ask` whose reply may never have been read
+
+
+class Server:
+    """Its calls have negative ids, so they never meet those of the machine's own host."""
+
+    def __init__(self, start: Callable[[int, object], None], cancel: Callable[[int], None]) -> None:
+        self.daemon: DaemonInfo | None = None  # only a daemon offers the extension
+        self._start = start
+        self._cancel = cancel
+        self._call_ids = itertools.count(-1, -1)
+        self._jobs: dict[int, _Job] = {}
+        self._visits: dict[Peer, Visit] = {}
+        self._by_request: BoundedMap[Hashable, int] = BoundedMap(8192)
+
+    def load(self, peer: Peer) -> int:
+        """How many of this peer's requests are in progress."""
+        return len(self._visits[peer].calls) if peer in self._visits else 0
+
+    def is_listener(self, peer: Peer) -> bool:
+        return peer in self._visits and self._visits[peer].listener is not None
+
+    def serve(self, peer: Peer, data: bytes) -> None:
+        self._visits.setdefault(peer, Visit()).unconfirmed = None
+        id = None
+        try:
+            request = read_envelope(data)
+            id = request.id
+            if id is None:
+                self._notified(peer, request)
+                peer.respond(None, 202)
+            else:
+                self._requested(peer, id, request, check_era(request, peer.headers))
+        except RpcError as error:
+            peer.respond(error.reply(id_of(data) if id is None else id), error.status)
+
+    def hang_up(self, peer: Peer) -> None:
+        visit = self._visits.pop(peer, None) or Visit()
+        for call in visit.calls:
+            del self._jobs[call]
+        for call in filter(None, [*visit.calls, visit.unconfirmed]):
+            self._cancel(call)
+        if visit.listener is not None:
+            self._start(next(self._call_ids), calls.StopListening(visit.listener))
+
+    def answer(self, actions: list[Action]) -> list[Action]:
+        """Turn the replies to our calls into responses, and return the other actions."""
+        others: list[Action] = []
+        for action in actions:
+            if not (isinstance(action, Reply) and action.call < 0):
+                others.append(action)
+            elif job := self._end(action.call):
+                result = job.result(action.value if action.error is None else action.error)
+                job.peer.respond(_success(job.id, result, job.modern))
+        return others
+
+    def _notified(self, peer: Peer, notification: Envelope) -> None:
+        id = notification.params.get("requestId")
+        if notification.method != "notifications/cancelled" or not is_request_id(id):
+            return
+        if call := self._by_request.pop((peer.scope or extension.ID, id)):
+            self._cancel(call)  # also after its reply, which gives back what the call took
+            job = self._end(call)
+            if job and job.peer.headers is not None:  # HTTP needs some response
+                job.peer.respond(RpcError(CANCELLED, "cancelled").reply(job.id))
+
+    def _requested(self, peer: Peer, id: RequestId, request: Envelope, modern: bool) -> None:
+        params, result = request.params, {}
+        match request.method, modern:
+            case "tools/call", _:
+                self._use_tool(peer, id, modern, params)
+                return
+            case extension.CALL, True if self.daemon:
+                self._relay(_Job(peer, id, extension.ID, modern, _typed), params)
+                return
+            case "subscriptions/listen", True:  # the tool list never changes
+                accepted = {"notifications": {}, "_meta": {SUBSCRIPTION_KEY: id}}
+                method = "notifications/subscriptions/acknowledged"
+                peer.push({"jsonrpc": "2.0", "method": method, "params": accepted})
+                return
+            case "tools/list", _:
+                result = {"tools": tools.listing()} | (_UNCACHED if modern else {})
+            case "server/discover", True:
+                offered = {"extensions": {extension.ID: self.daemon}} if self.daemon else {}
+                result = _introduction(offered) | {"supportedVersions": [MODERN]} | _UNCACHED
+            case "initialize", False:
+                peer.open_session()
+                theirs = params.get("protocolVersion")
+                version = theirs if theirs in LEGACY else LEGACY[-1]
+                result = _introduction({}) | {"protocolVersion": version}
+            case "ping", False:
+                pass
+            case _:
+                detail = f"there is no method {excerpt(request.method)}"
+                raise RpcError(UNKNOWN_METHOD, detail, 404 if modern else 200)
+        peer.respond(_success(id, result, modern))
+
+    def _use_tool(self, peer: Peer, id: RequestId, modern: bool, params: Json) -> None:
+        name, given = params.get("name"), params.get("arguments") or {}
+        tool = tools.TOOLS.get(name) if isinstance(name, str) else None
+        if tool is None:
+            detail = f"there is no tool {excerpt(str(name))}; use one of {', '.join(tools.TOOLS)}"
+            raise RpcError(INVALID_PARAMS, detail, 200)
+        if not isinstance(given, dict):
+            raise RpcError(INVALID_PARAMS, "a tool's arguments are an object", 200)
+        try:
+            request = read_arguments(given, tool.arguments).request()
+        except msgspec.ValidationError as error:
+            known = ", ".join(tool.arguments.__struct_encode_fields__) or "no arguments"
+            result = tools.refusal(f"invalid arguments: {str(error)[:300]}; {name} takes {known}")
+        except MoltZapError as error:
+            result = tool.result(error)
+        else:
+            self._begin(_Job(peer, id, peer.scope, modern, tool.result), request)
+            return
+        peer.respond(_success(id, result, modern))
+
+    def _relay(self, job: _Job, params: Json) -> None:
+        assert self.daemon
+        if params.get("agentId") != self.daemon.agent_id:
+            raise RpcError(INVALID_PARAMS, f"this is the daemon of {self.daemon.agent_name}", 200)
+        try:
+            request = msgspec.convert(params["arguments"], extension.CALLS[params["name"]])
+        except (KeyError, TypeError, msgspec.ValidationError) as error:
+            raise RpcError(INVALID_PARAMS, f"no such call: {excerpt(str(error))}", 200) from None
+        visit = self._visits[job.peer]
+        if isinstance(request, calls.Receive):
+            if visit.listener not in (None, request.listener):
+                raise RpcError(INVALID_PARAMS, "a connection carries one listener", 200)
+            visit.listener = request.listener
+        call = self._begin(job, request)
+        if isinstance(request, calls.Ask):
+            visit.unconfirmed = call
+
+    def _begin(self, job: _Job, request: object) -> int:
+        call = next(self._call_ids)
+        self._jobs[call] = job
+        self._visits[job.peer].calls[call] = None
+        if job.scope:
+            self._by_request.put((job.scope, job.id), call)
+        self._start(call, request)
+        return call
+
+    def _end(self, call: int) -> _Job | None:
+        if job := self._jobs.pop(call, None):
+            del self._visits[job.peer].calls[call]
+        return job
+
+
+def _introduction(capabilities: Mapping[str, object]) -> Json:
+    return {
+        "capabilities": {"tools": {}, **capabilities},
+        "serverInfo": _SERVER_INFO,
+        "instructions": wording.INSTRUCTIONS,
+    }
+
+
+def _typed(outcome: object) -> Json:
+    if isinstance(outcome, MoltZapError):
+        return {"error": TypedError.of(outcome)}
+    return {"value": outcome}
+
+
+def _success(id: RequestId, result: Json, modern: bool) -> Json:
+    if modern:
+        meta = result.get("_meta", {}) | {SERVER_INFO_KEY: _SERVER_INFO}
+        result = result | {"resultType": "complete", "_meta": meta}
+    return {"jsonrpc": "2.0", "id": id, "result": result}

@@ -1,0 +1,23 @@
+"""Putting an MCP server in front of a machine's own calls."""
+
+from functools import cached_property
+
+from ...contract import Action, Call, Cancel
+from ...kernel.machine import Machine
+from .dispatch import Server
+
+
+class Serving(Machine):
+    """A request becomes a host call, so it is held, cancelled and stopped like any other."""
+
+    @cached_property
+    def _server(self) -> Server:
+        return Server(
+            lambda id, request: self._dispatch(Call(id, request)),
+            lambda id: self._dispatch(Cancel(id)),
+        )
+
+    def take_actions(self) -> list[Action]:
+        """The actions to perform, in order. Events handled since the last call share them."""
+        actions = self._server.answer(super().take_actions())
+        return actions + self.take_actions() if self._kernel.unsent else actions

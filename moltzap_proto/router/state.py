@@ -1,0 +1,104 @@
+"""What a router's sessions share, and which session speaks for each agent."""
+
+from typing import Protocol
+
+from ..contract import Notice
+from ..kernel.bounded import BoundedMap
+from ..kernel.kernel import Kernel
+from ..link.handshake import HttpResponse, ServerSocket
+from ..link.messages import Refusal
+from ..link.websocket import REPLACED
+from ..schema.router import NO_SERIAL, Serial
+from .admission import Admission
+from .directory import Directory
+from .feed import FeedSender
+from .log import Advanced
+from .monitor import Monitor
+from .sequencer import Sequencer
+
+_SPARE_HANDSHAKES = 256  # so that a full router can still say that it is full
+
+
+class AgentConnection(Protocol):
+    socket: ServerSocket
+    serial: Serial  # of its challenge
+    feed: FeedSender | None
+
+
+class RouterState:
+    def __init__(
+        self,
+        kernel: Kernel,
+        admission: Admission,
+        epoch: float,
+        syncs: bool,
+        heartbeat: float | None,
+    ) -> None:
+        self.kernel = kernel
+        self.admission = admission
+        self.heartbeat = heartbeat
+        self.router_id = ""
+        self.monitor = Monitor(kernel)
+        self.directory = Directory(syncs)
+        self.sequencer = Sequencer(kernel, self.monitor, epoch, syncs, self._publish)
+        self.online: dict[str, AgentConnection] = {}
+        self._strangers: dict[AgentConnection, None] = {}  # oldest first
+        self._challenges = 0
+        # Needed only while an earlier challenge can still be answered, which is seconds.
+        self._serials: BoundedMap[str, Serial] = BoundedMap(16_384)
+
+    def arrive(self, member: AgentConnection) -> None:
+        """The oldest stranger makes room, so that idle sockets cannot lock agents out."""
+        self.monitor.totals["connections_total"] += 1
+        self._strangers[member] = None
+        room = self.admission.limits.max_connections + _SPARE_HANDSHAKES
+        if len(self.online) + len(self._strangers) > room:
+            next(iter(self._strangers)).socket.abort("too many handshakes at once")
+
+    def next_serial(self, round: int) -> Serial:
+        self._challenges += 1
+        return round, self._challenges
+
+    def check_room(self, name: str) -> None:
+        limit = self.admission.limits.max_connections
+        if len(self.online) >= limit and name not in self.online:
+            raise Refusal("router-full", f"this router holds at most {limit:,} connected agents")
+
+    def join(self, name: str, member: AgentConnection, login: Serial) -> None:
+        """`seat` is the latest challenge that the agent is known to have answered elsewhere."""
+        if member.serial < max(login, self._serials.get(name) or NO_SERIAL):
+            raise Refusal("stale-challenge", f"{name} has since answered a later challenge")
+        self.check_room(name)
+        self.close_if_older(name, member.serial)
+        self._serials.put(name, member.serial)
+        del self._strangers[member]
+        self.online[name] = member
+
+    def close_if_older(self, name: str, login: Serial) -> None:
+        if (member := self.online.get(name)) and member.serial < login:
+            member.socket.close(REPLACED, "replaced by a later connection", linger=True)
+
+    def leave(self, name: str | None, member: AgentConnection) -> None:
+        self._strangers.pop(member, None)
+        if name and self.online.get(name) is member:
+            del self.online[name]
+
+    def page(self, path: bytes) -> HttpResponse | None:
+        trouble = self.sequencer.trouble()
+        if path == b"/healthz":
+            return HttpResponse(503, trouble) if trouble else HttpResponse(200, "ok")
+        if path == b"/metrics":
+            return self.monitor.metrics(
+                agents_connected=len(self.online),
+                handshakes_open=len(self._strangers) - 1,  # not the one who asks
+                store_up=int(not trouble),
+            )
+        return None
+
+    def _publish(self, advanced: Advanced) -> None:
+        self.monitor.totals["records_total"] += advanced.appended
+        self.kernel.emit(Notice("appended", advanced.records))
+        # Also feeds with no new record: a resent post may stem from a commit that seemed to fail.
+        for name, position in advanced.positions.items():
+            if (member := self.online.get(name)) and member.feed:
+                member.feed.extend(position, advanced.records.get(name, ()))

@@ -1,0 +1,267 @@
+"""Everything that an endpoint stores: each table, and the shape of its rows.
+
+A table's name, its keys, and its rows' fields and tags are a stored format, which every later
+version must read. The names of the classes are not. A new table needs nothing more, and neither
+does a new field that comes last and has a default. Any other change needs a migration in `SCHEMA`,
+at the end of this file.
+
+Rows that hold users' values are JSON, because MessagePack has no large integers.
+"""
+
+from typing import Any, cast
+
+from msgspec import Struct
+
+from ..kernel.tables import Table, number
+from ..posts.body import Terms
+from ..posts.hashing import format_id
+from ..posts.post import NO_HASH, Draft, Head, Sealed
+from ..posts.record import Record
+from ..values import (
+    CollectiveRequest,
+    CollectiveResult,
+    Decision,
+    Delivery,
+    Guidance,
+    Message,
+    OperationFailed,
+    Outcome,
+    Problem,
+)
+from .migration import Rewrite, Schema
+
+# The link to the router, and what it has taught us.
+
+
+class Bookmark(Struct, frozen=True, array_like=True):
+    """The last record taken from the feed, which is where a new connection carries on."""
+
+    position: int = 0
+    hash: bytes = NO_HASH
+    stamp: int = 0
+
+
+BOOKMARK = Table("feed", Bookmark)
+CLOCK_SKEW = Table("skew", float)  # the router's clock minus our wall clock, for starting offline
+CARDS = Table("card", bytes)  # pinned cards, by name
+PROBLEMS = Table("problems", list[Problem], json=True)
+
+# Conversations.
+
+
+class Membership(Struct, frozen=True, array_like=True):
+    """Who is in a conversation. It is not `trusted` if a card is invalid or not the pinned one."""
+
+    names: tuple[str, ...]
+    trusted: bool = True
+
+
+class Activity(Struct, frozen=True, array_like=True):
+    """How many messages a conversation has, and where its latest ranks among all messages."""
+
+    serial: int = 0
+    messages: int = 0
+
+
+def post_key(conversation: bytes, seen: Head, post_id: bytes) -> bytes:
+    """A post's key in `STAMPS`.
+
+    A replay has the same `seen` as its original, so it can be part of the key. That makes new rows
+    fall next to each other, which a random id alone would not.
+    """
+    return conversation + number(seen.sequence) + post_id
+
+
+MEMBERS = Table("members", Membership)  # by conversation
+HEADS = Table("head", Head)  # by conversation
+RECORDS = Table("record", Record)  # by conversation and sequence number
+MESSAGES = Table("message", Message, json=True)  # what the host may read, keyed as `RECORDS`
+ACTIVITY = Table("activity", Activity)  # by conversation
+RECENT = Table("recent", bytes)  # each conversation's id, by the serial of its `Activity`
+STAMPS = Table("stamp", int)  # when each genuine post was stamped, by `post_key`
+
+# The inbox.
+
+
+class InboxCounts(Struct, array_like=True):
+    """How many items the inbox has ever held, and how many are unacknowledged."""
+
+    added: int = 0
+    unread: int = 0
+
+
+DELIVERIES = Table("inbox", Delivery, json=True)  # by number
+DELIVERY_NUMBERS = Table("inbox-token", int)  # by token
+INBOX_COUNTS = Table("inbox-counts", InboxCounts)
+
+# Sending.
+
+
+class OutboxCounts(Struct, array_like=True):
+    """How many posts the outbox has ever held, and how many still wait for the router."""
+
+    added: int = 0
+    waiting: int = 0
+
+
+class Receipt(Struct, frozen=True, array_like=True):
+    """What is remembered of an accepted send, so that a repeat can be given the same result.
+
+    `last_post` is the `post_key` of the send's last post. Posts are certified in order, so once
+    that one is, they all are.
+    """
+
+    to: str
+    last_post: bytes
+    post_id: str | None
+    operation_id: str | None = None
+    late_after: int | None = None
+    guidance: Guidance | None = None
+
+    @property
+    def last_id(self) -> bytes:
+        return self.last_post[-32:]
+
+    @classmethod
+    def of(
+        cls, to: str, draft: Draft, sealed: Sealed, operation_id: str | None = None
+    ) -> "Receipt":
+        key = post_key(draft.conversation, draft.seen, sealed.id)
+        return cls(to, key, format_id("pst", sealed.id), operation_id)
+
+
+class KeyUse(Struct, frozen=True, array_like=True):
+    """The send that an idempotency key was first used for, and when the key is forgotten."""
+
+    fingerprint: bytes
+    receipt: Receipt
+    expires: int
+
+
+OUTBOX = Table("outbox", bytes)  # sealed posts, by number
+OUTBOX_COUNTS = Table("outbox-counts", OutboxCounts)
+KEY_USES = Table("key", KeyUse)  # by idempotency key
+KEY_EXPIRY = Table("key-expiry", tuple[int, bytes])  # by time and idempotency key
+
+# Operations: the gathers that we asked, and the all_gathers that we take part in.
+
+
+class Operation(Struct, frozen=True):
+    """An open gather or all_gather.
+
+    `posts` are its requests: one for an all_gather, and one for each of `asked` for a gather.
+    """
+
+    id: str
+    to: str
+    requester: str
+    asked: list[str]
+    question: str
+    terms: Terms
+    posts: list[bytes]
+    conversation: bytes | None = None  # of an all_gather
+    request_key: bytes | None = None
+
+
+class Progress(Struct, frozen=True, array_like=True):
+    """The part of an open operation that changes, kept apart so that updating it is cheap."""
+
+    due: int  # when the log must be consulted again
+    answered: int = 0
+    closing: bool = False
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    """An answer that counts. Its outcome is known at once in a gather, and else at the close."""
+
+    outcome: Outcome | None = None
+    sequence: int = 0
+    key: bytes | None = None  # for the requester to reveal
+
+
+OPERATIONS = Table("operation", Operation, json=True)  # by id
+PROGRESS = Table("operation-progress", Progress)  # by id
+ANSWERS = Table("operation-answer", Answer, json=True)  # by id and member
+AWAITED_ANSWERS = Table("operation-awaited", str)  # a gather's id, by request post and member
+OPERATIONS_DUE = {  # ids, by time and id
+    "gather": Table("operation-due-gather", str),
+    "all_gather": Table("operation-due-all_gather", str),
+}
+ENDINGS = Table("ending", Delivery, json=True)  # each operation's terminal item, by id
+
+# Requests: the questions that were put to us.
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """A peer's question, kept for good so that no id is taken twice and no answer given twice."""
+
+    conversation: bytes
+    requester: str
+    post: bytes
+    terms: Terms
+    admitted: bool = False  # until then the host cannot answer it or learn of it
+    ended: bool = False
+    answer: bytes | None = None  # its hash
+    receipt: Receipt | None = None
+
+
+REQUESTS = Table("request", Request, json=True)  # by id
+OPEN_REQUESTS = Table("request-open", CollectiveRequest, json=True)  # by deadline and id
+OPEN_REQUESTS_AT = Table("request-open-at", str)  # ids, by conversation, deadline and id
+LATEST_REQUEST = Table("request-latest", str)  # the id last shown or answered, by conversation
+
+# The firewall.
+
+
+class QueuedPost(Struct, frozen=True, tag="post"):
+    """A message that waits to be checked. It is a question if it has a `request`."""
+
+    screen: bool  # whether a policy was in force when it came
+    conversation: bytes
+    sequence: int
+    message: Message
+    request: CollectiveRequest | None = None
+    expired: bool = False  # whether the request's deadline had already passed when it came
+
+
+class QueuedEnding(Struct, frozen=True, tag="ending"):
+    """An operation's terminal item as the log has it, whose answers wait to be checked."""
+
+    screen: bool
+    item: CollectiveResult | OperationFailed
+
+
+class HeldText(Struct, frozen=True):
+    """Text that a check has withheld, and the keys in `WITHHELD_ENTRIES` that its release frees."""
+
+    text: str
+    parked: list[str]
+
+
+_ENTRY = cast("type[QueuedPost | QueuedEnding]", QueuedPost | QueuedEnding)
+# These two are by lane and number, and by post id or operation id.
+CHECK_QUEUE: Table[QueuedPost | QueuedEnding] = Table("check-queue", _ENTRY, json=True)
+WITHHELD_ENTRIES: Table[QueuedPost | QueuedEnding] = Table("check-parked", _ENTRY, json=True)
+CHECK_COUNT = Table("check-count", int)  # how many entries have ever been queued
+HELD_TEXTS = Table("check-held", HeldText, json=True)  # by check id
+UNCONFIRMED_MESSAGES = Table("check-sent", tuple[int, Message], json=True)  # by lane and post id
+OWN_QUESTIONS = Table("check-asked", str)  # ids, by lane and id
+DECISIONS = Table("decision", Decision, json=True)  # by number
+DECISION_NUMBERS = Table("decision-number", int)  # by check id
+DECISION_COUNT = Table("decision-count", int)
+
+# Migrations. Each works on rows as plain data, so that it stays right when the classes change.
+
+
+def _name_the_tag(entry: Any) -> Any:
+    """Format 1 tagged a check's entry with the name that its class happened to have."""
+    return entry | {"type": {"Posted": "post", "Ended": "ending"}[entry["type"]]}
+
+
+SCHEMA = Schema(
+    "agent",
+    migrations=[
+        # To format 2.
+        [Rewrite(CHECK_QUEUE, _name_the_tag), Rewrite(WITHHELD_ENTRIES, _name_the_tag)],
+    ],
+)

@@ -1,0 +1,56 @@
+"""Everything that a router stores: each table, and the shape of its rows.
+
+A table's name, its keys and its rows' fields are a stored format, which every later version must
+read. Routers of different versions may share one store, so prefer adding a table, which an older
+router ignores. Any other change needs a migration in `SCHEMA`, and shuts older routers out.
+"""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from ..kernel.tables import Table, number
+from ..posts.identity import pack_name
+from ..posts.post import Head
+from ..posts.record import Record
+from .migration import Schema
+
+SCHEMA = Schema("router", migrations=[])
+
+# Says which of two challenges is the later: first by the transaction that let it be issued, and
+# then by a count within its router.
+Serial: TypeAlias = tuple[int, int]
+NO_SERIAL: Serial = (0, 0)
+
+
+class Clock(Struct, frozen=True, array_like=True):
+    """The latest time given out. Once a sync has `promised` it, no record may be stamped so."""
+
+    time: int = 0
+    promised: bool = False
+
+
+class FeedEntry(Struct, frozen=True, array_like=True):
+    """One place in an agent's feed. The record itself is stored once, for all its readers."""
+
+    post_id: bytes
+    hash: bytes
+    size: int
+
+
+CLOCK = Table("clock", Clock)
+CARDS = Table("card", bytes)  # by name
+MEMBERS = Table("members", list[bytes])  # their cards, by conversation
+HEADS = Table("head", Head)  # by conversation
+RECORDS = Table("record", Record)  # by post id
+FEEDS = Table("feed", FeedEntry)  # by padded name and position
+POSITIONS = Table("position", int)  # the end of each feed, by name
+
+# Only routers that share a store write these two.
+ROUND = Table("round", int)  # how many transactions have let challenges be issued
+LOGINS = Table("seat", tuple[int, int])  # the latest challenge that each agent answered, by name
+
+
+def feed_key(name: str, position: int) -> bytes:
+    """The whole key of one place in an agent's feed."""
+    return FEEDS.prefix + pack_name(name) + number(position)

@@ -1,0 +1,140 @@
+"""Reads a model's whole message as the send that it states: chat, a question or an answer."""
+
+import re
+from typing import Any
+
+from ..codec import CodecError, decode
+from ..errors import MessageTextError, StatedOperation
+from ..forms.faults import Faults
+from ..forms.fields import Bounds, Number, is_text_list
+from ..forms.schemas import normalise
+from ..limits import MAX_DEADLINE, MIN_DEADLINE
+from ..values import Collective, CollectiveResponse, Op, SendInput
+
+_OPERATIONS: dict[str, StatedOperation] = {
+    "gather": "gather",
+    "all_gather": "all_gather",
+    "action": "answer",
+}
+_DEADLINE = Number(whole=True, bounds=Bounds(MIN_DEADLINE, MAX_DEADLINE))
+_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*[\w+-]*\s*")
+
+_KEY = f"({'|'.join(_OPERATIONS)})"
+_QUOTE = r"""(?:\\?["'`\u2018-\u201f])"""
+# An operation's key in text that no decoder takes.
+_BROKEN_KEY = re.compile(
+    rf"{_QUOTE}{_KEY}{_QUOTE}\s*:"  # in any quotes
+    rf"|[{{,]\s*{_QUOTE}?{_KEY}{_QUOTE}?\s*(?::|\Z)"  # short of a quote, or cut off
+    rf"|\{{\s*{_QUOTE}{_KEY}{_QUOTE}"  # short of its colon
+)
+
+
+def parse_message_text(to: str, text: str) -> SendInput:
+    """The send that `text` states: an operation if all of it is one, else a multicast of it.
+
+    Raises `MessageTextError` for a botched operation, which as chat could expose an answer.
+    """
+    try:
+        text.encode()
+    except UnicodeError:
+        raise MessageTextError("message", "the text is not well-formed Unicode") from None
+    stated = _read_object(text)
+    match _operation_of(stated):
+        case "gather" | "all_gather" as op:
+            return _question(to, op, stated)
+        case "answer":
+            return _answer(to, stated)
+        case _:
+            return SendInput(to=to, text=text)
+
+
+def _operation_of(stated: dict[str, Any]) -> StatedOperation:
+    return next((_OPERATIONS[key] for key in stated if key in _OPERATIONS), "message")
+
+
+def _read_object(text: str) -> dict[str, Any]:
+    """The JSON object that is all of `text`, or an empty one for any other harmless text."""
+    body, fence_open = _unfence(text.strip().removeprefix("\ufeff").lstrip())
+    if not body.startswith("{"):
+        return {}
+    data = body.encode()
+    try:
+        stated: dict[str, Any] = decode(data, len(data))  # size is for the endpoint to judge
+    except CodecError as error:
+        if match := _BROKEN_KEY.search(body):
+            operation = _OPERATIONS["".join(match.groups(""))]
+            remedy = "write one JSON object, in straight double quotes, and nothing else"
+            raise MessageTextError(operation, f"{error}; {remedy}") from None
+        return {}
+    if fence_open and (operation := _operation_of(stated)) != "message":
+        raise MessageTextError(operation, "the code fence is not closed")
+    return stated
+
+
+def _unfence(text: str) -> tuple[str, bool]:
+    """`text` without its code fence, and whether it has one that never closes."""
+    opening = _FENCE.match(text)
+    if opening is None:
+        return text, False
+    fence, body = opening[1], text[opening.end() :]
+    return body.rstrip(fence[0]).rstrip(), not body.endswith(fence)
+
+
+def _question(to: str, op: Op, stated: dict[str, Any]) -> SendInput:
+    faults = _check_keys(stated, required=(op, "deadline", "requestedSchema"))
+    question = stated[op]
+    if not isinstance(question, str) or not question.strip():
+        faults.add((op,), "must be the question, as a string that is not blank")
+    deadline: Any = _DEADLINE.coerce(stated.get("deadline", MIN_DEADLINE))
+    if _DEADLINE.problem(deadline):
+        faults.add(("deadline",), f"must be whole seconds, {_DEADLINE.bounds}")
+    form = None
+    if "requestedSchema" in stated:
+        form = normalise(stated["requestedSchema"], ("requestedSchema",), faults)
+    if faults:
+        raise MessageTextError(op, faults.describe())
+    return SendInput(to=to, text=question, collective=Collective(op, int(deadline), form))
+
+
+def _answer(to: str, stated: dict[str, Any]) -> SendInput:
+    action = stated["action"]
+    if action == "accept":
+        faults = _check_keys(stated, required=("action", "content"), optional=("id",))
+    elif action == "decline":
+        faults = _check_keys(stated, required=("action",), optional=("id",))
+    else:
+        faults = _check_keys(stated, required=("action",), optional=("id", "content"))
+        faults.add(("action",), 'must be "accept" or "decline"')
+    if not isinstance(stated.get("id", ""), str):
+        faults.add(("id",), "must be the request's id, as a string")
+    if action != "decline" and "content" in stated:
+        _check_content(stated["content"], faults)
+    if faults:
+        raise MessageTextError("answer", faults.describe())
+    response = CollectiveResponse(action, stated.get("content"), stated.get("id"))
+    return SendInput(to=to, collective_response=response)
+
+
+def _check_keys(
+    stated: dict[str, Any], required: tuple[str, ...], optional: tuple[str, ...] = ()
+) -> Faults:
+    faults = Faults()
+    for key in required:
+        if key not in stated:
+            faults.add((key,), "missing")
+    allowed = required + optional
+    unexpected = f"unexpected (the keys are {', '.join(allowed)})"
+    for key in stated:
+        if key not in allowed:
+            faults.add((key,), unexpected)
+    return faults
+
+
+def _check_content(content: object, faults: Faults) -> None:
+    """Note the values that no form could accept. The endpoint knows the form, and does the rest."""
+    if not isinstance(content, dict):
+        faults.add(("content",), "must be an object that maps the form's fields to values")
+        return
+    for name, value in content.items():
+        if isinstance(value, dict | list) and not is_text_list(value):
+            faults.add(("content", name), "must be a string, number, boolean or list of strings")

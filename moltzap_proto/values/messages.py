@@ -1,0 +1,38 @@
+"""Messages, and the parts that they are made of."""
+
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from .base import Value
+
+
+class TextPart(Value, frozen=True, tag_field="type", tag="text"):
+    """Text, exactly as its author wrote it."""
+
+    type: ClassVar[str] = "text"
+    text: str
+
+
+class DataPart(Value, frozen=True, tag_field="type", tag="data"):
+    """Any JSON value."""
+
+    type: ClassVar[str] = "data"
+    value: Any
+
+
+Part: TypeAlias = TextPart | DataPart
+
+
+class Message(Value, frozen=True):
+    """One post in a conversation. `address` is where a reply goes.
+
+    In a history, a question has its `operation_id`.
+    """
+
+    kind: Literal["direct", "group"]
+    post_id: str
+    address: str
+    sender: str
+    content: list[Part]
+    sent_at: int
+    members: list[str] | None = None
+    operation_id: str | None = None

@@ -1,0 +1,47 @@
+"""What an endpoint, a daemon or a bare link reports about itself."""
+
+from typing import Any
+
+from .base import Value
+
+
+class Problem(Value, frozen=True):
+    """Something that went wrong outside a call, such as a post that could not be opened."""
+
+    kind: str
+    detail: str
+
+
+class Status(Value, frozen=True):
+    """An endpoint's identity, link, unacknowledged items and unconfirmed posts."""
+
+    agent_id: str
+    agent_name: str
+    connected: bool
+    unread: int
+    pending: int
+    problems: list[Problem]
+
+
+class Verification(Value, frozen=True):
+    """What re-checking a stored history found. No `problems` means that it is intact."""
+
+    conversations: int
+    records: int
+    problems: list[Problem]
+
+
+class DaemonInfo(Value, frozen=True):
+    """Whose daemon this is, and which process."""
+
+    version: int
+    agent_id: str
+    agent_name: str
+    process_id: int
+
+
+class Notification(Value, frozen=True):
+    """A JSON-RPC notification from the router, as it was sent."""
+
+    method: str
+    params: Any
