@@ -1,14 +1,39 @@
-"""What a host can ask of a machine. Each goes in a `Call`, and its docstring names the reply."""
+"""Everything that a host can ask of a machine. Each of these goes in a `Call` event.
+
+A call is declared here and nowhere else. Its class gives its arguments, the type of its reply, the
+checks on its arguments, and the name under which it travels to a daemon. One method of a machine's
+parts is marked `@serves` for it. CONTRIBUTING.md shows how to add one.
+"""
 
 import math
-from types import UnionType
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
+import msgspec
 from msgspec import Struct
 
 from .addresses import check_name
+from .argument_types import check_types
 from .urls import parse_url
-from .values import FailureDelivery, SendInput
+from .values import (
+    CollectiveRequest,
+    CollectiveResult,
+    ConversationMeta,
+    DaemonInfo,
+    Decision,
+    Delivery,
+    FailureDelivery,
+    Message,
+    News,
+    Notification,
+    Page,
+    PolicySummary,
+    SendInput,
+    SendResult,
+    Status,
+    Transcript,
+    Verification,
+    Waiting,
+)
 
 __all__ = [
     "Acknowledge",
@@ -45,37 +70,92 @@ __all__ = [
 ]
 
 
-def _expect(name: str, value: object, kind: type | UnionType) -> None:
-    """Inside the machine, a host's slip would fail every call and not only its own."""
-    if not isinstance(value, kind):
-        raise TypeError(f"{name} must be {getattr(kind, '__name__', kind)}, not {value!r:.80}")
+R = TypeVar("R")
 
 
-class _Waiting(Struct, frozen=True, kw_only=True):
-    timeout: float | None = None
+class BaseCall(Struct, Generic[R], frozen=True):
+    """Base of every call. `R` is the type of its reply.
+
+    Making a call checks the types of its arguments, so that a host's slip raises in the host's own
+    code and never inside a machine.
+    """
+
+    # The name under which a daemon takes this call from anyone who has its token, or None if it
+    # does not. Clients of other versions use the name, so it never changes.
+    wire_name: ClassVar[str | None] = None
+    # The first revision of the daemon's extension that has this call.
+    since: ClassVar[int] = 1
+    # Arguments that the endpoint checks itself, because it refuses them with a `SendError`.
+    checked_later: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
+        check_types(self, self.checked_later)
+        self._check()
+
+    def _check(self) -> None:
+        """Raise `ValueError` for an argument that has the right type and a wrong value."""
+
+    @property
+    def revision(self) -> int:
+        """The revision that a daemon needs for this call, with these arguments.
+
+        An older daemon would ignore an argument that it does not know, so a call that gains one
+        overrides this.
+        """
+        return self.since
+
+    @property
+    def waits(self) -> bool:
+        """Whether the reply may rightly take any length of time."""
+        return False
+
+
+class WaitingCall(BaseCall[R], frozen=True, kw_only=True):
+    """Base of the calls that wait for up to `timeout` seconds, or for ever."""
+
+    timeout: float | None = None
+
+    def _check(self) -> None:
         if self.timeout is not None and math.isnan(self.timeout):
             raise ValueError("timeout must be a number of seconds or None")
 
+    @property
+    def waits(self) -> bool:
+        return True
 
-class _Paged(Struct, frozen=True, kw_only=True):
+
+class PagedCall(BaseCall[R], frozen=True, kw_only=True):
+    """Base of the calls that read up to `limit` entries, from where an earlier page ended."""
+
     cursor: str | None = None
     limit: int | None = None
 
-    def __post_init__(self) -> None:
-        _expect("cursor", self.cursor, str | None)
-        _expect("limit", self.limit, int | None)
+    def _check(self) -> None:
         if self.limit is not None and self.limit < 1:
             raise ValueError("limit must be at least 1")
 
 
-class Ready(Struct, frozen=True):
-    """None, once an endpoint's or a router's store is open."""
+class OwnerCall(BaseCall[R], frozen=True, kw_only=True):
+    """Base of the calls that an agent's owner may make and its model may not.
+
+    Only a daemon asks for `owner_token`: whoever runs an endpoint in its own process owns it.
+    """
+
+    owner_token: str | None = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(…)"
 
 
-class Register(Struct, frozen=True):
-    """The router's id, once it knows this name by this secret's keys. `router_id` pins it."""
+# Starting and stopping.
+
+
+class Ready(BaseCall[None], frozen=True):
+    """Wait until an endpoint's or a router's store is open."""
+
+
+class Register(BaseCall[str], frozen=True):
+    """Claim a name for this secret's keys. The reply is the router's id, which `router_id` pins."""
 
     name: str
     secret: bytes
@@ -83,7 +163,7 @@ class Register(Struct, frozen=True):
     router_id: str | None = None
     invite: str | None = None
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         check_name(self.name)
         parse_url(self.server_url)
 
@@ -94,205 +174,265 @@ class Register(Struct, frozen=True):
         return [("name", self.name), ("server_url", self.server_url)]
 
 
-class Send(Struct, frozen=True):
-    """A `SendResult`, once the posts are certified or have been in the outbox for 5 s."""
+class Attach(BaseCall[DaemonInfo], frozen=True):
+    """Find out whose daemon an MCP client has reached. It is that client's first call."""
+
+
+class Shutdown(BaseCall[None], frozen=True):
+    """Make a daemon stop. The reply comes once it has begun to."""
+
+    wire_name = "Shutdown"
+
+
+# Sending.
+
+
+class Send(BaseCall[SendResult], frozen=True):
+    """Send a message, a question or an answer.
+
+    The reply comes once its posts are certified, or have been in the outbox for 5 s.
+    """
+
+    wire_name = "Send"
+    checked_later = ("idempotency_key",)
 
     input: SendInput
     idempotency_key: str | None = None
     failure_delivery: FailureDelivery = "result"
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.input, SendInput):
-            raise TypeError(f"expected a SendInput, not {type(self.input).__name__}")
+    def _check(self) -> None:
         if self.failure_delivery not in ("result", "inbound"):
             raise ValueError('failure_delivery must be "result" or "inbound"')
 
 
-class Ask(Struct, frozen=True):
-    """The `CollectiveResult` of the gather or all_gather that `input` states, acknowledged."""
+class Ask(BaseCall[CollectiveResult], frozen=True):
+    """Start the gather or all_gather that `input` states. Its result is acknowledged."""
+
+    wire_name = "Ask"
+    checked_later = ("idempotency_key",)
 
     input: SendInput
     idempotency_key: str | None = None
 
-    def __post_init__(self) -> None:
-        if not self.input.collective or self.input.collective.op == "multicast":
+    def _check(self) -> None:
+        if getattr(self.input.collective, "op", "multicast") == "multicast":
             raise ValueError("Ask needs a gather or an all_gather")
 
+    @property
+    def waits(self) -> bool:
+        return True
 
-class Receive(_Waiting, frozen=True):
-    """The next `Delivery` not yet offered to `listener`, a name for the host's handle."""
+
+class Flush(WaitingCall[None], frozen=True):
+    """Wait until the outbox is empty."""
+
+    wire_name = "Flush"
+
+
+# Receiving.
+
+
+class Receive(WaitingCall[Delivery], frozen=True):
+    """Wait for the next item not yet offered to `listener`, which names the host's handle."""
+
+    wire_name = "Receive"
 
     listener: str = ""
 
 
-class StopListening(Struct, frozen=True):
-    """None. Frees the listener's place, so that the next is offered every unread item."""
+class StopListening(BaseCall[None], frozen=True):
+    """Free the listener's place, so that the next listener is offered every unread item."""
+
+    wire_name = "StopListening"
 
     listener: str = ""
 
 
-class Acknowledge(Struct, frozen=True):
-    """None, once the item has left the inbox."""
+class Acknowledge(BaseCall[None], frozen=True):
+    """Take an item out of the inbox."""
+
+    wire_name = "Acknowledge"
 
     token: str
 
-    def __post_init__(self) -> None:
-        _expect("token", self.token, str)
 
+class Result(WaitingCall[Delivery], frozen=True):
+    """Wait for the item that ends an operation, whether or not it has been acknowledged."""
 
-class Result(_Waiting, frozen=True):
-    """The `Delivery` of an operation's terminal item, acknowledged or not."""
+    wire_name = "Result"
 
     operation_id: str
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _expect("operation_id", self.operation_id, str)
+
+class CatchUp(WaitingCall[bool], frozen=True):
+    """Fetch and check all that the router holds for this agent. False if it cannot be reached."""
+
+    wire_name = "CatchUp"
 
 
-class Flush(_Waiting, frozen=True):
-    """None, once the outbox is empty."""
+# Reading.
 
 
-class CatchUp(_Waiting, frozen=True):
-    """Whether the router was reached, and all that it held for this agent is now checked."""
+class ReadInbox(PagedCall[Page[Delivery]], frozen=True):
+    """List the unacknowledged items, oldest first, after waiting up to `wait` seconds for one."""
 
-
-class ReadInbox(_Paged, frozen=True):
-    """A `Page` of unacknowledged `Delivery` values, oldest first, after up to `wait` s for one."""
+    wire_name = "ReadInbox"
 
     wait: float = 0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _expect("wait", self.wait, int | float)
+    @property
+    def waits(self) -> bool:
+        return self.wait > 0
 
 
-class ReadOpenRequests(_Paged, frozen=True):
-    """A `Page` of the `CollectiveRequest` items that can be answered, soonest deadline first."""
+class ReadOpenRequests(PagedCall[Page[CollectiveRequest]], frozen=True):
+    """List the requests that can still be answered, soonest deadline first."""
+
+    wire_name = "ReadOpenRequests"
 
 
-class ReadHistory(_Paged, frozen=True):
-    """A `Page` of a conversation's `Message` values, oldest first."""
+class ReadHistory(PagedCall[Page[Message]], frozen=True):
+    """List a conversation's messages, oldest first."""
+
+    wire_name = "ReadHistory"
 
     address: str
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _expect("address", self.address, str)
+
+class ReadTranscript(PagedCall[Transcript], frozen=True):
+    """Like `ReadHistory`, with a cursor that stays good at the end of the conversation."""
+
+    wire_name = "ReadTranscript"
+
+    address: str
 
 
-class ReadAgents(Struct, frozen=True):
-    """A `Page` of the addresses in the router's directory that hold `query`."""
+class ReadAgents(BaseCall[Page[str]], frozen=True):
+    """List the addresses of the router's agents that contain `query`."""
+
+    wire_name = "ReadAgents"
 
     cursor: str | None = None
     query: str = ""
 
-    def __post_init__(self) -> None:
-        _expect("cursor", self.cursor, str | None)
 
+class Resolve(BaseCall[str], frozen=True):
+    """Find the id of the agent of this name, whose card is pinned from then on."""
 
-class Resolve(Struct, frozen=True):
-    """The id of the agent of this name, whose card is pinned from then on."""
+    wire_name = "Resolve"
 
     name: str
 
-    def __post_init__(self) -> None:
-        _expect("name", self.name, str)
 
+class ReadConversations(PagedCall[Page[ConversationMeta]], frozen=True):
+    """List the conversations whose address contains `query`, the most recently active first."""
 
-class ReadConversations(_Paged, frozen=True):
-    """A `Page` of the `ConversationMeta` whose address holds `query`, latest activity first."""
+    wire_name = "ReadConversations"
 
     query: str = ""
 
 
-class Describe(Struct, frozen=True):
-    """The `ConversationMeta` of an address, whose members' cards are pinned from then on."""
+class Describe(BaseCall[ConversationMeta], frozen=True):
+    """Describe the conversation at an address. Its members' cards are pinned from then on."""
+
+    wire_name = "Describe"
 
     address: str
 
 
-class ReadTranscript(_Paged, frozen=True):
-    """A `Transcript`: like `ReadHistory`, with a cursor that stays good at the end."""
+class ReadWaiting(BaseCall[Waiting], frozen=True):
+    """Find the unacknowledged items of one address, among the oldest 1,000 of the inbox."""
 
-    address: str
-
-
-class ReadWaiting(Struct, frozen=True):
-    """What is `Waiting` at this address, among the oldest 1,000 items of the inbox."""
+    wire_name = "ReadWaiting"
 
     address: str
     post_id: str | None = None
 
 
-class ReadNews(Struct, frozen=True):
-    """`News` for the address `viewer`, of conversations last active outside the `seen` serials."""
+class ReadNews(BaseCall[News], frozen=True):
+    """Find what is new to the conversation at `viewer` in the agent's other conversations.
+
+    `seen` lists ranges of serials. A conversation whose latest message lies in one is left out.
+    """
+
+    wire_name = "ReadNews"
 
     viewer: str
     seen: list[tuple[int, int]]
     conversations: int
     messages: int
 
-
-class ReadStatus(Struct, frozen=True):
-    """The endpoint's `Status`."""
-
-
-class ReadPolicy(Struct, frozen=True):
-    """The `PolicySummary` of the firewall's rules."""
+    def _check(self) -> None:
+        try:
+            msgspec.convert(self.seen, list[tuple[int, int]])
+        except msgspec.ValidationError as error:
+            raise ValueError(f"seen must be pairs of integers: {error}") from None
 
 
-class ReadDecisions(_Paged, frozen=True):
-    """A `Page` of the firewall's `Decision` values, oldest first, without withheld text."""
+class ReadStatus(BaseCall[Status], frozen=True):
+    """Find out who the agent is, whether it is connected, and what has gone wrong lately."""
+
+    wire_name = "ReadStatus"
 
 
-class _ByOwner(Struct, frozen=True, kw_only=True):
-    owner_token: str | None = None  # only a daemon asks for it
+class Verify(BaseCall[Verification], frozen=True):
+    """Check every stored record again, without the router."""
 
-    def __post_init__(self) -> None:
-        _expect("owner_token", self.owner_token, str | None)
+    wire_name = "Verify"
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(…)"
+    @property
+    def waits(self) -> bool:
+        return True
 
 
-class ReadWithheld(_ByOwner, frozen=True):
-    """The text that a check has withheld."""
+# The firewall.
+
+
+class ReadPolicy(BaseCall[PolicySummary], frozen=True):
+    """List the firewall's rules."""
+
+    wire_name = "ReadPolicy"
+
+
+class ReadDecisions(PagedCall[Page[Decision]], frozen=True):
+    """List the firewall's decisions, oldest first, without any text that it withheld."""
+
+    wire_name = "ReadDecisions"
+
+
+class ReadWithheld(OwnerCall[str], frozen=True):
+    """Read the text that a check has withheld."""
+
+    wire_name = "ReadWithheld"
 
     check_id: str
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _expect("check_id", self.check_id, str)
+
+class Release(OwnerCall[Decision], frozen=True):
+    """Let the agent see the text that a check has withheld."""
+
+    wire_name = "Release"
+
+    check_id: str
 
 
-class Release(ReadWithheld, frozen=True):
-    """The check's `Decision`, once the text that it withheld is on its way to the agent."""
+# The bare link.
 
 
-class Verify(Struct, frozen=True):
-    """A `Verification` of every stored record, made without the router."""
+class Dial(BaseCall[None], frozen=True):
+    """Connect a bare link, and prove its key to the router."""
 
 
-class Attach(Struct, frozen=True):
-    """The `DaemonInfo` of the daemon that an MCP client is for. It is that client's first call."""
-
-
-class Shutdown(Struct, frozen=True):
-    """None, once a daemon has begun to stop."""
-
-
-class Dial(Struct, frozen=True):
-    """None, once a bare link has proved its key to the router."""
-
-
-class Rpc(_Waiting, frozen=True):
-    """The router's result for one JSON-RPC call on a bare link."""
+class Rpc(WaitingCall[Any], frozen=True):
+    """Make one JSON-RPC call on a bare link. The reply is the router's result."""
 
     method: str
     params: Any
 
+    def _check(self) -> None:
+        super()._check()
+        self.method.encode()  # a lone surrogate raises here
 
-class NextNotification(Struct, frozen=True):
-    """The next `Notification` that a bare link has received."""
+
+class NextNotification(BaseCall[Notification], frozen=True):
+    """Wait for the next notification that a bare link receives."""

@@ -153,5 +153,9 @@ class WaitTimeoutError(MoltZapError, TimeoutError):
     """A wait ran past its `timeout`. Catch it as `TimeoutError`."""
 
 
+class MisuseError(MoltZapError, TypeError):
+    """The host made a call that this machine does not take. Catch it as `TypeError`."""
+
+
 class ServiceConfigError(MoltZapError):
     """A profile, a name, a server URL or a listening address is missing or wrong."""

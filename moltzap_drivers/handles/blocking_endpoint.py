@@ -91,7 +91,7 @@ class HarnessEndpoint:
         idempotency_key: str | None = None,
     ) -> SendResult:
         """Send a message, a question or an answer. A question's result arrives as an item."""
-        return self._reply(SendResult, calls.Send(input, idempotency_key, failure_delivery))
+        return self._request(calls.Send(input, idempotency_key, failure_delivery))
 
     def multicast(self, to: str, text: str, *, idempotency_key: str | None = None) -> SendResult:
         """Send exactly this text to an agent or a group."""
@@ -108,7 +108,7 @@ class HarnessEndpoint:
     ) -> CollectiveResult:
         """Ask each member apart, and wait up to `deadline` seconds for their answers."""
         input = inputs.question("gather", to, question, form, deadline)
-        return self._reply(CollectiveResult, calls.Ask(input, idempotency_key))
+        return self._request(calls.Ask(input, idempotency_key))
 
     def all_gather(
         self,
@@ -121,7 +121,7 @@ class HarnessEndpoint:
     ) -> CollectiveResult:
         """Ask a group. Its members answer blind, and all of them get the same result."""
         input = inputs.question("all_gather", to, question, form, deadline)
-        return self._reply(CollectiveResult, calls.Ask(input, idempotency_key))
+        return self._request(calls.Ask(input, idempotency_key))
 
     def answer(
         self,
@@ -141,72 +141,72 @@ class HarnessEndpoint:
 
     def receive(self, *, timeout: float | None = None) -> InboundDelivery:
         """The next item not yet offered to this handle. Raises `TimeoutError`."""
-        return self._wrap(self._call(calls.Receive(self._listener, timeout=timeout)))
+        return self._wrap(self._request(calls.Receive(self._listener, timeout=timeout)))
 
     def result(self, operation_id: str, *, timeout: float | None = None) -> InboundDelivery:
         """An operation's terminal item, acknowledged or not. Raises `TimeoutError`."""
-        return self._wrap(self._call(calls.Result(operation_id, timeout=timeout)))
+        return self._wrap(self._request(calls.Result(operation_id, timeout=timeout)))
 
     def flush(self, *, timeout: float | None = None) -> None:
         """Wait until the router has every accepted post. Raises `TimeoutError`."""
-        self._call(calls.Flush(timeout=timeout))
+        self._request(calls.Flush(timeout=timeout))
 
     def acknowledge(self, token: str) -> None:
         """Take an item out of the inbox. Doing so twice is harmless."""
-        self._call(calls.Acknowledge(token))
+        self._request(calls.Acknowledge(token))
 
     def inbox(
         self, *, cursor: str | None = None, limit: int | None = None, wait: float = 0
     ) -> Page[InboundDelivery]:
         """Unacknowledged items, oldest first. With none, waits up to `wait` seconds for one."""
-        page = self._call(calls.ReadInbox(wait, cursor=cursor, limit=limit))
+        page = self._request(calls.ReadInbox(wait, cursor=cursor, limit=limit))
         return Page(list(map(self._wrap, page.items)), page.next_cursor)
 
     def open_requests(
         self, *, cursor: str | None = None, limit: int | None = None
     ) -> Page[CollectiveRequest]:
         """The requests that can still be answered, soonest deadline first."""
-        return self._reply(Page, calls.ReadOpenRequests(cursor=cursor, limit=limit))
+        return self._request(calls.ReadOpenRequests(cursor=cursor, limit=limit))
 
     def history(
         self, address: str, *, cursor: str | None = None, limit: int | None = None
     ) -> Page[Message]:
         """A conversation's messages and questions, our own too, oldest first."""
-        return self._reply(Page, calls.ReadHistory(address, cursor=cursor, limit=limit))
+        return self._request(calls.ReadHistory(address, cursor=cursor, limit=limit))
 
     def agents(self, *, cursor: str | None = None) -> Page[str]:
         """The addresses of the agents that the router knows, in ASCII order."""
-        return self._reply(Page, calls.ReadAgents(cursor))
+        return self._request(calls.ReadAgents(cursor))
 
     def status(self) -> Status:
         """Who this agent is, whether it is connected, what is waiting, and recent problems."""
-        return self._reply(Status, calls.ReadStatus())
+        return self._request(calls.ReadStatus())
 
     def conversations(
         self, *, cursor: str | None = None, limit: int | None = None
     ) -> Page[ConversationMeta]:
         """The conversations that hold a message, the most recently active first."""
-        return self._reply(Page, calls.ReadConversations(cursor=cursor, limit=limit))
+        return self._request(calls.ReadConversations(cursor=cursor, limit=limit))
 
     def catch_up(self, *, timeout: float | None = None) -> bool:
         """Fetch all that the router holds for this agent. False if it could not be reached."""
-        return self._reply(bool, calls.CatchUp(timeout=timeout))
+        return self._request(calls.CatchUp(timeout=timeout))
 
     def verify(self) -> Verification:
         """Check every stored record's chain, signature and `seen` again, without the router."""
-        return self._reply(Verification, calls.Verify())
+        return self._request(calls.Verify())
 
     def decisions(self, *, cursor: str | None = None, limit: int | None = None) -> Page[Decision]:
         """The firewall's log, oldest first. It holds no withheld text."""
-        return self._reply(Page, calls.ReadDecisions(cursor=cursor, limit=limit))
+        return self._request(calls.ReadDecisions(cursor=cursor, limit=limit))
 
     def withheld_text(self, check_id: str, *, owner_token: str | None = None) -> str:
         """For the owner: what a check has withheld. Through a daemon it needs `owner_token`."""
-        return self._reply(str, calls.ReadWithheld(check_id, owner_token=owner_token))
+        return self._request(calls.ReadWithheld(check_id, owner_token=owner_token))
 
     def release(self, check_id: str, *, owner_token: str | None = None) -> Decision:
         """For the owner: let the agent see what a check has withheld."""
-        return self._reply(Decision, calls.Release(check_id, owner_token=owner_token))
+        return self._request(calls.Release(check_id, owner_token=owner_token))
 
     def _run(self, program: Program[T], store: KeyValueStore) -> T:
         reply = None
@@ -223,10 +223,8 @@ class HarnessEndpoint:
                 else:
                     reply = self._call(request)
 
-    def _reply(self, kind: type[T], request: object) -> T:
-        reply = self._call(request)
-        assert isinstance(reply, kind)
-        return reply
+    def _request(self, request: calls.BaseCall[T]) -> T:
+        return cast(T, self._call(request))
 
     def _wrap(self, delivery: Delivery) -> InboundDelivery:
         return InboundDelivery(delivery, self)
@@ -266,7 +264,7 @@ class MoltZapService(HarnessEndpoint):
 
     def resolve(self, name: str) -> str:
         """The id of the agent of this name. Raises `ReadError` if there is none."""
-        return self._reply(str, calls.Resolve(name))
+        return self._request(calls.Resolve(name))
 
     def get_context(
         self, address: str, options: ContextOptions = DEFAULT_CONTEXT, *, peek: bool = False

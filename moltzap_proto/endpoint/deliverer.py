@@ -5,15 +5,16 @@ import re
 from collections import Counter
 from functools import partial
 
-from ..calls import Ask, Receive, Result
+from .. import calls
 from ..codec import excerpt
 from ..collectives.collectives import Collectives
-from ..errors import CollectiveError, ListenError, ReadError, WaitTimeoutError
+from ..errors import ClosedError, CollectiveError, ListenError, ReadError, WaitTimeoutError
+from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
 from ..mailbox.mailbox import Mailbox
 from ..values import CollectiveFailure, CollectiveResult, Delivery, OperationFailed
-from .sender import Sender
+from .sender import Sender, not_sent
 
 _OPERATION_ID = re.compile(r"col_[A-Za-z0-9_-]{43}")
 
@@ -44,7 +45,8 @@ class Deliverer:
         self._offers: Offers | None = None
         self._claims: Counter[str] = Counter()
 
-    def receive(self, call: HostCall, request: Receive) -> Steps[Delivery]:
+    @serves(calls.Receive)
+    def receive(self, request: calls.Receive, call: HostCall) -> Steps[Delivery]:
         offers = self._offers = self._offers or Offers(request.listener)
         if offers.listener != request.listener:
             detail = "another handle is receiving this agent's items; read them with inbox()"
@@ -63,13 +65,19 @@ class Deliverer:
                 return delivery
         raise ListenError("not-listening", "the handle has stopped listening")
 
-    def stop_listening(self, listener: str) -> Steps[None]:
+    @serves(calls.StopListening)
+    def stop_listening(self, request: calls.StopListening, call: HostCall) -> Steps[None]:
         yield from ()
-        if self._offers and self._offers.listener == listener:
+        if self._offers and self._offers.listener == request.listener:
             self._offers = None
             self._box.kernel.wake(self._box.inbox)
 
-    def result(self, request: Result) -> Steps[Delivery]:
+    @serves(calls.Acknowledge)
+    def acknowledge(self, request: calls.Acknowledge, call: HostCall) -> Steps[None]:
+        yield from self._box.inbox.acknowledge(request.token)
+
+    @serves(calls.Result)
+    def result(self, request: calls.Result, call: HostCall) -> Steps[Delivery]:
         id, until = request.operation_id, self._box.kernel.after(request.timeout)
         if not _OPERATION_ID.fullmatch(id):
             raise ReadError("unknown-operation", f"{excerpt(id)} is not an operation id")
@@ -78,12 +86,17 @@ class Deliverer:
             raise ReadError("unknown-operation", "only its requester gets the result of a gather")
         return (yield from self._ending(id, until))
 
-    def ask(self, call: HostCall, request: Ask) -> Steps[CollectiveResult | None]:
+    @serves(calls.Ask)
+    def ask(self, request: calls.Ask, call: HostCall) -> Steps[CollectiveResult]:
+        call.on_stop = not_sent
+        return self._ask(request, call)
+
+    def _ask(self, request: calls.Ask, call: HostCall) -> Steps[CollectiveResult]:
         receipt = yield from self._sender.accept(call, request.input, request.idempotency_key)
         id = receipt.operation_id
         assert id and call.task
         if call.task.cancelled:
-            return None
+            raise ClosedError("it was cancelled")  # nobody hears this; the result stays an item
         claim = Reservation(self, self._box, id)
         call.on_cancel = claim.give_back
         # Acknowledging only after the reply means that a crash before it cannot lose the item.

@@ -1,12 +1,11 @@
 """One agent's endpoint as a runner sees it."""
 
-from typing import Any
-
 from .. import calls
 from ..collectives.collectives import Collectives
 from ..contract import Assessed, Durability, Entropy, Notice, syncs
 from ..firewall.firewall import Firewall
 from ..firewall.policy import Policy
+from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.machine import Machine
@@ -15,12 +14,12 @@ from ..link.websocket import HEARTBEAT
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Identity
 from ..urls import parse_url
-from ..values import Notification
+from ..values import Notification, Verification
 from .certifier import Certifier
 from .deliverer import Deliverer
 from .overview import Overview
 from .reader import Reader
-from .sender import Sender, not_sent
+from .sender import Sender
 from .verifier import Verifier
 
 
@@ -56,7 +55,8 @@ class EndpointMachine(Machine):
         self._sender = Sender(box, self._collectives, firewall.outgoing)
         self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._reader = Reader(box)
-        self._overview = Overview(box)
+        self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
+        self._serve_with(firewall, firewall.incoming)
 
     @property
     def agent_id(self) -> str:
@@ -71,68 +71,14 @@ class EndpointMachine(Machine):
         self._collectives.start()
         self._box.uplink.start(_Tap(self._kernel, self._certifier))
 
-    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
-        match request:
-            case calls.Receive():
-                return self._deliverer.receive(call, request)
-            case calls.Acknowledge():
-                return self._acknowledge(request.token)
-            case calls.Send():
-                call.on_stop = not_sent
-                return self._sender.send(call, request)
-            case calls.Ask():
-                call.on_stop = not_sent
-                return self._deliverer.ask(call, request)
-            case calls.Result():
-                return self._deliverer.result(request)
-            case calls.StopListening():
-                return self._deliverer.stop_listening(request.listener)
-            case calls.Flush():
-                return self._reader.flush(request)
-            case calls.CatchUp():
-                return self._catch_up(request)
-            case calls.ReadInbox():
-                return self._reader.inbox(request)
-            case calls.ReadOpenRequests():
-                return self._reader.open_requests(request)
-            case calls.ReadHistory():
-                return self._reader.history(request)
-            case calls.ReadAgents():
-                return self._reader.agents(request)
-            case calls.ReadTranscript():
-                return self._reader.transcript(request)
-            case calls.ReadWaiting():
-                return self._overview.waiting(request)
-            case calls.Resolve():
-                return self._reader.resolve(request.name)
-            case calls.ReadConversations():
-                return self._overview.conversations(request)
-            case calls.Describe():
-                return self._overview.describe(request.address)
-            case calls.ReadNews():
-                return self._overview.news(request)
-            case calls.ReadStatus():
-                return self._reader.status()
-            case calls.ReadPolicy():
-                return self._firewall.summary()
-            case calls.ReadDecisions():
-                return self._firewall.log(request)
-            case calls.Release():
-                return self._firewall.incoming.release(request.check_id)
-            case calls.ReadWithheld():
-                return self._firewall.incoming.withheld_text(request.check_id)
-            case calls.Verify():
-                return Verifier(self._box).run()
-            case calls.Ready():
-                return self._ready()
-        return super()._serve(call, request)
+    @serves(calls.Verify)
+    def _verify(self, request: calls.Verify, call: HostCall) -> Steps[Verification]:
+        return Verifier(self._box).run()
 
-    def _acknowledge(self, token: str) -> Steps[None]:
-        yield from self._box.inbox.acknowledge(token)
-
-    def _catch_up(self, request: calls.CatchUp) -> Steps[bool]:
+    @serves(calls.CatchUp)
+    def _catch_up(self, request: calls.CatchUp, call: HostCall) -> Steps[bool]:
         until, lanes = self._kernel.after(request.timeout), self._firewall.incoming.lanes
-        reached = yield from self._reader.catch_up(request)
+        reached = yield from self._reader.reach_router(request)
         return (yield from self._kernel.until(lambda: lanes.idle, lanes, until)) and reached
 
     def _assessed(self, event: Assessed) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from .. import calls, codec
 from ..addresses import agent_address, format_address, normalise_name
 from ..errors import ReadError
+from ..kernel.handlers import serves
+from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..kernel.paging import read_cursor
 from ..kernel.tables import END, number
@@ -27,12 +29,14 @@ class Overview:
         self._box = mailbox
         self._journal = mailbox.journal
 
-    def describe(self, address: str) -> Steps[ConversationMeta]:
-        members = read_address(address, self._box.me)
+    @serves(calls.Describe)
+    def describe(self, request: calls.Describe, call: HostCall) -> Steps[ConversationMeta]:
+        members = read_address(request.address, self._box.me)
         yield from self._box.contacts.resolve(members, self._box.kernel.now + PATIENCE)
-        return self._meta((yield from self._id_of(address)), members)
+        return self._meta((yield from self._id_of(request.address)), members)
 
-    def waiting(self, request: calls.ReadWaiting) -> Steps[Waiting]:
+    @serves(calls.ReadWaiting)
+    def waiting(self, request: calls.ReadWaiting, call: HostCall) -> Steps[Waiting]:
         time = self._box.clock.time()
         try:
             id = yield from self._id_of(request.address)
@@ -46,7 +50,10 @@ class Overview:
             time = next((m.sent_at for m in latest.newest if m.post_id == request.post_id), time)
         return Waiting(deliveries, time, meta)
 
-    def conversations(self, request: calls.ReadConversations) -> Steps[Page[ConversationMeta]]:
+    @serves(calls.ReadConversations)
+    def conversations(
+        self, request: calls.ReadConversations, call: HostCall
+    ) -> Steps[Page[ConversationMeta]]:
         stop = END if request.cursor is None else read_cursor(request.cursor)
         query, limit = normalise_name(request.query), min(request.limit or _PAGE, _PAGE)
         found: list[ConversationMeta] = []
@@ -62,7 +69,8 @@ class Overview:
                 return Page(found)
             yield from self._box.kernel.sleep(0)
 
-    def news(self, request: calls.ReadNews) -> Steps[News]:
+    @serves(calls.ReadNews)
+    def news(self, request: calls.ReadNews, call: HostCall) -> Steps[News]:
         """Reads a bounded number of rows, however many conversations there are."""
         top, viewer = self._box.conversations.serial, (yield from self._id_of(request.viewer))
         wanted = min(max(request.conversations, 0), _PAGE)

@@ -6,6 +6,8 @@ from .. import calls
 from ..addresses import agent_address, is_name, normalise_name, parse_address
 from ..codec import excerpt
 from ..errors import ReadError, SendError, ServiceRpcError
+from ..kernel.handlers import serves
+from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
 from ..kernel.paging import bad_cursor, read_page
 from ..kernel.tables import Table, number
@@ -26,7 +28,8 @@ class Reader:
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
 
-    def inbox(self, request: calls.ReadInbox) -> Steps[Page[Delivery]]:
+    @serves(calls.ReadInbox)
+    def inbox(self, request: calls.ReadInbox, call: HostCall) -> Steps[Page[Delivery]]:
         box = self._box
         until = box.kernel.after(request.wait)
         while True:
@@ -36,15 +39,23 @@ class Reader:
             box.uplink.check()  # nothing will come, and an empty page would not say so
             yield Wait(box.inbox, until, interruptible=True)
 
-    def open_requests(self, request: calls.ReadOpenRequests) -> Steps[Page[CollectiveRequest]]:
+    @serves(calls.ReadOpenRequests)
+    def open_requests(
+        self, request: calls.ReadOpenRequests, call: HostCall
+    ) -> Steps[Page[CollectiveRequest]]:
         unexpired = number(self._box.clock.time())
         return self._page(OPEN_REQUESTS, request.cursor, request.limit, unexpired)
 
-    def history(self, request: calls.ReadHistory) -> Steps[Page[Message]]:
-        found = yield from self.transcript(request)
+    @serves(calls.ReadHistory)
+    def history(self, request: calls.ReadHistory, call: HostCall) -> Steps[Page[Message]]:
+        found = yield from self._messages(request)
         return Page(found.items, found.next_cursor)
 
-    def transcript(self, request: calls.ReadHistory | calls.ReadTranscript) -> Steps[Transcript]:
+    @serves(calls.ReadTranscript)
+    def transcript(self, request: calls.ReadTranscript, call: HostCall) -> Steps[Transcript]:
+        return self._messages(request)
+
+    def _messages(self, request: calls.ReadHistory | calls.ReadTranscript) -> Steps[Transcript]:
         members = read_address(request.address, self._box.me)
         cards = yield from self._box.contacts.known(members)
         start = request.cursor or number(0).hex()
@@ -56,7 +67,8 @@ class Reader:
         )
         return Transcript(page.items, last or start, page.next_cursor)
 
-    def agents(self, request: calls.ReadAgents) -> Steps[Page[str]]:
+    @serves(calls.ReadAgents)
+    def agents(self, request: calls.ReadAgents, call: HostCall) -> Steps[Page[str]]:
         cursor, query = request.cursor, normalise_name(request.query)
         if cursor is not None and not is_name(cursor):
             raise bad_cursor(cursor)
@@ -70,15 +82,17 @@ class Reader:
             if matching or cursor is None:
                 return Page(matching, cursor)
 
-    def resolve(self, name: str) -> Steps[str]:
-        name = normalise_name(name).removeprefix("agent:")
+    @serves(calls.Resolve)
+    def resolve(self, request: calls.Resolve, call: HostCall) -> Steps[str]:
+        name = normalise_name(request.name).removeprefix("agent:")
         if is_name(name):
             cards = yield from self._box.contacts.resolve((name,), self._patience())
             if name in cards:
                 return cards[name].agent_id
         raise ReadError("unknown-agent", f"the router knows no agent called {excerpt(name)}")
 
-    def status(self) -> Steps[Status]:
+    @serves(calls.ReadStatus)
+    def status(self, request: calls.ReadStatus, call: HostCall) -> Steps[Status]:
         yield from ()
         box = self._box
         problems = list(box.problems.recent)
@@ -89,14 +103,15 @@ class Reader:
             agent_id, box.me, box.uplink.online, len(box.inbox), len(box.outbox), problems
         )
 
-    def flush(self, request: calls.Flush) -> Steps[None]:
+    @serves(calls.Flush)
+    def flush(self, request: calls.Flush, call: HostCall) -> Steps[None]:
         box = self._box
         until = box.kernel.after(request.timeout)
         box.uplink.hurry(box.kernel.now + PATIENCE)
         while len(box.outbox):
             yield from wait(box, outbox.EMPTY, until, f"{len(box.outbox)} posts to be confirmed")
 
-    def catch_up(self, request: calls.CatchUp) -> Steps[bool]:
+    def reach_router(self, request: calls.CatchUp) -> Steps[bool]:
         """Gives up as soon as a dial fails: the caller would rather go on with what is stored."""
         box, uplink = self._box, self._box.uplink
         until, earlier = box.kernel.after(request.timeout), uplink.error

@@ -6,13 +6,13 @@ from functools import partial
 
 from msgspec import structs
 
-from .. import codec
+from .. import calls, codec
 from ..addresses import agent_address, format_address, parse_address
-from ..calls import Send
 from ..collectives.collectives import Collectives
 from ..errors import CollectiveError, MoltZapError, SendError, ServiceRpcError, StoreError
 from ..firewall import candidates
 from ..firewall.outgoing import OutgoingFilter
+from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
 from ..mailbox.mailbox import Mailbox
@@ -48,7 +48,12 @@ class Sender:
         self._outgoing = outgoing
         self._keys = Keys(mailbox)
 
-    def send(self, call: HostCall, request: Send) -> Steps[SendResult]:
+    @serves(calls.Send)
+    def send(self, request: calls.Send, call: HostCall) -> Steps[SendResult]:
+        call.on_stop = not_sent
+        return self._send(request, call)
+
+    def _send(self, request: calls.Send, call: HostCall) -> Steps[SendResult]:
         box = self._box
         try:
             receipt = yield from self.accept(call, request.input, request.idempotency_key)

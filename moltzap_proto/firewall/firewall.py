@@ -4,6 +4,8 @@ import msgspec
 
 from .. import calls
 from ..collectives.collectives import Collectives
+from ..kernel.handlers import serves
+from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..kernel.paging import read_page
 from ..mailbox.mailbox import Mailbox
@@ -23,7 +25,8 @@ class Firewall:
         self.outgoing = OutgoingFilter(mailbox, collectives.operations, self.evaluator, policy)
         self.incoming = IncomingFilter(mailbox, collectives, self.evaluator, self.outgoing, policy)
 
-    def summary(self) -> Steps[PolicySummary]:
+    @serves(calls.ReadPolicy)
+    def summary(self, request: calls.ReadPolicy, call: HostCall) -> Steps[PolicySummary]:
         yield from ()
         policy = self._policy
         if policy is None:
@@ -36,7 +39,8 @@ class Firewall:
             list(dict.fromkeys(assessed)),
         )
 
-    def log(self, request: calls.ReadDecisions) -> Steps[Page[Decision]]:
+    @serves(calls.ReadDecisions)
+    def log(self, request: calls.ReadDecisions, call: HostCall) -> Steps[Page[Decision]]:
         return (yield from read_page(self._box.journal, DECISIONS, request.cursor, request.limit))[
             0
         ]

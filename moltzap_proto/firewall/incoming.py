@@ -4,10 +4,13 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
+from .. import calls
 from ..addresses import agent_address
 from ..codec import excerpt
 from ..collectives.collectives import Collectives
 from ..errors import ReadError
+from ..kernel.handlers import serves
+from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..mailbox.mailbox import Mailbox
 from ..posts.record import Record
@@ -74,12 +77,14 @@ class IncomingFilter:
         entry = QueuedPost(screen, record.conversation, record.sequence, message, request, expired)
         self.lanes.add(message.address, entry)
 
-    def withheld_text(self, id: str) -> Steps[str]:
-        return (yield from self._held(id)).text
+    @serves(calls.ReadWithheld)
+    def withheld_text(self, request: calls.ReadWithheld, call: HostCall) -> Steps[str]:
+        return (yield from self._held(request.check_id)).text
 
-    def release(self, id: str) -> Steps[Decision]:
-        held = yield from self._held(id)
-        decision = yield from self._decisions.find(id)
+    @serves(calls.Release)
+    def release(self, request: calls.Release, call: HostCall) -> Steps[Decision]:
+        held = yield from self._held(request.check_id)
+        decision = yield from self._decisions.find(request.check_id)
         assert decision
         if decision.released:
             return decision

@@ -5,11 +5,17 @@ from functools import partial
 from typing import Any
 
 from ..contract import Reply
-from ..errors import MoltZapError, StoreError
+from ..errors import MisuseError, MoltZapError, StoreError
 from .bounded import BoundedMap
 from .kernel import Kernel, Steps, Task
 
 _UNDOABLE = 1024  # replies that a Cancel may still overtake
+
+
+def misuse(detail: str) -> Steps[None]:
+    """The steps of a call that the host should not have made: it fails, and no other does."""
+    yield from ()
+    raise MisuseError(detail)
 
 
 class HostCall:

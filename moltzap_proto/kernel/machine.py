@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from ..calls import Ready
 from ..contract import (
     Accepted,
     Action,
@@ -25,7 +26,8 @@ from ..contract import (
     Tick,
 )
 from ..errors import ClosedError, MoltZapError, StoreError
-from .hostcalls import HostCall, HostCalls
+from .handlers import Handler, handlers_of, serves
+from .hostcalls import HostCall, HostCalls, misuse
 from .kernel import Kernel, Steps
 
 
@@ -35,6 +37,7 @@ class Machine:
     def __init__(self, entropy: Entropy) -> None:
         self._kernel = Kernel(entropy)
         self._calls = HostCalls(self._kernel)
+        self._handlers: dict[type, Handler] = handlers_of(self)
         self._started = False
         self._ending: Stopped | None = None
         self._ended = False
@@ -111,8 +114,9 @@ class Machine:
         """The first task, which every other waits for."""
         yield from ()
 
-    def _ready(self) -> Steps[None]:
-        """The task for `calls.Ready`: that it runs at all is the answer."""
+    @serves(Ready)
+    def _ready(self, request: Ready, call: HostCall) -> Steps[None]:
+        """Every task waits for the first one, so that this one runs at all is the answer."""
         yield from ()
 
     def _stop(self) -> Steps[None]:
@@ -120,9 +124,17 @@ class Machine:
         yield from ()
         self._end(None)
 
+    def _serve_with(self, *parts: object) -> None:
+        """Let the methods that these parts have marked with `serves` take the host's calls."""
+        for part in parts:
+            self._handlers.update(handlers_of(part))
+
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
-        """The task for a host call."""
-        raise TypeError(f"{type(self).__name__} takes no {type(request).__name__} call")
+        """The steps of the task that serves one call."""
+        for kind in type(request).__mro__:
+            if handler := self._handlers.get(kind):
+                return handler(request, call)
+        return misuse(f"{type(self).__name__} takes no {type(request).__name__} call")
 
     def _accept(self, connection: int) -> None:
         raise ValueError(f"{type(self).__name__} accepts no connections")

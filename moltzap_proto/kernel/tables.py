@@ -1,5 +1,6 @@
 """Typed rows under a key prefix, and the mark that says whose store this is."""
 
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import msgspec
@@ -23,7 +24,7 @@ class Table(Generic[T]):
         self.name = name
         self.prefix = name.encode() + b"/"
         form = msgspec.json if json else msgspec.msgpack
-        self.encode = form.Encoder().encode
+        self.encode: Callable[[T], bytes] = form.Encoder().encode
         self.decode_plain = form.Decoder().decode  # for a migration, whose rows have an older shape
         self._decode = form.Decoder(shape).decode
 

@@ -2,11 +2,11 @@
 
 from collections import deque
 from functools import partial
-from typing import Any
 
 from .. import calls, codec
 from ..contract import Entropy, Notice
 from ..errors import NotConnectedError, RpcTimeoutError, ServiceRpcError
+from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
 from ..kernel.machine import Machine
@@ -62,24 +62,16 @@ class LinkMachine(Machine):
         self._client, self._online, self._error = None, False, error
         self._kernel.wake(self)
 
-    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
-        match request:
-            case calls.Dial():
-                return self._dial()
-            case calls.Rpc():
-                return self._rpc(request)
-            case calls.NextNotification():
-                return self._next(call)
-        return super()._serve(call, request)
-
-    def _dial(self) -> Steps[None]:
+    @serves(calls.Dial)
+    def _dial(self, request: calls.Dial, call: HostCall) -> Steps[None]:
         if self._client is None:
             self._client = Client(self._kernel, self, self._url, self._router_id, HEARTBEAT)
         yield from self._kernel.until(lambda: self._online or not self._client, self)
         if not self._online:
             raise self._error
 
-    def _rpc(self, request: calls.Rpc) -> Steps[object]:
+    @serves(calls.Rpc)
+    def _rpc(self, request: calls.Rpc, call: HostCall) -> Steps[object]:
         if not (self._client and self._online):
             raise NotConnectedError(self._error.reason, self._error.detail)
         try:
@@ -101,7 +93,8 @@ class LinkMachine(Machine):
             raise outcomes[0]
         return outcomes[0]
 
-    def _next(self, call: HostCall) -> Steps[Notification]:
+    @serves(calls.NextNotification)
+    def _next(self, request: calls.NextNotification, call: HostCall) -> Steps[Notification]:
         while not self._unread:
             if not self._client:
                 raise NotConnectedError(self._error.reason, self._error.detail)

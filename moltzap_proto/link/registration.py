@@ -1,8 +1,10 @@
 """The machine that claims a name at a router."""
 
+from .. import calls
 from ..calls import Register
 from ..contract import Entropy
 from ..errors import ServiceRpcError
+from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.machine import Machine
@@ -19,12 +21,8 @@ class RegistrationMachine(Machine):
     def __init__(self, *, entropy: Entropy) -> None:
         super().__init__(entropy)
 
-    def _serve(self, call: HostCall, request: object) -> Steps[str]:
-        if not isinstance(request, Register):
-            return super()._serve(call, request)
-        return self._register(request)
-
-    def _register(self, request: Register) -> Steps[str]:
+    @serves(calls.Register)
+    def _register(self, request: calls.Register, call: HostCall) -> Steps[str]:
         attempt = _Attempt(self._kernel, request)
         yield from self._kernel.until(lambda: attempt.outcome, attempt)
         if isinstance(attempt.outcome, ServiceRpcError):

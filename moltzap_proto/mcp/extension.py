@@ -1,65 +1,41 @@
 """Our MCP extension, which carries `moltzap_proto.calls` for programs and is hidden from models."""
 
-from typing import Any, get_type_hints
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
 from .. import calls
 from ..errors import MoltZapError, ReasonedError
-from ..values import (
-    CollectiveRequest,
-    CollectiveResult,
-    ConversationMeta,
-    Decision,
-    Delivery,
-    Message,
-    News,
-    Page,
-    PolicySummary,
-    SendResult,
-    Status,
-    Transcript,
-    Value,
-    Verification,
-    Waiting,
-)
 from ..values import DaemonInfo as DaemonInfo  # old pickles look for it here
+from ..values import (
+    Value,
+)
 
 ID = "xyz.moltzap/endpoint"
-VERSION = 1
+VERSION = 1  # a client refuses any other, so this changes only if old clients must be shut out
+REVISION = 2  # rises with each release that adds calls, arguments or kinds of value
 CALL = "moltzap/call"
 RECEIVED = "notifications/moltzap/received"
 ERROR_KEY = "xyz.moltzap/error"
 
-# Whoever holds the daemon's token can make exactly these calls. Beside each is its reply.
-REPLIES: dict[type[Any], Any] = {
-    calls.Acknowledge: None,
-    calls.Ask: CollectiveResult,
-    calls.CatchUp: bool,
-    calls.Describe: ConversationMeta,
-    calls.Flush: None,
-    calls.ReadAgents: Page[str],
-    calls.ReadConversations: Page[ConversationMeta],
-    calls.ReadDecisions: Page[Decision],
-    calls.ReadHistory: Page[Message],
-    calls.ReadInbox: Page[Delivery],
-    calls.ReadNews: News,
-    calls.ReadOpenRequests: Page[CollectiveRequest],
-    calls.ReadPolicy: PolicySummary,
-    calls.ReadStatus: Status,
-    calls.ReadTranscript: Transcript,
-    calls.ReadWaiting: Waiting,
-    calls.ReadWithheld: str,  # which needs the owner's token as well, as Release does
-    calls.Receive: Delivery,
-    calls.Release: Decision,
-    calls.Resolve: str,
-    calls.Result: Delivery,
-    calls.Send: SendResult,
-    calls.Shutdown: None,
-    calls.StopListening: None,
-    calls.Verify: Verification,
-}
-CALLS = {kind.__name__: kind for kind in REPLIES}
+
+def _declared(base: type[calls.BaseCall[Any]]) -> Iterator[type[calls.BaseCall[Any]]]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from _declared(kind)
+
+
+# Whoever holds the daemon's token can make exactly these calls.
+CALLS = {kind.wire_name: kind for kind in _declared(calls.BaseCall) if kind.wire_name}
+
+
+@cache
+def reply_type(wire_name: str) -> Any:
+    """The type that a call gives its base class, as in `BaseCall[Status]`."""
+    (base,) = vars(CALLS[wire_name])["__orig_bases__"]
+    return get_args(base)[0]
 
 
 class ConnectError(ReasonedError):

@@ -2,11 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
-from ..calls import Ready
 from ..contract import Changed, Committed, Durability, Entropy, Transact, syncs
-from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..kernel.machine import Machine
 from ..link.websocket import GOING_AWAY, HEARTBEAT, WebSocket
@@ -60,9 +57,6 @@ class RouterMachine(Machine):
         self._router.sequencer.keep_up_with(time)
         if self._follower:
             self._kernel.spawn(self._follower.run())
-
-    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
-        return self._ready() if isinstance(request, Ready) else super()._serve(call, request)
 
     def _accept(self, connection: int) -> None:
         Session(self._router, self._follower, connection)

@@ -32,12 +32,13 @@ class Verification(Value, frozen=True):
 
 
 class DaemonInfo(Value, frozen=True):
-    """Whose daemon this is, and which process."""
+    """Whose daemon this is, which process, and which `revision` of the calls it understands."""
 
     version: int
     agent_id: str
     agent_name: str
     process_id: int
+    revision: int = 1
 
 
 class Notification(Value, frozen=True):

@@ -97,7 +97,7 @@ EXAMPLES = [
 
 
 def test_calls(daemon):
-    with_arguments = {kind for kind in extension.REPLIES if kind.__struct_fields__}
+    with_arguments = {kind for kind in extension.CALLS.values() if kind.__struct_fields__}
     assert set(map(type, EXAMPLES)) == with_arguments
     headers = {"MCP_Protocol_Version": "2026-07-28", "Mcp_Method": extension.CALL}
     for example in EXAMPLES:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from ...calls import BaseCall
 from ...codec import excerpt
 from ...contract import Report
 from ...errors import ClosedError, WaitTimeoutError
@@ -59,14 +60,25 @@ class Exchange:
     def remaining(self) -> float | None:
         return None if self.until is None else max(self.until - self.link.kernel.now, 0)
 
-    def call(self, request: object) -> Steps[Any]:
+    def call(self, request: BaseCall[Any]) -> Steps[Any]:
         """One attempt, on `connection` if that is still there."""
         assert self.link.daemon
-        name, arguments = type(request).__name__, msgspec.to_builtins(request)
-        params = {"agentId": self.link.daemon.agent_id, "name": name, "arguments": arguments}
+        name = request.wire_name
+        assert name
+        if request.revision > self.link.daemon.revision:
+            raise self.link.incompatible(
+                f"it is of an older version, which cannot serve this {name} call; upgrade it, and "
+                "restart it with moltzap stop"
+            )
+        params = {
+            "agentId": self.link.daemon.agent_id,
+            "name": name,
+            "arguments": msgspec.to_builtins(request),
+            "understands": extension.REVISION,
+        }
         result = yield from self.request(extension.CALL, params)
         if result.error is None:
-            return self.link.decode(result.value, extension.REPLIES[type(request)])
+            return self.link.decode(result.value, extension.reply_type(name))
         error = result.error.rebuild()
         if isinstance(error, ClosedError):
             self.in_doubt = True
@@ -158,9 +170,9 @@ class DaemonLink:
             offered = result.capabilities["extensions"][extension.ID]
             version = offered["version"]
         except (KeyError, TypeError):
-            raise self._incompatible("it is some other MCP server") from None
+            raise self.incompatible("it is some other MCP server") from None
         if version != extension.VERSION:
-            raise self._incompatible("it is of another version; restart it, or upgrade")
+            raise self.incompatible("it is of another version; restart it, or upgrade")
         daemon: DaemonInfo = self.decode(msgspec.json.encode(offered), DaemonInfo)
         self.daemon = daemon
         return daemon
@@ -173,7 +185,7 @@ class DaemonLink:
             raise ConnectError("transport-failed", f"{self.target} answered {response.status}")
         reply: _Reply = self.decode(response.body, _Reply)
         if reply.error:
-            raise self._incompatible(f"it says {excerpt(reply.error.message, 200)}")
+            raise self.incompatible(f"it says {excerpt(reply.error.message, 200)}")
         if reply.result is None:
             raise ConnectError("decode-failed", f"{self.target} does not answer in JSON-RPC")
         return reply.result
@@ -186,5 +198,5 @@ class DaemonLink:
             detail = f"the reply of {self.target} cannot be read: {excerpt(str(error))}"
             raise ConnectError("decode-failed", detail) from None
 
-    def _incompatible(self, why: str) -> ConnectError:
+    def incompatible(self, why: str) -> ConnectError:
         return ConnectError("incompatible-daemon", f"{self.target} cannot be used: {why}")

@@ -11,10 +11,19 @@ from ...contract import Entropy
 from ...endpoint.intent import is_multicast, read_intent
 from ...endpoint.keys import encode_key
 from ...errors import CollectiveError, MoltZapError, SendError, WaitTimeoutError
-from ...kernel.hostcalls import HostCall
+from ...kernel.handlers import serves
+from ...kernel.hostcalls import HostCall, misuse
 from ...kernel.kernel import Steps, Wait
 from ...limits import MAX_POST
-from ...values import Collective, SendInput
+from ...values import (
+    Collective,
+    CollectiveResult,
+    DaemonInfo,
+    Delivery,
+    Page,
+    SendInput,
+    SendResult,
+)
 from .. import extension
 from ..extension import ConnectError
 from ..server.lines import LineConnection
@@ -44,45 +53,50 @@ class McpClientMachine(Serving):
         LineConnection(self._kernel, connection, self._server, partial(self._end, None))
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
-        if isinstance(request, calls.Attach):
-            return self._link.attach()
-        if self._link.daemon is None:
-            raise ValueError("the first call must be Attach")
-        match request:
-            case calls.Receive():
-                if request.listener not in self._listeners:
-                    self._listeners[request.listener] = RemoteListener(self._link)
-                return self._listeners[request.listener].receive(call, request.timeout)
-            case calls.StopListening():
-                return self._stop_listening(request.listener)
-            case calls.Acknowledge():
-                return self._acknowledge(request)
-            case calls.Send() | calls.Ask():
-                return self._send(call, request, self._link.daemon.agent_name)
-            case calls.Result() | calls.Flush() | calls.CatchUp():
-                return self._wait(call, request, "timeout")
-            case calls.ReadInbox() if request.wait > 0:
-                return self._wait(call, request, "wait")
-            case calls.ReadInbox():
-                request = structs.replace(request, wait=0)
-            case calls.Verify():
-                return self._wait(call, request, None)
-            case calls.Shutdown():
-                return Exchange(self._link, waits=False).call(request)
-        if type(request) not in extension.REPLIES:
+        """Most calls are simply passed on. The few that need more have a method of their own."""
+        if not (isinstance(request, calls.BaseCall) and request.wire_name):
             return super()._serve(call, request)
+        if self._link.daemon is None:
+            return misuse("the first call must be Attach")
+        if type(request) in self._handlers:
+            return super()._serve(call, request)
+        if request.waits:
+            return self._wait(call, request, "timeout" if hasattr(request, "timeout") else None)
         return self._ask(Exchange(self._link, waits=False), request)
 
-    def _stop_listening(self, name: str) -> Steps[None]:
-        if listener := self._listeners.pop(name, None):
+    @serves(calls.Attach)
+    def _attach(self, request: calls.Attach, call: HostCall) -> Steps[DaemonInfo]:
+        return self._link.attach()
+
+    @serves(calls.Shutdown)
+    def _shut_down(self, request: calls.Shutdown, call: HostCall) -> Steps[None]:
+        """It is tried only once, since a second try could stop the daemon's successor."""
+        return Exchange(self._link, waits=False).call(request)
+
+    @serves(calls.Receive)
+    def _receive(self, request: calls.Receive, call: HostCall) -> Steps[Delivery]:
+        if request.listener not in self._listeners:
+            self._listeners[request.listener] = RemoteListener(self._link)
+        return self._listeners[request.listener].receive(call, request.timeout)
+
+    @serves(calls.StopListening)
+    def _stop_listening(self, request: calls.StopListening, call: HostCall) -> Steps[None]:
+        if listener := self._listeners.pop(request.listener, None):
             listener.stop()
             request = calls.StopListening(listener.name)  # so that the place is free on return
             yield from self._ask(Exchange(self._link, waits=False), request)
 
-    def _acknowledge(self, request: calls.Acknowledge) -> Steps[None]:
+    @serves(calls.Acknowledge)
+    def _acknowledge(self, request: calls.Acknowledge, call: HostCall) -> Steps[None]:
         yield from self._ask(Exchange(self._link, waits=False), request)
         for listener in self._listeners.values():
             listener.forget(request.token)
+
+    @serves(calls.ReadInbox)
+    def _read_inbox(self, request: calls.ReadInbox, call: HostCall) -> Steps[Page[Delivery]]:
+        if request.waits:
+            return self._wait(call, request, "wait")
+        return self._ask(Exchange(self._link, waits=False), structs.replace(request, wait=0))
 
     def _wait(self, call: HostCall, request: Any, field: str | None) -> Steps[Any]:
         until = self._kernel.after(getattr(request, field)) if field else None
@@ -95,8 +109,18 @@ class McpClientMachine(Serving):
                 raise ConnectError("transport-failed", str(error)) from None
             raise
 
-    def _send(self, call: HostCall, request: calls.Send | calls.Ask, me: str) -> Steps[Any]:
+    @serves(calls.Send)
+    def _send_only(self, request: calls.Send, call: HostCall) -> Steps[SendResult]:
+        return self._send(request, call)
+
+    @serves(calls.Ask)
+    def _send_and_wait(self, request: calls.Ask, call: HostCall) -> Steps[CollectiveResult]:
+        return self._send(request, call)
+
+    def _send(self, request: calls.Send | calls.Ask, call: HostCall) -> Steps[Any]:
         """Under a key it is safe to repeat, whatever became of an earlier attempt."""
+        assert self._link.daemon
+        me = self._link.daemon.agent_name
         inbound = isinstance(request, calls.Send) and request.failure_delivery == "inbound"
         input, key = _portable(request.input, me, inbound), request.idempotency_key
         key = self._kernel.entropy(16).hex() if key is None else key

@@ -5,11 +5,12 @@ from typing import Any
 
 from ... import calls
 from ...endpoint.machine import EndpointMachine
+from ...kernel.handlers import serves
 from ...kernel.hostcalls import HostCall
 from ...kernel.kernel import Steps
 from ...posts.hashing import digest, domain
 from ...values import DaemonInfo
-from ..extension import VERSION, ConnectError
+from ..extension import REVISION, VERSION, ConnectError
 from .access import AccessCheck, HttpError, same_secret
 from .http import HttpConnection
 from .serving import Serving
@@ -35,7 +36,9 @@ class DaemonMachine(Serving, EndpointMachine):
     ) -> None:
         super().__init__(**endpoint)
         identity = self._box.identity
-        self._server.daemon = DaemonInfo(VERSION, identity.card.agent_id, identity.name, process_id)
+        self._server.daemon = DaemonInfo(
+            VERSION, identity.card.agent_id, identity.name, process_id, REVISION
+        )
         session_key = digest(domain("session"), identity.token_key)
         self._access = AccessCheck(token, session_key, self._kernel.entropy)
         self._owner_token = owner_token
@@ -50,15 +53,16 @@ class DaemonMachine(Serving, EndpointMachine):
         if len(self._kernel.streams) > MAX_CONNECTIONS:
             http.refuse(HttpError(503, f"the daemon has {MAX_CONNECTIONS:,} connections already"))
 
-    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
-        if isinstance(request, calls.Shutdown):
-            call.on_stop = lambda _: None
-            return self._stop()
-        if isinstance(request, calls.ReadWithheld):  # or Release
-            return self._as_owner(request, super()._serve(call, request))
-        return super()._serve(call, request)
+    @serves(calls.Shutdown)
+    def _shut_down(self, request: calls.Shutdown, call: HostCall) -> Steps[None]:
+        call.on_stop = lambda _: None
+        return self._stop()
 
-    def _as_owner(self, request: calls.ReadWithheld, steps: Steps[Any]) -> Steps[Any]:
+    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
+        steps = super()._serve(call, request)
+        return self._as_owner(request, steps) if isinstance(request, calls.OwnerCall) else steps
+
+    def _as_owner(self, request: calls.OwnerCall[Any], steps: Steps[Any]) -> Steps[Any]:
         if not (self._owner_token and same_secret(request.owner_token or "", self._owner_token)):
             raise ConnectError("unauthorized", "withheld text needs the profile's owner token")
         return (yield from steps)

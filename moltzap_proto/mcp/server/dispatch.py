@@ -31,6 +31,7 @@ from ..protocol import (
 from . import tools, wording
 from .arguments import read_arguments
 from .envelope import Envelope, check_era, id_of, read_envelope
+from .revisions import for_revision_1
 
 _SERVER_INFO = {"name": "moltzap", "version": "0.1.0"}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -134,7 +135,8 @@ class Server:
                 self._use_tool(peer, id, modern, params)
                 return
             case extension.CALL, True if self.daemon:
-                self._relay(_Job(peer, id, extension.ID, modern, _typed), params)
+                typed = _typed if "understands" in params else _typed_for_revision_1
+                self._relay(_Job(peer, id, extension.ID, modern, typed), params)
                 return
             case "subscriptions/listen", True:  # the tool list never changes
                 accepted = {"notifications": {}, "_meta": {SUBSCRIPTION_KEY: id}}
@@ -222,6 +224,12 @@ def _typed(outcome: object) -> Json:
     if isinstance(outcome, MoltZapError):
         return {"error": TypedError.of(outcome)}
     return {"value": outcome}
+
+
+def _typed_for_revision_1(outcome: object) -> Json:
+    """Only a client of revision 1 does not say what it understands."""
+    typed = _typed(outcome)
+    return {"value": for_revision_1(outcome)} if "value" in typed else typed
 
 
 def _success(id: RequestId, result: Json, modern: bool) -> Json:

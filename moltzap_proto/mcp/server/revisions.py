@@ -1,0 +1,37 @@
+"""Giving a client of an earlier revision only values that it can decode.
+
+A client ignores fields that it does not know, so a new field needs nothing here. But it cannot
+decode a new choice in an old field, or a new kind of item. Each of those gets an entry below, which
+gives the nearest value that revision 1 has.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct, structs
+
+from ...values import CollectiveResult
+
+_FIRST_ENDINGS = ("settled", "deadline", "offline")
+
+
+def _result(result: CollectiveResult) -> CollectiveResult:
+    """A result that closed for a newer reason may lack answers, as one past its deadline may."""
+    if result.closed_by in _FIRST_ENDINGS:
+        return result
+    return structs.replace(result, closed_by="deadline")
+
+
+_FOR_REVISION_1: dict[type, Callable[[Any], Any]] = {CollectiveResult: _result}
+
+
+def for_revision_1(value: Any) -> Any:
+    """`value`, with whatever revision 1 cannot decode replaced, at any depth."""
+    if isinstance(value, list):
+        return [for_revision_1(each) for each in value]
+    if not isinstance(value, Struct):
+        return value  # a dict holds a user's own JSON, which every revision reads
+    if convert := _FOR_REVISION_1.get(type(value)):
+        value = convert(value)
+    fields = {name: for_revision_1(field) for name, field in structs.asdict(value).items()}
+    return structs.replace(value, **fields)
