@@ -5,7 +5,7 @@ SECONDS_EACH ?= 300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 
-.PHONY: demo test fuzz bench lint install clean
+.PHONY: demo test trials fuzz bench lint install clean
 
 demo: .venv/.run
 	$(BIN)/moltzap demo --driver $(DRIVER)
@@ -15,6 +15,10 @@ install: .venv/.run
 # Most tests wait on real timers, so there are more workers than cores.
 test: .venv/.dev
 	$(BIN)/pytest -n 6 -q
+
+# The slow tests, which `make test` skips. Those that need the release say how to build it.
+trials: .venv/.dev
+	$(BIN)/pytest -n 3 -q tests/trials
 
 fuzz: .venv/.dev
 	$(BIN)/python -m pip install -q atheris
