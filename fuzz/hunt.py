@@ -1,15 +1,17 @@
-"""`python -m fuzz.hunt [BUG…]`: plant each bug, and run seeds from 0 until one fails."""
+"""Measures the fuzzers: plants each known bug, and runs seeds from 0 until one fails.
+
+Run it as `python -m fuzz.hunt [BUG…]`.
+"""
 
 import argparse
 import sys
 from collections.abc import Callable
-from functools import partial
+from importlib import import_module
 
 from moltzap_sim import InvariantError
 from moltzap_sim.swarm import swarm
 
-from . import firewall, turns
-from .bugs import FIREWALL_BUGS, PROTOCOL_BUGS, TURN_BUGS
+from .bugs import BUGS, FUZZER_OF
 from .planting import Bug, planted
 
 Failure = tuple[int, str] | None  # the first seed that fails, and the invariant that it breaks
@@ -28,22 +30,17 @@ def _in_runs(run_seed: Callable[[int], object], seeds: range) -> Failure:
     return None
 
 
-FUZZERS: dict[Bug, Callable[[range], Failure]] = {
-    **dict.fromkeys(PROTOCOL_BUGS, _in_swarm),
-    **dict.fromkeys(FIREWALL_BUGS, partial(_in_runs, firewall.run_seed)),
-    **dict.fromkeys(TURN_BUGS, partial(_in_runs, turns.run_seed)),
-}
-BUGS = {bug.name: bug for bug in FUZZERS}
-
-
 def hunt(bug: Bug, seeds: range) -> Failure:
+    fuzzer = FUZZER_OF[bug.name]
     with planted(bug):
-        return FUZZERS[bug](seeds)
+        if fuzzer == "swarm":
+            return _in_swarm(seeds)
+        return _in_runs(import_module(f"fuzz.{fuzzer}").run_seed, seeds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m fuzz.hunt", description=__doc__)
-    parser.add_argument("bugs", nargs="*", metavar="BUG", help="default: all of fuzz/bugs.py")
+    parser.add_argument("bugs", nargs="*", metavar="BUG", help="default: all of fuzz/bugs/")
     parser.add_argument("--seeds", type=int, default=2000, help="give up after this many")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.bugs if name not in BUGS]:

@@ -28,7 +28,7 @@ class Bug(Struct, frozen=True):
 
 
 class MovedError(Exception):
-    """The code that a bug is planted in is no longer there: update it in `fuzz/bugs.py`."""
+    """The code that a bug is planted in is no longer there: update it in `fuzz/bugs/`."""
 
 
 @contextmanager

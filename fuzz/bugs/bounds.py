@@ -1,0 +1,21 @@
+"""Bugs that let memory grow without a bound, or make one seed run in two ways."""
+
+from ..planting import Bug
+
+FUZZER = "swarm"
+
+BUGS = [
+    Bug("window-never-forgets", "posts.window:Window.extend", "self._post_ids.discard(", "("),
+    Bug(
+        "feed-without-flow-control",
+        "router.feed:FeedSender._has_room",
+        "socket.undrained < CONGESTED",
+        "True",
+    ),
+    Bug(
+        "jitter-from-the-os",
+        "mailbox.uplink:Uplink.on_lost",
+        "self._kernel.entropy(",
+        "__import__('os').urandom(",
+    ),
+]

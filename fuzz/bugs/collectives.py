@@ -1,0 +1,81 @@
+"""Bugs in how a gather or an all_gather counts its answers and ends."""
+
+from ..planting import Bug
+
+FUZZER = "swarm"
+
+BUGS = [
+    Bug(
+        "gather-counts-second-answer",
+        "collectives.gather:Gathers.on_answer",
+        "box.journal.delete(AWAITED_ANSWERS, awaited)",
+        "box",
+    ),
+    Bug(
+        "all-gather-counts-second-answer",
+        "collectives.operations:Operations.has_answer",
+        ") is not None",
+        ") == 0",
+    ),
+    Bug("deadline-1-ms-early", "collectives.gather:Gathers.on_answer", "stamp > ", "stamp >= "),
+    Bug(
+        "deadline-1-ms-late",
+        "collectives.all_gather:AllGathers.on_answer",
+        "record.stamp > ",
+        "record.stamp - 1 > ",
+    ),
+    Bug(
+        "deadline-by-own-clock",
+        "collectives.deadlines:Deadlines.settle",
+        "(yield from box.uplink.sync(None))",
+        "box.clock.time()",
+    ),
+    Bug(
+        "sync-overtakes-feed",
+        "router.feed:FeedSender.after",
+        "self._waiting.append((position,",
+        "self._waiting.append((0,",
+    ),
+    Bug(
+        "any-member-closes",
+        "collectives.all_gather:AllGathers.on_close",
+        "author != found[0].requester",
+        "author is None",
+    ),
+    Bug(
+        "early-close-accepted",
+        "collectives.all_gather:AllGathers.on_close",
+        "not settled and ",
+        "False and ",
+    ),
+    Bug(
+        "close-after-a-day-accepted",
+        "collectives.all_gather:AllGathers.on_close",
+        "if stamp > ",
+        "if 0 > ",
+    ),
+    Bug(
+        "hidden-answer-is-silence",
+        "collectives.all_gather:AllGathers.on_close",
+        " in answers.items():",
+        " in [each for each in answers.items() if each[0] in close.keys]:",
+    ),
+    Bug(
+        "answer-counts-anywhere",
+        "collectives.all_gather:AllGathers._find",
+        "== certified.post.conversation",
+        "",
+    ),
+    Bug(
+        "request-id-taken-twice",
+        "collectives.collectives:Collectives.on_request",
+        "terms.op == 'gather' and ",
+        "False and ",
+    ),
+    Bug(
+        "expired-request-shown",
+        "collectives.requests:Requests.admit",
+        "now <= item.deadline_at",
+        "True",
+    ),
+]

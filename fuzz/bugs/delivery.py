@@ -1,0 +1,48 @@
+"""Bugs that lose a post or an item, repeat it, or put it out of order."""
+
+from ..planting import Bug
+
+FUZZER = "swarm"
+
+BUGS = [
+    Bug("router-skips-dedup", "router.log:Advance.apply", "key in found or ", ""),
+    Bug(
+        "window-skips-dedup",
+        "mailbox.conversations:Conversations.is_replay",
+        "post.id in conversation.window",
+        "False",
+    ),
+    Bug(
+        "old-replay-not-looked-up",
+        "mailbox.conversations:Conversations.is_replay",
+        "post.id))) is not None",
+        "post.id))) == 0",
+    ),
+    Bug(
+        "no-resend-on-reconnect",
+        "mailbox.outbox:Outbox._transmit",
+        "session, 0)",
+        "session, self._sent)",
+    ),
+    Bug(
+        "batch-in-wrong-order",
+        "mailbox.outbox:Outbox._transmit",
+        "Append(posts)",
+        "Append(posts[::-1])",
+    ),
+    Bug(
+        "key-not-remembered",
+        "endpoint.keys:Keyed.remember",
+        "if self._given or not (self._intent.response and self._intent.response.id):",
+        "if False:",
+    ),
+    Bug(
+        "acknowledged-item-stays",
+        "mailbox.inbox:Inbox.acknowledge",
+        ".delete(DELIVERIES,",
+        ".get(DELIVERIES,",
+    ),
+    Bug(
+        "cancel-consumes-item", "endpoint.deliverer:Deliverer._offer_again", "heapq.heappush(", "("
+    ),
+]

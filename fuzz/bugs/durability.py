@@ -1,0 +1,26 @@
+"""Bugs that let something leave a machine before it is safely on its disk."""
+
+from ..planting import Bug
+
+FUZZER = "swarm"
+
+_AT_ONCE = "(lambda release: release())("
+
+BUGS = [
+    Bug("send-before-commit", "mailbox.outbox:Outbox.add", "self._journal.after_commit(", _AT_ONCE),
+    Bug("reply-before-commit", "kernel.hostcalls:HostCalls._serve", "self.hold(", _AT_ONCE),
+    Bug("send-not-synced", "mailbox.outbox:Outbox.add", "self._journal.sync()", "pass"),
+    Bug(
+        "result-not-synced",
+        ("collectives.operations:Operations.announce", "collectives.operations:Operations._forget"),
+        "self._journal.sync()",
+        "pass",
+    ),
+    Bug("log-not-synced", "router.sequencer:Sequencer.flush", "self._syncs)", "False)"),
+    Bug(
+        "step-outlives-failed-commit",
+        "kernel.kernel:Kernel._resume",
+        "if self._halted:",
+        "if False:",
+    ),
+]

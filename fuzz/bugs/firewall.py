@@ -1,0 +1,46 @@
+"""Bugs that let text past the firewall, or hold back what it has admitted."""
+
+from ..planting import Bug
+
+FUZZER = "firewall"
+
+BUGS = [
+    Bug(
+        "form-unchecked",
+        "firewall.incoming:IncomingFilter._settle_post",
+        "None if entry.expired else request.requested_schema",
+        "None",
+    ),
+    Bug("field-names-unchecked", "firewall.candidates:_lines", "f'{name}: '", "''"),
+    Bug(
+        "answer-not-replaced",
+        "firewall.incoming:IncomingFilter._censor",
+        "MemberOutcome(entry.member, _withheld(decision))",
+        "entry",
+    ),
+    Bug(
+        "unseen-question-shown",
+        "firewall.incoming:IncomingFilter._censor",
+        "if unseen and unseen.stops",
+        "if False",
+    ),
+    Bug(
+        "result-of-withheld-request",
+        "firewall.incoming:IncomingFilter._settle_end",
+        "if request and request.stops",
+        "if False",
+    ),
+    Bug(
+        "answerable-unadmitted",
+        "collectives.requests:Requests._choose",
+        "request.admitted and ",
+        "",
+    ),
+    Bug(
+        "refusal-ignored",
+        "firewall.outgoing:OutgoingFilter.check",
+        "if decision.refusal",
+        "if False",
+    ),
+    Bug("checks-not-resumed", "firewall.lanes:Lanes.load", "if self.added:", "if False:"),
+]

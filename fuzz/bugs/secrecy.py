@@ -1,0 +1,40 @@
+"""Bugs that show a post to someone who may not read it, or accept a forged one."""
+
+from ..planting import Bug
+
+FUZZER = "swarm"
+
+BUGS = [
+    Bug(
+        "wrap-not-bound-to-cards",
+        "posts.identity:Identity.wrapping_key",
+        ", author.encoded, reader.encoded",
+        "",
+    ),
+    Bug(
+        "key-in-place-of-its-hash",
+        ("posts.post:Post.open", "posts.post:seal"),
+        "digest(_KEY, key)",
+        "key",
+    ),
+    Bug(
+        "answer-wrapped-for-all",
+        "collectives.requests:Requests.post",
+        "sorted((box.me, request.requester))",
+        "conversation.members",
+    ),
+    Bug("answer-not-padded", "collectives.requests:Requests.post", "rules.pad(", "("),
+    Bug(
+        "signature-not-checked",
+        "endpoint.certifier:Certifier._check",
+        "post.verify(author)",
+        "pass",
+    ),
+    Bug("seen-not-checked", "endpoint.certifier:Certifier._check", "not agrees", "False"),
+    Bug(
+        "changed-card-accepted",
+        "mailbox.contacts:Contacts.pin",
+        "pinned is None",
+        "pinned != claimed",
+    ),
+]

@@ -1,0 +1,38 @@
+"""Bugs that make a turn skip or repeat an item, or some of its context."""
+
+from ..planting import Bug
+
+FUZZER = "turns"
+
+BUGS = [
+    Bug(
+        "acknowledged-before-turn",
+        "presentation.presenter:Presenter.next_turn",
+        "self._received = None",
+        "self._received = yield calls.Acknowledge(self._received.delivery_token)",
+    ),
+    Bug(
+        "coalesced-not-acknowledged",
+        "presentation.presenter:Presenter.done",
+        "tokens.popleft()",
+        "tokens.clear()",
+    ),
+    Bug(
+        "context-committed-on-peek",
+        "presentation.presenter:Presenter._present",
+        "turn = _compose(",
+        "yield from self._checkpoints.commit(peeked); turn = _compose(",
+    ),
+    Bug(
+        "checkpoint-one-ahead",
+        "presentation.checkpoints:Checkpoints.peek",
+        "] = source.length",
+        "] = source.length + 1",
+    ),
+    Bug(
+        "checkpoint-not-stored",
+        "presentation.checkpoints:Checkpoints.commit",
+        "if position > ",
+        "if 0 > ",
+    ),
+]
