@@ -5,7 +5,7 @@ SECONDS_EACH ?= 300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 
-.PHONY: demo test trials fuzz bench lint install clean
+.PHONY: demo test trials fuzz bench twins lint install clean
 
 demo: .venv/.run
 	$(BIN)/moltzap demo --driver $(DRIVER)
@@ -31,6 +31,10 @@ fuzz: .venv/.dev
 
 bench: .venv/.run
 	@$(BIN)/python -m tests.benchmarks.speed $(BENCH)
+
+# Generates the blocking API from the async one. It needs the dev extra, which `make test` installs.
+twins:
+	$(BIN)/python -m tests.twins
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

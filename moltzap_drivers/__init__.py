@@ -2,7 +2,8 @@
 
 from .daemons.control import MoltzapdChild, MoltzapdChildError
 from .external import ExternalError, external
-from .handles.endpoint import HarnessEndpoint, InboundDelivery
+from .handles.deliveries import InboundDelivery
+from .handles.endpoint import HarnessEndpoint
 from .profiles.policies import load_policy
 from .profiles.profile import Profile, ProfileBusyError, load_profile
 from .stores.base import Store

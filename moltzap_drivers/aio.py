@@ -24,7 +24,9 @@ from .assembly.router import RouterOptions, router_parts
 from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
 from .daemons.parts import daemon_parts, saved_profile
 from .handles.aio_link import MoltZapAgentClient
-from .handles.endpoint import DEFAULT_CONTEXT, HarnessEndpoint, InboundDelivery, MoltZapService
+from .handles.deliveries import InboundDelivery
+from .handles.endpoint import DEFAULT_CONTEXT, HarnessEndpoint
+from .handles.service import MoltZapService
 from .handles.turns import HarnessClient, HarnessTurn
 from .io.observers import Observers
 from .io.on_anyio import AnyioReactor, running

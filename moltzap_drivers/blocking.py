@@ -16,13 +16,10 @@ from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts
 from .assembly.router import RouterOptions, router_parts
 from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
 from .daemons.parts import daemon_parts, saved_profile
-from .handles.blocking_endpoint import (
-    DEFAULT_CONTEXT,
-    HarnessEndpoint,
-    InboundDelivery,
-    MoltZapService,
-)
+from .handles.blocking_deliveries import InboundDelivery
+from .handles.blocking_endpoint import DEFAULT_CONTEXT, HarnessEndpoint
 from .handles.blocking_link import MoltZapAgentClient
+from .handles.blocking_service import MoltZapService
 from .handles.blocking_turns import HarnessClient, HarnessTurn
 from .io.deferred import deferring
 from .io.on_selector import SelectorReactor, running

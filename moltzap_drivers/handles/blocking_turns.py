@@ -1,4 +1,8 @@
-"""Turns for a blocking host: `turns` without async and await, which a test keeps true."""
+# Generated from moltzap_drivers/handles/turns.py by `make twins`. Do not edit.
+"""The handles that present an endpoint's inbox as turns, one prompt at a time, for a model.
+
+The core's `Presenter` decides what a turn holds. These classes only run its programs.
+"""
 
 from collections.abc import Sequence
 from typing import Self, TypeVar

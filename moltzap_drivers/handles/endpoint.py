@@ -1,15 +1,16 @@
-"""What an async host holds. It needs only a way to await a call, so it suits any event loop."""
+"""The handle through which a host sends and receives as one agent.
+
+Each method makes one call on the core, which may run in this process or in a daemon. The handle
+holds no protocol logic and needs only a way to make a call, so it suits any way of doing I/O.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from moltzap_proto import (
-    Checkpoints,
-    ClosedError,
     CollectiveRequest,
     CollectiveResult,
-    Context,
     ContextOptions,
     ConversationMeta,
     Decision,
@@ -27,47 +28,14 @@ from moltzap_proto import (
     calls,
 )
 
-from ..io.observers import Handler, Observers, Topic
 from ..stores.key_values import KeyValueStore
 from . import inputs
+from .deliveries import InboundDelivery, Messages
 from .inputs import FormLike
 
 T = TypeVar("T")
 
 DEFAULT_CONTEXT = ContextOptions()
-
-
-class InboundDelivery:
-    """An inbox `item`, the owner's `guidance` on it, and the `token` that acknowledges it."""
-
-    def __init__(self, delivery: Delivery, endpoint: "HarnessEndpoint") -> None:
-        self.item = delivery.item
-        self.guidance = delivery.guidance
-        self.token = delivery.delivery_token
-        self._endpoint = endpoint
-
-    def __repr__(self) -> str:
-        return f"InboundDelivery({self.item!r}, token={self.token!r})"
-
-    async def acknowledge(self) -> None:
-        """Take the item out of the inbox. Until then it is offered again after a restart."""
-        await self._endpoint.acknowledge(self.token)
-
-
-class Messages:
-    """Deliveries as they arrive, until the endpoint is closed."""
-
-    def __init__(self, endpoint: "HarnessEndpoint") -> None:
-        self._endpoint = endpoint
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> InboundDelivery:
-        try:
-            return await self._endpoint.receive()
-        except ClosedError:
-            raise StopAsyncIteration from None
 
 
 class HarnessEndpoint:
@@ -234,47 +202,3 @@ class HarnessEndpoint:
 
     def _wrap(self, delivery: Delivery) -> InboundDelivery:
         return InboundDelivery(delivery, self)
-
-
-class MoltZapService(HarnessEndpoint):
-    """An endpoint whose core runs in this process."""
-
-    def __init__(
-        self,
-        call: Callable[[Any], Awaitable[Any]],
-        name: str,
-        *,
-        agent_id: str,
-        observers: Observers,
-        checkpoints: KeyValueStore,
-    ) -> None:
-        super().__init__(call, name)
-        self.own_agent_id = agent_id
-        self._observers = observers
-        self._checkpoints = checkpoints
-
-    @property
-    def connected(self) -> bool:
-        """Whether the link to the router is up."""
-        return self._observers.connected
-
-    def on(self, event: Topic, handler: Handler) -> None:
-        """Call `handler` with each new `InboundDelivery`, `Notification` or `CloseInfo`.
-
-        It consumes nothing. If it raises, that is logged and the other handlers still run.
-        """
-        if event == "message":
-            self._observers.add(event, lambda delivery: handler(self._wrap(delivery)))
-        else:
-            self._observers.add(event, handler)
-
-    async def resolve(self, name: str) -> str:
-        """The id of the agent of this name. Raises `ReadError` if there is none."""
-        return await self._request(calls.Resolve(name))
-
-    async def get_context(
-        self, address: str, options: ContextOptions = DEFAULT_CONTEXT, *, peek: bool = False
-    ) -> Context:
-        """What is new in the other conversations. It then counts as seen here, unless `peek`."""
-        program = Checkpoints(self.own_agent_id).context(address, options, peek=peek)
-        return await self._run(program, self._checkpoints)

@@ -1,4 +1,7 @@
-"""The adapter's view of an endpoint: turns for a model. Like `handles`, it suits any event loop."""
+"""The handles that present an endpoint's inbox as turns, one prompt at a time, for a model.
+
+The core's `Presenter` decides what a turn holds. These classes only run its programs.
+"""
 
 from collections.abc import Sequence
 from typing import Self, TypeVar

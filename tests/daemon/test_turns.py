@@ -7,7 +7,6 @@ import re
 import pytest
 
 from moltzap_drivers import FileKeyValueStore, MemoryKeyValueStore, blocking
-from moltzap_drivers.handles import blocking_turns, turns
 from moltzap_proto import (
     CollectiveError,
     ContextOptions,
@@ -18,7 +17,6 @@ from moltzap_proto import (
     render_content,
 )
 from tests.conformance.support import GROUP, outcomes, question, response, text
-from tests.drivers.test_blocking import classes_without_async
 
 PEERS = [f"peer-{n}" for n in range(16)]
 GROUPS = [f"group:alice,{a},{b}" for a, b in itertools.combinations(sorted(PEERS), 2)]
@@ -287,7 +285,3 @@ def test_the_file_store_keeps_values_privately_and_names_damage(tmp_path):
     path.write_text("not a database" * 99)
     with pytest.raises(StoreError, match=r"damaged.*checkpoints\.db"):
         store.get("a/b")
-
-
-def test_the_blocking_turns_are_the_async_ones_without_async():
-    assert classes_without_async(blocking_turns) == classes_without_async(turns)

@@ -1,10 +1,8 @@
 """What the blocking runner promises: one selector a thread, and the async handle's very shape."""
 
-import ast
 import gc
 import inspect
 import os
-import re
 import signal
 import threading
 import warnings
@@ -14,8 +12,6 @@ import msgspec
 import pytest
 
 from moltzap_drivers import MemoryStore, aio, blocking, load_profile
-from moltzap_drivers.handles import blocking_endpoint as blocking_handles
-from moltzap_drivers.handles import endpoint as handles
 from moltzap_proto import Answered, ClosedError
 from tests.conformance.support import SOON, question, text
 
@@ -112,19 +108,6 @@ def test_closing_during_a_name_look_up_leaves_no_socket_open(router):
                 pass
         gc.collect()
     assert [str(warning.message) for warning in caught] == []
-
-
-def classes_without_async(module):
-    tree = ast.parse(inspect.getsource(module))
-    source = "\n".join(ast.unparse(node) for node in tree.body if isinstance(node, ast.ClassDef))
-    source = re.sub(r"Awaitable\[(\w+)\]", r"\1", source)
-    source = re.sub(r"\b(async|await) |(?<=__)a(?=(iter|next|enter|exit)__)", "", source)
-    return ast.unparse(ast.parse(source.replace("StopAsyncIteration", "StopIteration")))
-
-
-def test_the_blocking_handles_are_the_async_ones_without_async():
-    assert "async " not in ast.unparse(ast.parse(inspect.getsource(blocking_handles)).body[1:])
-    assert classes_without_async(blocking_handles) == classes_without_async(handles)
 
 
 def test_both_runners_have_the_same_names_and_parameters():
