@@ -1,4 +1,9 @@
-"""What a message's body holds: content, and for a question the terms of answering it."""
+"""What a message's body holds: content, and for a question the terms of answering it.
+
+A later version may add kinds of part, so a reader keeps what it understands of a message. A
+question is different: a member that skipped a term would judge the answers by other rules than its
+peers, so a question with anything unknown in it is dropped.
+"""
 
 from typing import Any
 
@@ -6,7 +11,7 @@ import msgspec
 
 from .. import codec
 from ..limits import MAX_CONTENT, MAX_POST, describe_size
-from ..values import Op, Part, Value
+from ..values import DataPart, Op, Part, TextPart, Value
 from .identity import Fault
 
 
@@ -21,21 +26,46 @@ class Terms(Value, frozen=True, forbid_unknown_fields=True):
 
 
 class Body(Value, frozen=True):
+    """The JSON that is sealed in a message or a request."""
+
     content: list[Part]
     collective: Any = None
 
 
 def decode_body(plaintext: bytes) -> tuple[list[Part], Terms | None]:
+    """Read a body that a peer wrote. Raises a `Fault` if it has to be dropped."""
     try:
-        body = msgspec.convert(codec.decode(plaintext, MAX_POST), Body)
+        written = codec.decode(plaintext, MAX_POST)
+        replaced = _replace_unknown_parts(written)
+        body = msgspec.convert(written, Body)
     except (codec.CodecError, msgspec.ValidationError):
         raise Fault("post-undecodable", "its body is not a list of text and data parts") from None
-    if len(plaintext) > MAX_CONTENT and len(codec.encode(body.content)) > MAX_CONTENT:
+    # A notice can be longer than the part that it replaces, so the limit applies to what is kept.
+    if (replaced or len(plaintext) > MAX_CONTENT) and len(codec.encode(body.content)) > MAX_CONTENT:
         raise Fault("post-undecodable", f"its content is over {describe_size(MAX_CONTENT)}")
     if not body.content:
         raise Fault("post-empty", "it holds nothing to deliver")
+    if replaced and body.collective is not None:
+        raise Fault("collective-malformed", "its question is not one text")
     try:
         terms = None if body.collective is None else msgspec.convert(body.collective, Terms)
     except msgspec.ValidationError:
         raise Fault("collective-malformed", "its collective part has wrong fields") from None
     return body.content, terms
+
+
+def _replace_unknown_parts(body: object) -> bool:
+    """Put a notice in the place of each part of an unknown type, and say whether there was one.
+
+    The notice is stored with the message and `verify` derives it again, so its words never change.
+    """
+    parts = body.get("content") if isinstance(body, dict) else None
+    if not isinstance(parts, list):
+        return False
+    replaced = False
+    for index, part in enumerate(parts):
+        kind = part.get("type") if isinstance(part, dict) else None
+        if isinstance(kind, str) and kind not in (TextPart.type, DataPart.type):
+            notice = f"[a part of type {codec.excerpt(kind, 40)} that this version cannot read]"
+            parts[index], replaced = {"type": TextPart.type, "text": notice}, True
+    return replaced

@@ -36,3 +36,13 @@ class Message(Value, frozen=True):
     sent_at: int
     members: list[str] | None = None
     operation_id: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The text parts, one a line. It is empty if the message holds only data."""
+        return "\n".join(part.text for part in self.content if isinstance(part, TextPart))
+
+    @property
+    def data(self) -> Any:
+        """The JSON value of the first data part, or None if there is none."""
+        return next((part.value for part in self.content if isinstance(part, DataPart)), None)
