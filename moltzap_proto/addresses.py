@@ -1,4 +1,9 @@
-"""Agent names, and the addresses made of them."""
+"""Agent names, and the addresses that hosts write to name a conversation.
+
+A conversation is just a set of members. `agent:bob` is the one between us and bob, and
+`group:bob,carol` the one among us and those two. We are always included, so each member has its own
+way to write the address of the same conversation.
+"""
 
 import re
 

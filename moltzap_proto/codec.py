@@ -1,4 +1,9 @@
-"""The one door for JSON from outside, and the way outside text is quoted."""
+"""Reading JSON that comes from outside, and quoting outside text for display.
+
+JSON libraries disagree about repeated keys, NaN, huge numbers and lone surrogates. Two members who
+read one answer differently would reach different results, so everything from a peer or a host
+passes through this module, which refuses all of those.
+"""
 
 import json
 import math

@@ -1,4 +1,10 @@
-"""What passes between a machine and its runner: events in, actions out."""
+"""The contract between a machine and its runner: events go in, and actions come out.
+
+A machine decides everything and touches nothing. Its runner owns the sockets, the store and the
+clock. The runner tells the machine what has happened with an event, and the machine says what to do
+next with actions. Both are plain values, so a run can be recorded, simulated and replayed.
+docs/embedding.md shows how to write a runner.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias

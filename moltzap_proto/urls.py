@@ -1,4 +1,4 @@
-"""A server URL as people write it, and where it leads."""
+"""Reading a router's URL as people write it."""
 
 from urllib.parse import urlsplit
 
@@ -11,6 +11,8 @@ _TLS = {"ws": False, "http": False, "wss": True, "https": True}
 
 
 class ServerUrl(Struct, frozen=True):
+    """Where a server is: the parts of its URL that are needed to dial it."""
+
     host: str
     port: int
     tls: bool = False

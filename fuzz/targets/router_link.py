@@ -2,7 +2,7 @@
 
 import moltzap_proto as proto
 from moltzap_proto.link import messages
-from moltzap_proto.router.log import Claim
+from moltzap_proto.router.log import RegisterName
 from moltzap_sim.world.frames import frame
 
 from ._bench import AGENTS, CHALLENGE, DIRECT, GROUP, MESSAGE, NOW, Bench, sealed
@@ -20,7 +20,7 @@ def run(data: bytes) -> Bench:
     bench = Bench(proto.RouterMachine(epoch=NOW / 1000, entropy=bytes), -1)
     bench.handle(proto.Accepted(-1))
     for card in GROUP:
-        bench.store.execute(proto.Transact(Claim(card), False))
+        bench.store.execute(proto.Transact(RegisterName(card), False))
     if stage > 0:
         bench.receive(_UPGRADE)
     if stage > 2:

@@ -1,4 +1,4 @@
-"""Rows in order of a time, of which memory holds only a bound on the earliest."""
+"""A stored to-do list in order of time, such as the deadlines of open operations."""
 
 import math
 from typing import Generic, TypeVar
@@ -11,13 +11,19 @@ T = TypeVar("T")
 
 
 class Agenda(Generic[T]):
+    """Rows that each fall due at some time.
+
+    There may be very many, so they stay in the store. Memory holds only `earliest`, a time before
+    which none is due, so that asking what is due usually costs no read.
+    """
+
     def __init__(self, journal: Journal, table: Table[T]) -> None:
         self._journal = journal
         self._table = table
         self.earliest: float = 0  # nothing is due before this; the first look corrects it
 
     def add(self, time: int, key: bytes, row: T) -> bool:
-        """Returns whether this brought `earliest` forward."""
+        """Schedule a row. Returns whether it is the earliest, so that a sleeper must be woken."""
         self._journal.put(self._table, number(time) + key, row)
         sooner = time < self.earliest
         self.earliest = min(self.earliest, time)

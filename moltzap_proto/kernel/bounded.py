@@ -1,4 +1,4 @@
-"""A cache that forgets what was used longest ago."""
+"""A cache of a fixed size, so that no peer and no length of history can make memory grow."""
 
 from collections import OrderedDict
 from typing import Generic, TypeVar
@@ -8,6 +8,8 @@ V = TypeVar("V")
 
 
 class BoundedMap(Generic[K, V]):
+    """A map that forgets the entry used longest ago once it is full. None cannot be a value."""
+
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._entries: OrderedDict[K, V] = OrderedDict()

@@ -1,4 +1,9 @@
-"""The host's calls in progress: each gets one reply, unless it is cancelled first."""
+"""Keeping track of the host's calls, so that each gets exactly one reply unless it is cancelled.
+
+A call can end in three ways: its task finishes, the host cancels it, or the machine stops. A
+cancellation can also cross the reply on its way out, and then the host never sees what the call
+took for it. The code that serves a call says what each ending needs on its `HostCall`.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +24,7 @@ def misuse(detail: str) -> Steps[None]:
 
 
 class HostCall:
-    """What a call's task leaves behind for the ways in which the call can end."""
+    """One call in progress, with the hooks that its handler sets for each way that it can end."""
 
     __slots__ = ("id", "on_cancel", "on_reply", "on_stop", "task")
 
@@ -34,6 +39,8 @@ class HostCall:
 
 
 class HostCalls:
+    """A machine's calls in progress. Each runs as a task, whose outcome becomes a `Reply`."""
+
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._open: dict[int, HostCall] = {}

@@ -1,4 +1,14 @@
-"""An only writer's view of its store: reads see changes at once, and commits batch behind."""
+"""An endpoint's access to its store: changes take effect at once, and are committed in batches.
+
+A step changes rows with `put` and `delete`, which only note the change in memory. Reads see those
+notes on top of the store, so the code can treat the store as if it were up to date. Between steps,
+all that has been noted goes to the runner as one `Commit`. Many steps share one commit, and that is
+most of the endpoint's speed.
+
+The price is that memory runs ahead of the disk, and a crash loses the difference. So nothing may
+tell the outside world of a change before it is stored. Whatever would, such as a post to send or a
+reply to the host, is handed to `after_commit`.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -20,11 +30,17 @@ _BATCH_SIZE = 4 * MIB
 
 
 class Journal:
+    """The changes that are not yet stored, and whatever is held back until they are.
+
+    It assumes that nobody else writes to the store, and so may cache what it has read.
+    """
+
     def __init__(self, kernel: Kernel, syncs: bool) -> None:
         self._kernel = kernel
         self._syncs = syncs
         self._cache: BoundedMap[bytes, bytes] = BoundedMap(_CACHED_ROWS)
         self._changes: dict[bytes, bytes | None] = {}
+        # What waits for the next commit, and for the one in flight if there is one.
         self._held: list[Callable[[], object]] = []
         self._in_flight: list[Callable[[], object]] | None = None
         self._sync = False
@@ -47,7 +63,11 @@ class Journal:
         self._cache.pop(table.prefix + key)
 
     def sync(self) -> None:
-        """What this step changed cannot be derived again from the router's feed."""
+        """Make the next commit survive a power cut.
+
+        That is slow, so ask for it only when this step's changes could not be derived again from
+        the router's feed.
+        """
         self._sync = self._syncs
 
     def after_commit(self, release: Callable[[], object]) -> None:
@@ -103,6 +123,7 @@ class Journal:
                 return page, more or len(page) < len(rows)
 
     def flush(self) -> None:
+        """Start the next commit, unless one is in flight or a step is half done."""
         if self._changes and self._in_flight is None and not self._kernel.mid_step:
             self._kernel.store(Commit(self._changes, self._sync), self._committed)
             self._in_flight, self._held, self._changes = self._held, [], {}

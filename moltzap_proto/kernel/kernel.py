@@ -1,8 +1,15 @@
-"""The time, the outgoing actions and the one scheduler that a machine's parts share.
+"""A small scheduler, which lets the core's logic wait without threads, `async` or callbacks.
 
-Logic that reads or waits is a generator, called a task. One task runs at a time. It keeps its
-turn across a storage action and gives it up only at a `Wait`, so whatever it does between two
-waits, one step, is atomic: no other task sees half of it, and no commit holds half of it.
+Logic that has to read the store or wait for something is written as a generator, and runs as a
+task. It yields a storage action when it needs a row, and is sent the answer. It yields a `Wait`
+when it has nothing to do until something else happens. One generator calls another with `yield
+from`, just as one coroutine awaits another.
+
+Only one task runs at a time, and it keeps running across a storage action: the others stand still
+until the runner has answered. It makes way for them only at a `Wait`. Whatever a task does between
+two waits is called a step, and a step is atomic. No other task sees half of it, and no commit holds
+half of it. That is why the core needs no locks, and why anything read before a wait must be read
+again after it.
 """
 
 import math
@@ -29,9 +36,14 @@ T = TypeVar("T")
 
 
 class Wait(Struct, frozen=True):
-    """End this step, and go on when `topic` is woken or `until` has come.
+    """What a task yields to end its step. It goes on when `topic` is woken, or at the time `until`.
 
-    A cancelled task ends at an `interruptible` wait, and carries on through any other.
+    A topic is any hashable value that the waiter and the waker agree on. By convention an object is
+    the topic for changes to itself, so code that waits for an item waits on the inbox. Being woken
+    promises nothing, so check the condition again, as `Kernel.until` does.
+
+    A cancelled task ends at an `interruptible` wait, and carries on through any other. That lets a
+    send which has begun to change things finish, whatever its caller does.
     """
 
     topic: Hashable
@@ -43,6 +55,8 @@ Steps: TypeAlias = Generator[StorageAction | Wait, Any, T]
 
 
 class Task:
+    """A generator that the kernel runs, and what it is waiting for just now."""
+
     __slots__ = ("cancelled", "steps", "timer", "wait")
 
     def __init__(self, steps: Steps[None]) -> None:
@@ -53,15 +67,21 @@ class Task:
 
 
 class Kernel:
+    """What all the parts of one machine share: the time, the tasks, and the actions to come.
+
+    `now` and `entropy` come from the runner. They are the only clock and the only randomness in the
+    core, which is what makes a run repeatable.
+    """
+
     def __init__(self, entropy: Entropy) -> None:
         self.entropy = entropy
         self.now = 0.0
         self.actions: list[Action] = []
         self.timers = Timers()
         self.streams: dict[int, Stream] = {}
-        self.unsent: list[Stream] = []
-        self.dialled = 0
-        self.mid_step = False
+        self.unsent: list[Stream] = []  # those with writes that are not yet an action
+        self.dialled = 0  # how many connections we have opened, which numbers the next
+        self.mid_step = False  # whether a task is running, or is waiting for the store
         self.between_steps: Callable[[], None] = lambda: None
         self._halted = False
         self._ready: deque[Task] = deque()
@@ -81,7 +101,10 @@ class Kernel:
         return None if seconds is None or seconds == math.inf else self.now + max(seconds, 0)
 
     def store(self, action: StorageAction, then: Callable[[StorageEvent], None]) -> None:
-        """Runners perform storage actions in order, so answers need no ids."""
+        """Ask the runner for a storage action, and call `then` with its answer.
+
+        Runners perform storage actions in order, so answers need no ids.
+        """
         self._storing.append(then)
         self.actions.append(action)
 
@@ -91,12 +114,14 @@ class Kernel:
         self._storing.popleft()(event)
 
     def spawn(self, steps: Steps[None]) -> Task:
+        """Start a task. It runs after the present step, and after the tasks that are ready."""
         task = Task(steps)
         if not self._halted:
             self._ready.append(task)
         return task
 
     def wake(self, topic: Hashable) -> None:
+        """Make every task that waits on `topic` ready to run."""
         for task in self._waiting.pop(topic, ()):
             self._release(task)
 
@@ -126,6 +151,7 @@ class Kernel:
         yield from self.until(lambda: False, None, deadline)
 
     def run(self) -> None:
+        """Run the ready tasks, until all are waiting or one of them needs the store."""
         while self._ready and not self.mid_step and not self._halted:
             self.between_steps()
             self.mid_step = True
@@ -136,6 +162,7 @@ class Kernel:
         self._halted = True
 
     def _resume(self, task: Task, event: StorageEvent | None = None) -> None:
+        """Run a task up to its next yield, handing it the answer to its storage action, if any."""
         if self._halted:
             return  # a commit failed while this step was reading: the rest of it is void too
         try:

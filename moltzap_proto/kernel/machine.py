@@ -1,4 +1,8 @@
-"""The three methods that every machine shows to a runner."""
+"""The base of every machine: the three methods that a runner sees, on top of the kernel.
+
+A subclass says what it does by overriding the hooks at the end of the class, and by marking the
+methods that take the host's calls with `serves`.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Reading a table a page at a time for the host."""
+"""Reading a table for the host a page at a time, with a cursor that says where to go on."""
 
 import re
 from typing import TypeVar

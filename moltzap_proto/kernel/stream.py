@@ -1,4 +1,4 @@
-"""One connection's bytes: gathered writes, how much is undrained, pausing and closing."""
+"""The core's side of one connection, on which the websocket and HTTP protocols are built."""
 
 from ..contract import (
     Close,
@@ -15,7 +15,12 @@ from .kernel import Kernel
 
 
 class Stream:
-    """A protocol subclasses this and fills in the four hooks."""
+    """One connection's bytes. A protocol subclasses this, and overrides the four `on_` methods.
+
+    Writes are gathered until the runner next takes actions, so that many messages share one system
+    call. `undrained` counts the bytes that the runner has not yet passed on. A protocol that can
+    produce bytes faster than its peer takes them must watch it.
+    """
 
     def __init__(self, kernel: Kernel, connection: int | None = None) -> None:
         if connection is None:

@@ -1,4 +1,4 @@
-"""Typed rows under a key prefix, and the mark that says whose store this is."""
+"""Tables: how typed rows are laid out in a store that knows only keys and values of bytes."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -18,7 +18,11 @@ def number(value: int) -> bytes:
 
 
 class Table(Generic[T]):
-    """MessagePack rows, or JSON ones where they hold a user's values, such as large integers."""
+    """The rows of one kind, whose keys all begin with the table's name.
+
+    Rows are MessagePack, or JSON where they hold users' values, which may be larger integers than
+    MessagePack has. The tables themselves are listed in `moltzap_proto.schema`.
+    """
 
     def __init__(self, name: str, shape: type[T], *, json: bool = False) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""Callbacks at points in time, of which a runner sees only the earliest."""
+"""Timers for a machine, which has no clock of its own."""
 
 import heapq
 import itertools
@@ -6,6 +6,12 @@ from collections.abc import Callable
 
 
 class Timers:
+    """Callbacks that are due at points in time.
+
+    The runner is told only the earliest, and sends a `Tick` when that has come. A cancelled timer
+    stays in the heap until it reaches the top, or until such timers outnumber the live ones.
+    """
+
     def __init__(self) -> None:
         self._heap: list[tuple[float, int]] = []
         self._live: dict[int, Callable[[], None]] = {}

@@ -1,4 +1,8 @@
-"""Our MCP extension, which carries `moltzap_proto.calls` for programs and is hidden from models."""
+"""Our own extension to MCP, which carries `moltzap_proto.calls` between a program and a daemon.
+
+Tools suit models, but a program wants typed replies and errors, and calls that no model should see.
+This module holds what the two ends must agree on.
+"""
 
 from collections.abc import Iterator
 from functools import cache

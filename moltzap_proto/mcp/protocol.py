@@ -1,4 +1,8 @@
-"""MCP's versions, reserved keys and error codes, for both of its eras."""
+"""The constants of MCP itself: its versions, reserved keys and error codes.
+
+MCP has had two eras. In the legacy one a client opens a session with a handshake. In the modern one
+there are no sessions, and each request carries its version. The daemon serves both.
+"""
 
 from typing import Any, TypeAlias
 

@@ -1,4 +1,4 @@
-"""Hashes that cannot be mistaken for each other, and their spelling as ids."""
+"""Hashing with a stated purpose, and writing hashes as the ids that hosts see."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""An agent's keys, and the card that shows their public halves."""
+"""Who an agent is: its secret keys, and the card that shows their public halves to others."""
 
 from collections.abc import Iterable
 
@@ -41,7 +41,10 @@ def unpack_name(field: bytes) -> str:
 
 
 class Card(Struct, frozen=True):
-    """A name, an Ed25519 key and an X25519 key, signed by the Ed25519 key."""
+    """An agent's public identity: its name, its signing key and its key for encryption.
+
+    It is signed by that signing key, so the router cannot mix one agent's keys with another's.
+    """
 
     name: str
     encoded: bytes
@@ -53,6 +56,7 @@ class Card(Struct, frozen=True):
 
     @classmethod
     def checked(cls, encoded: bytes) -> "Card":
+        """A card from outside. Raises a `Fault` unless it is sound and signed by its own key."""
         card = cls.stored(encoded)
         if len(encoded) != _CLAIM_SIZE + SIGNATURE_SIZE or not is_name(card.name):
             raise Fault("card-invalid", "a card is malformed")
@@ -92,7 +96,7 @@ class Card(Struct, frozen=True):
 
 
 class Identity:
-    """Everything that follows from a name and a secret seed."""
+    """Our own keys and card, which all follow from the agent's name and its 32 secret bytes."""
 
     def __init__(self, name: str, seed: bytes) -> None:
         check_name(name)

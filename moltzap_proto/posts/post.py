@@ -1,4 +1,9 @@
-"""A post's bytes: sealing, parsing, verifying and opening them."""
+"""Posts: making one from a draft, and parsing, verifying and opening one that has arrived.
+
+A post's header is in the clear, so that the router can check and route it. Its body is encrypted
+under a key of its own, the content key. The header holds that key once for each reader, encrypted
+for that reader alone; each such copy is called a wrap. The author signs all of it.
+"""
 
 import struct
 from collections.abc import Sequence
@@ -24,6 +29,8 @@ _CLOSE = domain("close")
 
 
 class Role(IntEnum):
+    """What a post is for. It is in the header, so that everyone can count a sealed answer."""
+
     MESSAGE = 0  # the router cannot tell a request from any other message
     ANSWER = 1
     CLOSE = 2
@@ -37,6 +44,12 @@ class Head(Struct, frozen=True, array_like=True):
 
 
 class Post(Struct, frozen=True):
+    """A post whose header has been parsed. Nothing in it can be trusted until `verify` passes.
+
+    `seen` is the newest record that the author had when writing it, which shows whether the router
+    has told two members different histories. `request` is the post that it answers or closes.
+    """
+
     id: bytes
     encoded: bytes
     role: Role
@@ -123,7 +136,7 @@ def parse_post(encoded: bytes) -> Post:
 
 
 class Draft(Struct, frozen=True):
-    """What an author decides about a post. `readers` are in ASCII order."""
+    """All that an author decides about a post before sealing it. `readers` are in ASCII order."""
 
     conversation: bytes
     seen: Head
@@ -135,12 +148,15 @@ class Draft(Struct, frozen=True):
 
 
 class Sealed(Struct, frozen=True):
+    """A post of our own that is ready to send, with its id and its content key."""
+
     id: bytes
     encoded: bytes
     key: bytes
 
 
 def seal(draft: Draft, author: Identity, entropy: Entropy) -> Sealed:
+    """Encrypt a draft for its readers, and sign it."""
     nonce = entropy(24)
     key = close_key(draft.request_key, nonce) if draft.request_key else entropy(32)
     header = _HEADER.pack(

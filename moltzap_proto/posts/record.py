@@ -1,4 +1,8 @@
-"""A post with its place in a conversation's hash chain."""
+"""Records: posts that the router has placed in their conversation's history.
+
+Each record's hash covers the one before it. So two members who hold the same hash hold the same
+history up to there, and the router cannot change the past without being noticed.
+"""
 
 from msgspec import Struct
 
@@ -10,7 +14,10 @@ MAX_TIME = 2**47  # the year 6429: every stamp can be a key and be printed as a 
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
-    """The first record of a conversation brings its members' cards."""
+    """A post with its sequence number, the router's time `stamp`, and the chain's hash so far.
+
+    The first record of a conversation also brings its members' `cards`.
+    """
 
     conversation: bytes
     sequence: int
@@ -26,6 +33,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
 
 
 def next_head(previous: Head, stamp: int, post_id: bytes) -> Head:
+    """Where a chain stands once this post has been added to it."""
     sequence = previous.sequence + 1
     hash = digest(_RECORD, previous.hash, sequence.to_bytes(8), stamp.to_bytes(8), post_id)
     return Head(sequence, hash)

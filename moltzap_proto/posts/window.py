@@ -1,4 +1,4 @@
-"""The newest records of a conversation: enough to check most posts without the store."""
+"""A conversation's newest records in memory, so that most posts can be checked without a read."""
 
 from collections import deque
 
@@ -8,8 +8,12 @@ WINDOW = 1000
 
 
 class Window:
-    """A post's `seen` lies before the post. So if the window covers `seen`, it also covers any
-    earlier copy of that post, and a replay cannot slip past it."""
+    """The hashes and post ids of a conversation's last 1,000 records.
+
+    They answer two questions about a new post: whether its `seen` is a point in our history, and
+    whether it is a replay. Any earlier copy of a post lies after the record that it had seen. So if
+    the window reaches back to `seen` it also holds that copy, and a replay cannot slip past.
+    """
 
     def __init__(self, head: Head) -> None:
         self.head = head

@@ -6,6 +6,7 @@ MISTAKES = {
     "acknowledge": lambda alice: alice.acknowledge(None),
     "result": lambda alice: alice.result(alice.multicast("agent:bob", "hi").operation_id),
     "history": lambda alice: alice.history(["bob"]),
+    "context": lambda alice: alice.get_context(None),
     "cursor": lambda alice: alice.inbox(cursor=1),
     "agents": lambda alice: alice.agents(cursor=1),
     "limit": lambda alice: alice.inbox(limit=1.5),

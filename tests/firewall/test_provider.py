@@ -180,7 +180,7 @@ def test_a_missing_httpx_is_found_at_the_start(server):
     program = f"""
 import sys
 sys.modules["httpx"] = None
-from moltzap_drivers.provider import provider_for
+from moltzap_drivers.models.provider import provider_for
 from moltzap_proto import ChatProvider, Policy
 provider_for(Policy(provider=ChatProvider("http://127.0.0.1:{server.server_port}", "small")))
 """

@@ -25,16 +25,22 @@ _SPARE = 32  # idle connections
 
 
 class _Error(Struct, frozen=True):
+    """A JSON-RPC error from the daemon, which means that it did not understand the request."""
+
     message: str
 
 
 class _Result(Struct, frozen=True):
+    """The result of a request. A call's `value` stays encoded until its type is known."""
+
     value: Raw = Raw(b"null")
     error: TypedError | None = None
     capabilities: dict[str, Any] = {}
 
 
 class _Reply(Struct, frozen=True):
+    """The body of a daemon's response."""
+
     result: _Result | None = None
     error: _Error | None = None
 
@@ -132,7 +138,7 @@ class Exchange:
 
 
 class DaemonLink:
-    """The connections to one daemon that no call is using."""
+    """What all the calls to one daemon share: who it is, and a pool of idle connections to it."""
 
     def __init__(self, kernel: Kernel, target: Target) -> None:
         self.kernel = kernel

@@ -21,6 +21,8 @@ _META = {VERSION_KEY: MODERN, CAPABILITIES_KEY: {}}
 
 
 class Response(Struct, frozen=True):
+    """A whole HTTP response."""
+
     status: int
     body: bytes
 
@@ -52,7 +54,11 @@ class Target:
 
 
 class HttpClient(Stream):
-    """Also the topic that is woken when `outcome` is set. `on_free` follows each response."""
+    """One connection to the daemon, which carries one request at a time.
+
+    A task posts a request, and waits on this object until `outcome` is set. `on_free` is called
+    whenever the connection can carry another.
+    """
 
     def __init__(
         self, kernel: Kernel, target: Target, on_free: Callable[["HttpClient"], object]

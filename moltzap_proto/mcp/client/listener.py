@@ -1,4 +1,4 @@
-"""A handle's place as a daemon's listener, which lasts as long as one connection."""
+"""Receiving items through a daemon, without losing one to a cancelled wait or a lost connection."""
 
 import math
 from collections import deque
@@ -15,7 +15,10 @@ from .exchange import DaemonLink, Exchange
 
 
 class _Poll:
-    """A request for one item. It outlives a cancelled wait, and the next wait gets its item."""
+    """A request to the daemon for one item.
+
+    It outlives a cancelled wait, since the item may be on its way. The next wait then gets it.
+    """
 
     def __init__(self, until: float | None) -> None:
         self.until = until
@@ -23,7 +26,11 @@ class _Poll:
 
 
 class RemoteListener:
-    """Also the topic that is woken when a poll ends."""
+    """One handle's place as the daemon's listener.
+
+    The place is tied to one connection, so that the daemon frees it if our process dies. A new
+    connection is offered every unread item again, and those that the handle has seen are skipped.
+    """
 
     def __init__(self, link: DaemonLink) -> None:
         self.name = ""  # at the daemon; each connection has its own

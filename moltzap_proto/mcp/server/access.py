@@ -1,4 +1,4 @@
-"""Which HTTP requests the daemon lets in, judged by their heads alone."""
+"""Deciding which HTTP requests the daemon lets in, before any of their body is read."""
 
 import hmac
 import re
@@ -16,6 +16,8 @@ _JSON_RANGES = ("application/json", "application/*", "*/*")
 
 
 class HttpError(Exception):
+    """A request is refused with this HTTP status."""
+
     def __init__(self, status: int, detail: str, *headers: tuple[str, str]) -> None:
         super().__init__(status, detail)
         self.status = status
@@ -28,7 +30,12 @@ def too_large() -> HttpError:
 
 
 class AccessCheck:
-    """A session id proves that it is ours, so sessions cost nothing and outlive a restart."""
+    """The checks on a request's head: its token, its session, and that no web page sent it.
+
+    The daemon listens on loopback, which any page in the owner's browser can reach. The checks on
+    Host and Origin keep such pages out. A session id carries a signature of ours, so sessions need
+    no memory and outlive a restart.
+    """
 
     def __init__(self, token: str | None, session_key: bytes, entropy: Entropy) -> None:
         self._token = token

@@ -1,4 +1,7 @@
-"""Each tool's arguments, their JSON Schema, and the call that they state."""
+"""The arguments of each tool: reading what a model wrote, and turning it into a call.
+
+The JSON Schema that a model is shown is made from the same classes, so the two cannot differ.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -20,29 +23,39 @@ Seconds = Annotated[float, Meta(description=wording.WAIT)]
 
 
 class Arguments(Value, frozen=True, forbid_unknown_fields=True):
+    """Base of the classes that each hold one tool's arguments."""
+
     def request(self) -> object:
         """One of `moltzap_proto.calls`."""
         raise NotImplementedError
 
 
 class Question(Value, frozen=True, forbid_unknown_fields=True):
+    """The `collective` argument of `send_message`, which makes its text a question."""
+
     op: Annotated[Literal["gather", "all_gather", "multicast"], Meta(description=wording.OP)]
     deadline: Annotated[int | None, Meta(description=wording.DEADLINE)] = None
     requested_schema: Annotated[dict[str, Any] | None, Meta(description=wording.FORM)] = None
 
 
 class Response(Value, frozen=True, forbid_unknown_fields=True):
+    """The `collectiveResponse` argument of `send_message`, which answers a request."""
+
     action: Literal["accept", "decline"]
     content: Annotated[dict[str, Any] | None, Meta(description=wording.CONTENT)] = None
     id: Annotated[str | None, Meta(description=wording.REQUEST_ID)] = None
 
 
 class Status(Arguments, frozen=True):
+    """The arguments of `status`, which takes none."""
+
     def request(self) -> object:
         return calls.ReadStatus()
 
 
 class SendMessage(Arguments, frozen=True):
+    """The arguments of `send_message`. A text that comes alone may itself state an operation."""
+
     to: Annotated[str, Meta(description=wording.TO)]
     text: Annotated[str | None, Meta(description=wording.TEXT)] = None
     collective: Annotated[Question | None, Meta(description=wording.COLLECTIVE)] = None
@@ -67,6 +80,8 @@ class SendMessage(Arguments, frozen=True):
 
 
 class ReadInbox(Arguments, frozen=True):
+    """The arguments of `read_inbox`."""
+
     cursor: Cursor = None
     wait_seconds: Seconds = 0
 
@@ -75,6 +90,8 @@ class ReadInbox(Arguments, frozen=True):
 
 
 class AcknowledgeDelivery(Arguments, frozen=True):
+    """The arguments of `acknowledge_delivery`."""
+
     delivery_token: Annotated[str, Meta(description=wording.TOKEN)]
 
     def request(self) -> object:
@@ -82,6 +99,8 @@ class AcknowledgeDelivery(Arguments, frozen=True):
 
 
 class ReadResult(Arguments, frozen=True):
+    """The arguments of `read_result`."""
+
     operation_id: Annotated[str, Meta(description=wording.OPERATION_ID)]
     wait_seconds: Seconds = 0
 
@@ -90,6 +109,8 @@ class ReadResult(Arguments, frozen=True):
 
 
 class ReadOpenRequests(Arguments, frozen=True):
+    """The arguments of `read_open_requests`."""
+
     cursor: Cursor = None
 
     def request(self) -> object:
@@ -97,6 +118,8 @@ class ReadOpenRequests(Arguments, frozen=True):
 
 
 class SearchAgents(Arguments, frozen=True):
+    """The arguments of `search_agents`."""
+
     query: Query = ""
     cursor: Cursor = None
 
@@ -105,11 +128,15 @@ class SearchAgents(Arguments, frozen=True):
 
 
 class SearchConversations(SearchAgents, frozen=True):
+    """The arguments of `search_conversations`."""
+
     def request(self) -> object:
         return calls.ReadConversations(self.query, cursor=self.cursor or None, limit=PAGE)
 
 
 class ReadConversation(Arguments, frozen=True):
+    """The arguments of `read_conversation`."""
+
     address: Annotated[str, Meta(description=wording.ADDRESS)]
     after: Annotated[str | None, Meta(description=wording.AFTER)] = None
     cursor: Cursor = None
@@ -120,11 +147,15 @@ class ReadConversation(Arguments, frozen=True):
 
 
 class PolicyRead(Arguments, frozen=True):
+    """The arguments of `policy_read`, which takes none."""
+
     def request(self) -> object:
         return calls.ReadPolicy()
 
 
 class FirewallDecisions(Arguments, frozen=True):
+    """The arguments of `firewall_decisions`."""
+
     cursor: Cursor = None
 
     def request(self) -> object:

@@ -16,7 +16,7 @@ from .http import HttpConnection
 from .serving import Serving
 
 MAX_CONNECTIONS = 4096
-MAX_STRANGERS = 512  # connections that have not yet passed the gate
+MAX_STRANGERS = 512  # connections that have not yet passed the access check
 
 
 class DaemonMachine(Serving, EndpointMachine):

@@ -1,4 +1,9 @@
-"""An MCP server on any transport, in front of any machine that serves `moltzap_proto.calls`."""
+"""Answering MCP requests, whichever transport they came by.
+
+A request that needs the endpoint becomes an ordinary host call on the machine, and the call's reply
+becomes the response. So the same server stands in front of a daemon's own endpoint, and in front of
+the client that `moltzap mcp` runs.
+"""
 
 import itertools
 from collections.abc import Callable, Hashable, Mapping
@@ -49,6 +54,8 @@ class Peer(Protocol):
 
 
 class _Job(Struct, frozen=True):
+    """A request whose call is in progress. `result` turns the call's outcome into MCP's result."""
+
     peer: Peer
     id: RequestId
     scope: Hashable | None
@@ -57,7 +64,7 @@ class _Job(Struct, frozen=True):
 
 
 class Visit:
-    """What the server owes one connection, and must undo when it closes."""
+    """What one connection has in progress, all of which is undone when it closes."""
 
     def __init__(self) -> None:
         self.calls: dict[int, None] = {}
@@ -66,7 +73,10 @@ class Visit:
 
 
 class Server:
-    """Its calls have negative ids, so they never meet those of the machine's own host."""
+    """Routes each MCP request to its answer, starting and cancelling host calls as needed.
+
+    Its calls have negative ids, so they never clash with those of the machine's own host.
+    """
 
     def __init__(self, start: Callable[[int, object], None], cancel: Callable[[int], None]) -> None:
         self.daemon: DaemonInfo | None = None  # only a daemon offers the extension

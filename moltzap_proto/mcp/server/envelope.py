@@ -28,7 +28,7 @@ _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri
 
 
 class Envelope(Struct, frozen=True):
-    """A request, or without an `id` a notification."""
+    """One JSON-RPC message from a client. It is a request, or without an `id` a notification."""
 
     id: RequestId | None
     method: str

@@ -1,4 +1,4 @@
-"""One HTTP connection to the daemon: a request at a time, each within a size and a time limit."""
+"""MCP over HTTP, as the daemon serves it."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum, auto
@@ -22,17 +22,23 @@ _READ_AHEAD = 64 * KIB
 
 
 class State(Enum):
+    """How far a connection has come with its present request."""
+
     IDLE = auto()
     READING = auto()
     WORKING = auto()
     WRITING = auto()
     STREAMING = auto()
-    CLOSING = auto()  # our last words are on their way out
-    LINGERING = auto()  # as above, but the peer hangs up first: a reset could overtake them
+    CLOSING = auto()  # our last response is on its way out
+    LINGERING = auto()  # as above, but the peer hangs up first: a reset could overtake it
 
 
 class HttpConnection(Stream):
-    """`on_known` is called when a request has passed the gate, or the connection has ended."""
+    """One client's connection. It takes a request at a time, each within a size and a time limit.
+
+    `on_known` is called when a request has passed the access check, or the connection has ended.
+    Until then the daemon counts it as a stranger, who may be pushed out by a newcomer.
+    """
 
     def __init__(
         self,

@@ -11,10 +11,12 @@ from .dispatch import Server
 
 END_OF_INPUT = b"\n\x04\n"  # a runner cannot report half a close, and no JSON holds this byte
 _MAX_IN_PROGRESS = 256
-_LAST_WORDS = 2.0  # seconds that requests may still take after the input has ended
+_FINISHING_TIME = 2.0  # seconds that requests may still take after the input has ended
 
 
 class LineConnection(Stream):
+    """The connection to an MCP host that has started us as its child process."""
+
     def __init__(
         self, kernel: Kernel, connection: int, server: Server, on_end: Callable[[], object]
     ) -> None:
@@ -44,7 +46,9 @@ class LineConnection(Stream):
             line, self._line, self._skipping = bytes(self._line).strip(), bytearray(), False
             if line == END_OF_INPUT.strip():
                 self._input_ended = True
-                self.kernel.timers.set(self.kernel.now + _LAST_WORDS, lambda: self.abort("ended"))
+                self.kernel.timers.set(
+                    self.kernel.now + _FINISHING_TIME, lambda: self.abort("ended")
+                )
             elif line:
                 self._server.serve(self, line.removeprefix(b"\xef\xbb\xbf"))
         self._add(start)

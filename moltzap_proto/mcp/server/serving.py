@@ -8,7 +8,10 @@ from .dispatch import Server
 
 
 class Serving(Machine):
-    """A request becomes a host call, so it is held, cancelled and stopped like any other."""
+    """A machine that also answers MCP, by making calls on itself.
+
+    A request thereby waits for commits, and is cancelled and stopped, like any other call.
+    """
 
     @cached_property
     def _server(self) -> Server:

@@ -28,7 +28,11 @@ from . import arguments, wording
 
 
 class Tool(Struct, frozen=True):
-    """`tell` makes the text from the call's reply, and `structure` the structured content."""
+    """One tool: how it is described to a model, what it takes, and how its outcome is put.
+
+    `tell` makes the text of the result from the call's reply, and `structure` its structured
+    content.
+    """
 
     description: str
     arguments: type[arguments.Arguments]
