@@ -1,6 +1,7 @@
 """The public surface, a line for each thing that a program may rely on.
 
-python -m tests.promises.surface > tests/promises/surface.txt
+`surface.txt` is what this printed at the release, and stays as it is when something is added.
+To list today's surface: python -m tests.promises.surface
 """
 
 import importlib
@@ -69,20 +70,30 @@ def _describe(name, value):
         yield name
 
 
-def _commands(name, command):
-    yield " ".join([name, *(option for each in command.params for option in each.opts)])
-    for word, inner in getattr(command, "commands", {}).items():
-        yield from _commands(f"{name} {word}", inner)
+def commands():
+    """Every command and subcommand, by the words that call it."""
+
+    def within(name, command):
+        yield name, command
+        for word, inner in getattr(command, "commands", {}).items():
+            yield from within(f"{name} {word}", inner)
+
+    apps = {"moltzap": cli.app, "moltzapd": daemon.moltzapd, "moltzap-sim": sim_cli.app}
+    for name, app in apps.items():
+        yield from within(name, typer.main.get_command(app))
+
+
+def tool_schemas():
+    return {tool["name"]: tool["inputSchema"] for tool in tools.listing()}
 
 
 def lines():
     for name, value in public():
         yield from _describe(name, value)
-    apps = {"moltzap": cli.app, "moltzapd": daemon.moltzapd, "moltzap-sim": sim_cli.app}
-    for name, app in apps.items():
-        yield from _commands(name, typer.main.get_command(app))
-    for tool in tools.listing():
-        yield " ".join(["tool", tool["name"], *tool["inputSchema"].get("properties", ())])
+    for name, command in commands():
+        yield " ".join([name, *(option for each in command.params for option in each.opts)])
+    for name, schema in tool_schemas().items():
+        yield " ".join(["tool", name, *schema.get("properties", ())])
 
 
 if __name__ == "__main__":

@@ -3,14 +3,77 @@
 import inspect
 from pathlib import Path
 
+import pytest
+import typer
+from typer.main import get_command
+
 from moltzap_drivers import aio, blocking
-from tests.promises import surface
+from tests.promises import compatibility, surface
 
 
-def test_the_surface_is_the_pinned_one():
-    """After adding something, write the file again. No line may go, or lose a parameter."""
-    pinned = Path(surface.__file__).with_suffix(".txt").read_text("utf-8")
-    assert list(surface.lines()) == pinned.splitlines()
+def test_all_that_the_release_offered_is_still_there():
+    pinned = Path(surface.__file__).with_suffix(".txt").read_text("utf-8").splitlines()
+    assert len(pinned) == 605 and compatibility.breaks(pinned) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "moltzap_proto.Gone",
+        "moltzap_proto.codec",  # it can be reached, but is not public
+        "moltzap_proto.Form.gone(content)",
+        "moltzap_proto.Form.coerce",  # a property that has become a method
+        "moltzap_proto.Problem(detail, kind)",
+        "moltzap_drivers.aio.HarnessEndpoint.flush(*, gone=)",
+        "moltzap_sim.Simulator.define(id, gone)",
+        "moltzap gone",
+        "moltzap send to text --gone",
+        "moltzap send text to",
+        "tool gone",
+        "tool send_message to gone",
+    ],
+)
+def test_the_check_sees_what_is_gone(line):
+    (found,) = compatibility.breaks([line])
+    assert found.startswith(line)
+
+
+@pytest.mark.parametrize(
+    ("today", "compatible"),
+    [
+        (lambda a, b=1, *, c=1: None, True),
+        (lambda a=1, b=1, new=1, c=1, *, newer=1: None, True),
+        (lambda a, b=1, **options: None, True),
+        (lambda a, new=1, b=1, *, c=1: None, False),
+        (lambda a, b=1, *, new, c=1: None, False),
+        (lambda a, b, *, c=1: None, False),
+        (lambda a, b=1, *, c: None, False),
+        (lambda a, *, b=1, c=1: None, False),
+        (lambda a, /, b=1, *, c=1: None, False),
+        (lambda renamed, b=1, *, c=1: None, False),
+        (lambda a, b=1: None, False),
+    ],
+)
+def test_a_signature_may_only_gain_parameters_with_defaults(today, compatible):
+    found = compatibility.signature_break("a, b=, *, c=", inspect.signature(today))
+    assert (found is None) == compatible
+
+
+def test_a_command_or_a_tool_may_only_gain_what_is_optional():
+    def flags_break(function):
+        app = typer.Typer(add_completion=False)
+        app.command()(function)
+        return compatibility.command_break("moltzap history", ["address"], get_command(app))
+
+    assert flags_break(lambda address, new="": None) is None
+    assert flags_break(lambda address, new: None) == "it now requires new"
+    assert flags_break(lambda address, new=typer.Option(): None) == "it now requires --new"  # noqa: B008
+
+    schema = {"properties": {"cursor": {}, "new": {}}}
+    assert compatibility.tool_break("read_inbox", ["cursor"], schema) is None
+    for name in schema["properties"]:
+        found = compatibility.tool_break("read_inbox", ["cursor"], schema | {"required": [name]})
+        assert found == f"it now requires {name}"
 
 
 def test_every_public_class_and_function_has_a_docstring_of_its_own():
