@@ -1,4 +1,4 @@
-"""What `test_stores.py` needs, inside a version's process, to catch its stores in mid-flight.
+"""What the trials of stores need, inside a version's process, to catch its stores in mid-flight.
 
 The parts that only the release runs may use its private names, since it never changes.
 """
@@ -12,19 +12,30 @@ from unittest.mock import patch
 import anyio
 
 from moltzap_drivers import SqliteStore, aio
-from moltzap_proto import AllowedSenders, Credentials, Judgment, Policy, Scan, StoreError
+from moltzap_proto import (
+    AllowedSenders,
+    Credentials,
+    Judgment,
+    Policy,
+    Scan,
+    StoreError,
+    render_content,
+)
 
 
-def open_screened(name, home, stalls):
-    """An agent that withholds what carol says. If it `stalls`, no check of "slow" ever ends."""
+def screening(stalls):
+    """A policy that withholds what carol says. If it `stalls`, no check of "slow" ever ends."""
 
     def provider(candidate, rules):
         if stalls and "slow" in candidate.text:
             threading.Event().wait()
         return {rule.id: Judgment("complies", 1.0) for rule in rules}
 
-    policy = Policy("enforcement", [AllowedSenders(["bob"])], [Credentials()], provider=provider)
-    return aio.open_endpoint(name, home=home, policy=policy)
+    return Policy("enforcement", [AllowedSenders(["bob"])], [Credentials()], provider=provider)
+
+
+def open_screened(name, home, stalls, **options):
+    return aio.open_endpoint(name, home=home, policy=screening(stalls), **options)
 
 
 class FailsAfterPosting(SqliteStore):
@@ -58,6 +69,31 @@ async def leave_unsent(agent, to, text):
         while not (await agent.status()).pending:
             await anyio.sleep(0.01)
         tasks.cancel_scope.cancel()
+
+
+async def send_all(agent, to, texts):
+    async with anyio.create_task_group() as tasks:
+        for text in texts:
+            tasks.start_soon(agent.multicast, to, text)
+    await agent.flush()
+
+
+async def release_and_read_all(agent):
+    """The text of every message, once the checks have settled and the owner has overruled them."""
+
+    async def every(read):
+        page = await read()
+        items = list(page)
+        while page.next_cursor:
+            items += (page := await read(cursor=page.next_cursor))
+        return items
+
+    await agent.catch_up()
+    for decision in await every(agent.decisions):
+        if decision.refusal:
+            await agent.release(decision.check_id)
+    await agent.catch_up()
+    return [render_content(each.item.message.content) for each in await every(agent.inbox)]
 
 
 def all_tables():
