@@ -1,5 +1,6 @@
 """Sockets, stores and profiles for the MoltZap core. The runners are `aio` and `blocking`."""
 
+from . import moved as moved
 from .daemons.control import MoltzapdChild, MoltzapdChildError
 from .external import ExternalError, external
 from .handles.deliveries import InboundDelivery

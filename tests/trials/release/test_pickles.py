@@ -40,14 +40,23 @@ def trimmed(today, released):
 def test_every_public_value_loads_whole(pickles):
     public, unsampled = dict(samples.public()), set()
     for name, (itself, examples) in pickles.items():
-        assert pickle.loads(itself) is public[name], name
         if isinstance(public[name], type) and not examples:
             unsampled.add(name.rpartition(".")[2])
+        else:  # a value may refer to a function or a class, as a roster does to its handlers
+            assert pickle.loads(itself) is public[name], name
         for data, contents in examples:
             value = pickle.loads(data)
             assert type(value) is public[name] and str(value), name
             assert trimmed(samples.describe(value), contents) == contents, name
     assert unsampled == NOT_VALUES
+
+
+@pytest.mark.parametrize("name", ["moltzap_proto.Form", "moltzap_drivers.MemoryKeyValueStore"])
+def test_a_program_need_not_import_moltzap_first(pickles, new, name):
+    program = "import pickle, sys; print(type(pickle.load(sys.stdin.buffer)).__name__)"
+    with new.spawn("-c", program) as process:
+        printed, _ = process.communicate(pickles[name][1][0][0])
+    assert printed.decode().strip() == name.rpartition(".")[2]
 
 
 def test_the_loaded_values_still_work(pickles, old, release):

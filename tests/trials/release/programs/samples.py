@@ -4,7 +4,9 @@ Most samples are made from their classes' annotations, with every field filled i
 written out below, or come from a simulated run.
 """
 
+import asyncio
 import collections.abc
+import functools
 import importlib
 import inspect
 import pickle
@@ -125,7 +127,7 @@ def _written_out(home, policy_file):
     society = sim.Simulator.define("tests.pickles/v1", sim.EventCatalog())
     roster = society.agents(
         echo=sim.handler_runtime(proto.render_content, policy=policy),
-        agent=sim.agent_runtime(drivers.HarnessEndpoint.receive),
+        agent=sim.agent_runtime(functools.partial(asyncio.sleep, 60)),
         model=sim.model_runtime("http://127.0.0.1:1/v1", "model"),
     )
     yield from (society, roster, sim.EventCatalog())
