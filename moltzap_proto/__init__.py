@@ -134,6 +134,7 @@ from .values import (
     Verification,
     Withheld,
 )
+from .visible import visible_text
 
 __all__ = [
     "END_OF_INPUT",
@@ -268,4 +269,5 @@ __all__ = [
     "render_decision",
     "render_item",
     "server_url",
+    "visible_text",
 ]

@@ -7,21 +7,19 @@ passes through this module, which refuses all of those.
 
 import json
 import math
-import re
 from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
 
 from .limits import MAX_DEPTH, describe_size
+from .visible import visible_text
 
 T = TypeVar("T")
 
 _MAX_DIGITS = 400  # more than any float has; Python's own limit varies with its settings
 _NOT_BRACKETS = bytes(sorted(set(range(256)) - set(b"[]{}")))
 _DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
-# What JSON leaves bare but splits lines, drives a terminal or cannot be encoded.
-_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 
 encode = msgspec.json.Encoder().encode
@@ -79,9 +77,8 @@ def admit(value: object, limit: int) -> Any:
 
 
 def quote(value: object) -> str:
-    """A JSON value as compact JSON that stays on one line and holds no control character."""
-    text = _ENCODER.encode(value)
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    """A JSON value as compact JSON that stays on one line and holds no hidden character."""
+    return visible_text(_ENCODER.encode(value))
 
 
 def excerpt(text: str, length: int = 80) -> str:

@@ -3,7 +3,6 @@
 import io
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +11,9 @@ from typing import BinaryIO
 import msgspec
 import typer
 
-from moltzap_proto import MoltZapError
+from moltzap_proto import MoltZapError, visible_text
 
 _MAX_INPUT = 1 << 20  # well past any limit of the protocol, which then names its own
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202d\u202e]")
 
 
 class CommandError(MoltZapError):
@@ -46,17 +44,17 @@ def run(app: typer.Typer, name: str) -> None:
 
 def show(text: str) -> None:
     with _printing():
-        print(_defuse(text), flush=True)
+        print(visible_text(text), flush=True)
 
 
 def show_json(value: object) -> None:
     with _printing():
-        sys.stdout.buffer.write(_defuse(msgspec.json.encode(value).decode()).encode() + b"\n")
+        sys.stdout.buffer.write(visible_text(msgspec.json.encode(value).decode()).encode() + b"\n")
         sys.stdout.buffer.flush()
 
 
 def warn(text: str) -> None:
-    print(_defuse(text).replace("\n", " "), file=sys.stderr, flush=True)
+    print(visible_text(text).replace("\n", " "), file=sys.stderr, flush=True)
 
 
 def log_to_stderr() -> None:
@@ -88,8 +86,3 @@ def _printing() -> Iterator[None]:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting would retry
         raise CommandError(f"cannot write to standard output: {error.strerror}") from None
-
-
-def _defuse(text: str) -> str:
-    """The escapes are JSON's, so that JSON stays JSON with the same meaning."""
-    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
