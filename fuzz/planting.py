@@ -53,7 +53,8 @@ def _edit(bug: Bug, place: str) -> tuple[FunctionType, CodeType]:
         function = reduce(getattr, path.split("."), import_module(f"moltzap_proto.{module}"))
     except (ImportError, AttributeError):
         raise MovedError(f"the bug {bug.name} needs {place}, which is gone") from None
-    function = getattr(function, "fget", function)
+    function = getattr(function, "fget", function)  # a property
+    function = getattr(function, "__func__", function)  # a class method
     (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
     if ast.get_docstring(definition):
         del definition.body[0]

@@ -12,7 +12,7 @@ BUGS = [
     Bug("send-not-synced", "mailbox.outbox:Outbox.add", "self._journal.sync()", "pass"),
     Bug(
         "result-not-synced",
-        ("collectives.operations:Operations.announce", "collectives.operations:Operations._forget"),
+        ("collectives.operations:Operations.announce", "collectives.operations:Operations.end"),
         "self._journal.sync()",
         "pass",
     ),

@@ -32,7 +32,7 @@ BUGS = [
     ),
     Bug(
         "answerable-unadmitted",
-        "collectives.requests:Requests._choose",
+        "collectives.requests:Requests.choose",
         "request.admitted and ",
         "",
     ),

@@ -19,18 +19,18 @@ BUGS = [
     ),
     Bug(
         "answer-wrapped-for-all",
-        "collectives.requests:Requests.post",
+        "collectives.answering:Answering.post",
         "sorted((box.me, request.requester))",
         "conversation.members",
     ),
-    Bug("answer-not-padded", "collectives.requests:Requests.post", "rules.pad(", "("),
+    Bug("answer-not-padded", "collectives.answering:Answering.post", "rules.pad(", "("),
     Bug(
         "signature-not-checked",
-        "endpoint.certifier:Certifier._check",
+        "endpoint.record_checks:check_post",
         "post.verify(author)",
         "pass",
     ),
-    Bug("seen-not-checked", "endpoint.certifier:Certifier._check", "not agrees", "False"),
+    Bug("seen-not-checked", "endpoint.record_checks:check_post", "not agrees", "False"),
     Bug(
         "changed-card-accepted",
         "mailbox.contacts:Contacts.pin",

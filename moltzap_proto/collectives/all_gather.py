@@ -1,155 +1,154 @@
-"""An all_gather, as its requester and its members all follow it in the log."""
+"""An all_gather: one request to a group, whose answers everyone sees at the same moment.
 
-from collections.abc import Mapping
+Each answer is sealed for the requester alone, so that no member is swayed by another. The
+requester ends the operation with a close that holds the answers' keys. Everyone, the requester too,
+then derives the result from that close and the log, by the same rules, and so they all agree.
+"""
 
 from .. import codec
 from ..forms.form import Form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
-from ..mailbox.mailbox import Mailbox
 from ..posts.body import Body, Terms
-from ..posts.identity import Card, Fault
-from ..posts.post import Draft, Head, Role, close_key, parse_post
-from ..schema.endpoint import Answer, Operation, Receipt
-from ..values import CollectiveRequest, Outcome, TextPart
+from ..posts.identity import Fault
+from ..posts.post import Draft, Head, Post, Role, close_key, parse_post
+from ..schema.endpoint import Answer, Operation, OperationState, Receipt
+from ..values import ClosedBy, CollectiveRequest, Outcome, TextPart
 from . import rules
-from .operations import Operations
-from .requests import Requests
+from .base import Asking, BaseOperation, Surroundings
+from .operations import Ending
 
 NO_CLOSE = "the requester did not close the all_gather within 24 hours of its deadline"
 EARLY_CLOSE = "the requester closed the all_gather before its deadline, with answers outstanding"
 UNREADABLE_CLOSE = "the requester's close of the all_gather cannot be read"
 
 
-class AllGathers:
-    def __init__(self, mailbox: Mailbox, operations: Operations, requests: Requests) -> None:
-        self._box = mailbox
-        self._operations = operations
-        self._requests = requests
+class AllGather(BaseOperation):
+    """An all_gather that we have asked or been asked. Both sides follow it in the log."""
 
-    def start(
-        self, to: str, cards: Mapping[str, Card], question: str, form: Form, deadline_at: int
-    ) -> Steps[Receipt]:
-        box = self._box
+    blind = True
+
+    @classmethod
+    def ask(cls, surroundings: Surroundings, asking: Asking) -> Steps[Receipt]:
+        box, cards, form = surroundings.mailbox, asking.cards, asking.form
         box.outbox.check_room(1)
         asked = [name for name in cards if name != box.me]
-        terms = Terms("all_gather", deadline_at, form.schema, rules.answer_limit(len(asked)))
-        conversation = yield from box.conversations.among(cards)
-        body = codec.encode(Body([TextPart(question)], terms))
-        draft = Draft(conversation.id, conversation.window.head, list(cards.values()), body)
+        terms = Terms("all_gather", asking.deadline_at, form.schema, rules.answer_limit(len(asked)))
+        group = yield from box.conversations.among(cards)
+        body = codec.encode(Body([TextPart(asking.question)], terms))
+        draft = Draft(group.id, group.window.head, list(cards.values()), body)
         sealed = box.outbox.add(draft)
         id = rules.all_gather_id(sealed.id)
-        operation = Operation(
-            id, to, box.me, asked, question, terms, [sealed.id], conversation.id, sealed.key
+        row = Operation(
+            id, asking.to, box.me, asked, asking.question, terms, [sealed.id], group.id, sealed.key
         )
-        self._operations.begin(operation, form, deadline_at)
-        return Receipt.of(to, draft, sealed, id)
+        surroundings.operations.begin(row, form, asking.deadline_at)
+        return Receipt.of(asking.to, draft, sealed, id)
 
-    def follow(
-        self, certified: Certified, key: bytes, item: CollectiveRequest, terms: Terms, form: Form
-    ) -> None:
-        """Begin to follow a peer's all_gather, also one that has expired."""
-        post = certified.post
-        asked = [name for name in certified.conversation.members if name != post.author]
-        operation = Operation(
-            item.id,
-            item.to,
-            post.author,
-            asked,
-            item.question,
-            terms,
-            [post.id],
-            post.conversation,
-            key,
+    @classmethod
+    def identify(cls, request: Certified, terms: Terms) -> str | None:
+        if len(request.conversation.members) == 2 or terms.nonce is not None:
+            return None
+        return rules.all_gather_id(request.post.id)
+
+    @classmethod
+    def join(
+        cls,
+        surroundings: Surroundings,
+        request: Certified,
+        key: bytes,
+        item: CollectiveRequest,
+        terms: Terms,
+        form: Form,
+    ) -> Steps[None]:
+        """A member gets the result even if it never sees the request, so it always follows."""
+        yield from ()
+        post, group = request.post, request.conversation
+        asked = [name for name in group.members if name != post.author]
+        row = Operation(
+            item.id, item.to, post.author, asked, item.question, terms, [post.id], group.id, key
         )
-        self._operations.begin(operation, form, terms.deadline_at + rules.CLOSE_GRACE)
+        surroundings.operations.begin(row, form, terms.deadline_at + rules.CLOSE_GRACE)
 
-    def on_answer(self, certified: Certified) -> Steps[None]:
-        found = yield from self._find(certified)
-        if not found:
-            return
-        operation, member = found[0], certified.post.author
+    def on_own_request(self, request: Certified) -> Steps[None]:
+        yield from ()
+
+    def on_answer(self, answer: Certified) -> Steps[None]:
+        row, member = self.row, answer.post.author
         if (
-            member == operation.requester
-            or certified.record.stamp > operation.terms.deadline_at
-            or (yield from self._operations.has_answer(operation, member))
+            not self._is_here(answer)
+            or member == row.requester
+            or answer.record.stamp > row.terms.deadline_at
+            or (yield from self._operations.answer_of(row, member))
         ):
             return
-        ours = operation.requester == self._box.me
-        key, _ = certified.open_answer(self._box) if ours else (None, None)
-        outcome = rules.UNREADABLE if certified.forked else None
-        answer = Answer(outcome, certified.record.sequence, key)
-        if (yield from self._operations.count(operation, member, answer)) and ours:
-            yield from self._close(operation)
+        key, _ = answer.open_answer(self._box) if self.ours else (None, None)
+        outcome = rules.UNREADABLE if answer.forked else None
+        counted = Answer(outcome, answer.record.sequence, key)
+        standing = yield from self._operations.count(row, member, counted)
+        if self.ours and standing.answered == len(row.asked):
+            yield from self._post_close()
 
-    def on_close(self, certified: Certified) -> Steps[None]:
-        found = yield from self._find(certified)
-        if not found or certified.post.author != found[0].requester:
+    def on_close(self, close: Certified) -> Steps[None]:
+        row, post, stamp = self.row, close.post, close.record.stamp
+        if not self._is_here(close) or post.author != row.requester:
             return
-        operation, form = found
-        post, stamp, terms = certified.post, certified.record.stamp, operation.terms
-        if stamp > terms.deadline_at + rules.CLOSE_GRACE:
-            yield from self.fail(operation, NO_CLOSE)
+        if stamp > self._last_chance:
+            yield from self.fail(NO_CLOSE)
             return
         try:
-            certified.check_history()
-            close = rules.decode_close(
-                post.open(close_key(operation.request_key or b"", post.nonce))
-            )
+            close.check_history()
+            body = rules.decode_close(post.open(close_key(row.request_key or b"", post.nonce)))
         except Fault:
-            yield from self.fail(operation, UNREADABLE_CLOSE)
+            yield from self.fail(UNREADABLE_CLOSE)
             raise
-        answers = yield from self._operations.answers(operation)
-        settled = len(answers) == len(operation.asked)
-        if not settled and stamp <= terms.deadline_at:
-            yield from self.fail(operation, EARLY_CLOSE)
+        answers = yield from self._operations.answers(row)
+        settled = len(answers) == len(row.asked)
+        # Otherwise a requester could shut out a member whose answer it does not want.
+        if not settled and stamp <= row.terms.deadline_at:
+            yield from self.fail(EARLY_CLOSE)
             return
         outcomes: dict[str, Outcome] = {}
         for member, answer in answers.items():
             record = yield from self._box.conversations.record(post.conversation, answer.sequence)
             outcomes[member] = answer.outcome or rules.judge_revealed(
-                parse_post(record.post), close.keys.get(member), form, terms.answer_limit
+                parse_post(record.post), body.keys.get(member), self._form, row.terms.answer_limit
             )
-        yield from self._requests.end(operation.id)
-        yield from self._operations.succeed(
-            operation, outcomes, stamp, "settled" if settled else "deadline", post.formatted_id
-        )
+        closed_by: ClosedBy = "settled" if settled else "deadline"
+        yield from self._succeed(outcomes, stamp, closed_by, post.formatted_id)
 
-    def on_due(self, operation: Operation, time: int) -> Steps[None]:
-        """The router has promised `time`, which is at or past what the operation waited for."""
-        if time >= operation.terms.deadline_at + rules.CLOSE_GRACE:
-            yield from self.fail(operation, NO_CLOSE)
-        else:
-            yield from self._close(operation)
+    def on_due(self, time: int) -> Steps[None]:
+        """The requester closes at the deadline, and everyone gives up on a close a day later."""
+        return self.fail(NO_CLOSE) if time >= self._last_chance else self._post_close()
 
-    def fail(self, operation: Operation, error: str) -> Steps[None]:
-        yield from self._requests.end(operation.id)
-        yield from self._operations.fail(operation, error)
+    def on_rejected(self, post: Post, reason: str) -> Steps[None]:
+        """Without its one request or its one close, an all_gather can have no result."""
+        return self.fail(reason)
 
-    def _find(self, certified: Certified) -> Steps[tuple[Operation, Form] | None]:
-        found = yield from self._operations.find(rules.all_gather_id(certified.post.request))
-        return found if found and found[0].conversation == certified.post.conversation else None
+    @property
+    def _last_chance(self) -> int:
+        """The last stamp at which a close counts."""
+        return self.row.terms.deadline_at + rules.CLOSE_GRACE
 
-    def _close(self, operation: Operation) -> Steps[None]:
-        assert operation.conversation
-        if (yield from self._operations.progress(operation)).closing:
+    def _is_here(self, certified: Certified) -> bool:
+        """A post in another conversation is not in every member's log, so it cannot count."""
+        return certified.post.conversation == self.row.conversation
+
+    def _post_close(self) -> Steps[None]:
+        row = self.row
+        assert row.conversation
+        if (yield from self._operations.standing(row)).state is OperationState.CLOSING:
             return
-        answers = yield from self._operations.answers(operation)
-        close = rules.CloseBody(
-            {member: answer.key for member, answer in answers.items() if answer.key}
-        )
-        conversation = yield from self._box.conversations.find(operation.conversation)
+        answers = yield from self._operations.answers(row)
+        keys = {member: answer.key for member, answer in answers.items() if answer.key}
+        body = codec.encode(rules.CloseBody(keys))
+        conversation = yield from self._box.conversations.find(row.conversation)
+        seen = conversation.window.head if conversation else Head()
         self._box.outbox.add(
-            Draft(
-                operation.conversation,
-                conversation.window.head if conversation else Head(),
-                (),
-                codec.encode(close),
-                Role.CLOSE,
-                operation.posts[0],
-                operation.request_key,
-            )
+            Draft(row.conversation, seen, (), body, Role.CLOSE, row.posts[0], row.request_key)
         )
-        yield from self._operations.await_close(
-            operation, operation.terms.deadline_at + rules.CLOSE_GRACE
-        )
+        yield from self._operations.await_close(row, self._last_chance)
+
+    def _end(self, item: Ending) -> Steps[None]:
+        yield from self._requests.end(self.row.id)
+        yield from super()._end(item)

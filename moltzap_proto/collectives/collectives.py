@@ -1,6 +1,8 @@
-"""Where requests, answers and closes from the log enter the collective layer."""
+"""The way into the collectives, for our own questions and for every post that concerns one.
 
-from functools import partial
+This module only finds the operation that something is about, and hands it over. What happens then
+is for that operation's kind to say.
+"""
 
 from ..addresses import agent_address
 from ..errors import CollectiveError
@@ -10,11 +12,14 @@ from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import Terms
 from ..posts.identity import Fault
-from ..values import CollectiveRequest, Part, TextPart
+from ..posts.post import Post, Role
+from ..schema.endpoint import AWAITED_ANSWERS, Receipt
+from ..values import CollectiveRequest, Op, Part, TextPart
 from . import rules
-from .all_gather import AllGathers
+from .answering import Answering
+from .base import Asking, BaseOperation, Screen, Surroundings
 from .deadlines import Deadlines
-from .gather import Gathers
+from .kinds import KINDS
 from .operations import Operations
 from .requests import Requests
 
@@ -22,71 +27,101 @@ _TOO_FAR = "its deadline is over 31 days after the router's time"
 
 
 class Collectives:
-    def __init__(self, mailbox: Mailbox) -> None:
+    """An endpoint's gathers and all_gathers. Each ending passes `screen` to reach the host."""
+
+    def __init__(
+        self, mailbox: Mailbox, operations: Operations, requests: Requests, screen: Screen
+    ) -> None:
         self._box = mailbox
-        self.operations = Operations(mailbox)
-        self.requests = Requests(mailbox)
-        self.gathers = Gathers(mailbox, self.operations)
-        self.all_gathers = AllGathers(mailbox, self.operations, self.requests)
+        self._surroundings = Surroundings(mailbox, operations, requests, screen)
+        self.operations = operations
+        self.requests = requests
+        self.answering = Answering(mailbox, requests)
 
     def start(self) -> None:
-        deadlines, agendas = Deadlines(self._box, self.operations), self.operations.agendas
-        spawn, finish = self._box.kernel.spawn, self.gathers.finish
-        spawn(deadlines.settle(agendas["gather"], partial(finish, closed_by="deadline")))
-        spawn(deadlines.give_up(agendas["gather"], partial(finish, closed_by="offline")))
-        spawn(deadlines.settle(agendas["all_gather"], self.all_gathers.on_due))
+        """Begin to watch the deadlines."""
+        Deadlines(self._box, self.operations, self.find).start()
+
+    def find(self, id: str) -> Steps[BaseOperation | None]:
+        """The operation with this id, unless it has ended or never began."""
+        found = yield from self.operations.find(id)
+        return KINDS[found[0].terms.op](self._surroundings, *found) if found else None
+
+    def ask(self, op: Op, asking: Asking) -> Steps[Receipt]:
+        """Begin an operation of our own."""
+        return KINDS[op].ask(self._surroundings, asking)
 
     def on_request(
         self, certified: Certified, key: bytes, content: list[Part], terms: Terms
     ) -> Steps[tuple[str, CollectiveRequest | None]]:
         """The operation's id, and a peer's request as an item. Raises a `Fault` to drop it."""
-        post, conversation = certified.post, certified.conversation
-        if terms.nonce is None:
-            id = rules.all_gather_id(post.id)
-        else:
-            id = rules.gather_id(certified.author, terms.nonce)
+        kind, post = KINDS[terms.op], certified.post
+        id = kind.identify(certified, terms)
+        if id is None:
+            raise Fault("collective-malformed", f"this is no place or no nonce for a {terms.op}")
+        ours = post.author == self._box.me
+        operation = (yield from self.find(id)) if ours else None
+        # Members would have to remember such a request for as long as its author likes.
         if terms.deadline_at > certified.record.stamp + rules.MAX_LEAD:
-            if post.author == self._box.me:
-                yield from self._fail_own(id)
+            if operation:
+                yield from operation.fail(f"the request was dropped: {_TOO_FAR}")
             raise Fault("collective-malformed", _TOO_FAR)
-        if post.author == self._box.me:
+        if ours:
+            if operation:
+                yield from operation.on_own_request(certified)
             return id, None
-        question, form = _read_request(content, terms, len(conversation.members))
-        # An all_gather's id comes from its post's, so only a gather's can be repeated.
-        if terms.op == "gather" and (yield from self.requests.find(id)):
-            raise Fault("collective-repeated", f"{id} has been asked before")
+        question, form = _read_request(content, terms, len(certified.conversation.members))
         item = CollectiveRequest(
             id,
             terms.op,
             post.formatted_id,
             agent_address(post.author),
-            conversation.address,
+            certified.conversation.address,
             question,
             form.schema,
             terms.deadline_at,
         )
-        if terms.op == "all_gather":
-            self.all_gathers.follow(certified, key, item, terms, form)
+        yield from kind.join(self._surroundings, certified, key, item, terms, form)
         self.requests.remember(id, post, terms)
         return id, item
 
     def on_answer(self, certified: Certified) -> Steps[None]:
-        if len(certified.conversation.members) > 2:
-            yield from self.all_gathers.on_answer(certified)
-        elif certified.post.author != self._box.me:
-            yield from self.gathers.on_answer(certified)
+        post = certified.post
+        if operation := (yield from self._begun_by(post.request, post.author)):
+            yield from operation.on_answer(certified)
 
-    def _fail_own(self, id: str) -> Steps[None]:
-        if found := (yield from self.operations.find(id)):
-            kind = self.gathers if found[0].terms.op == "gather" else self.all_gathers
-            yield from kind.fail(found[0], f"the request was dropped: {_TOO_FAR}")
+    def on_close(self, certified: Certified) -> Steps[None]:
+        post = certified.post
+        if operation := (yield from self._begun_by(post.request, post.author)):
+            yield from operation.on_close(certified)
+
+    def on_rejected(self, post: Post, reason: str) -> Steps[bool]:
+        """The router will not take a post of ours. `reason` is the error for the host.
+
+        Returns whether it was the request or the close of an open operation. If so the host needs
+        no other item, because that operation's ending will tell it.
+        """
+        if post.role is Role.ANSWER:
+            return False
+        request = post.request if post.role is Role.CLOSE else post.id
+        reader = next((name for name in post.wraps if name != self._box.me), "")
+        operation = yield from self._begun_by(request, reader)
+        if operation:
+            yield from operation.on_rejected(post, reason)
+        return operation is not None
+
+    def _begun_by(self, request: bytes, member: str) -> Steps[BaseOperation | None]:
+        """The operation in which the post `request` asks `member`.
+
+        An all_gather's id comes from its request's. A gather has a request for each member, so
+        those that still wait for an answer are listed.
+        """
+        id = yield from self._box.journal.get(AWAITED_ANSWERS, request + member.encode())
+        return (yield from self.find(id or rules.all_gather_id(request)))
 
 
 def _read_request(content: list[Part], terms: Terms, members: int) -> tuple[str, Form]:
-    direct = members == 2
-    nonce_size = None if terms.nonce is None else len(terms.nonce)
-    if (terms.op, nonce_size) != (("gather", rules.NONCE_SIZE) if direct else ("all_gather", None)):
-        raise Fault("collective-malformed", f"this is no place or no nonce for a {terms.op}")
+    """A peer's question and its form. Raises a `Fault` if the terms break a limit."""
     if terms.deadline_at < 0 or not 0 < terms.answer_limit <= rules.answer_limit(members - 1):
         raise Fault("collective-malformed", "its deadline or its answer limit is out of range")
     if len(content) != 1 or not isinstance(content[0], TextPart):

@@ -8,21 +8,34 @@ from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps, Wait
 from ..kernel.tables import damaged
 from ..mailbox.mailbox import Mailbox
-from ..schema.endpoint import Operation
+from .base import BaseOperation
+from .gather import Gather
 from .operations import Operations
 
 PATIENCE = 10  # seconds without the router before a gather ends with what it holds
 _BATCH = 64
 
-Ending = Callable[[Operation, int], Steps[None]]
-
 
 class Deadlines:
-    def __init__(self, mailbox: Mailbox, operations: Operations) -> None:
-        self._box = mailbox
-        self._operations = operations
+    """The tasks that wake each operation when its time has come."""
 
-    def settle(self, agenda: Agenda[str], end: Ending) -> Steps[None]:
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        operations: Operations,
+        find: Callable[[str], Steps[BaseOperation | None]],
+    ) -> None:
+        self._box = mailbox
+        self._agendas = operations.agendas
+        self._find = find
+
+    def start(self) -> None:
+        for agenda in self._agendas.values():
+            self._box.kernel.spawn(self.settle(agenda))
+        # Only a gather can end without the router, because nobody else must agree with its result.
+        self._box.kernel.spawn(self.give_up(self._agendas["gather"]))
+
+    def settle(self, agenda: Agenda[str]) -> Steps[None]:
         """Our clock only says when to ask. What ends an operation is the time a sync promises."""
         box = self._box
         while True:
@@ -32,10 +45,13 @@ class Deadlines:
                 time = yield from box.uplink.sync(None)
             except ServiceRpcError:
                 return  # the link has stopped for good
-            yield from self._end_due(agenda, time, end)
+            yield from self._end_due(agenda, time, _due)
 
-    def give_up(self, agenda: Agenda[str], end: Ending) -> Steps[None]:
-        """Seconds count as they pass, so that a pause of ours is not held against the router."""
+    def give_up(self, agenda: Agenda[str]) -> Steps[None]:
+        """End the gathers that are overdue while the router stays silent.
+
+        Seconds count as they pass, so that a pause of ours is not held against the router.
+        """
         box = self._box
         while True:
             yield from self._until_due(agenda)
@@ -49,7 +65,7 @@ class Deadlines:
                 if len(silent) == PATIENCE // 2 + 1:
                     box.uplink.redial()
                 if len(silent) > PATIENCE:
-                    yield from self._end_due(agenda, silent.popleft(), end)
+                    yield from self._end_due(agenda, silent.popleft(), _offline)
                 box.uplink.hurry(box.kernel.now + 1)
                 yield from box.kernel.sleep(1)
 
@@ -58,11 +74,22 @@ class Deadlines:
         while not (yield from agenda.due(clock.time(), 1)):
             yield Wait(clock, clock.when(agenda.earliest))
 
-    def _end_due(self, agenda: Agenda[str], time: int, end: Ending) -> Steps[None]:
+    def _end_due(
+        self, agenda: Agenda[str], time: int, end: Callable[[BaseOperation, int], Steps[None]]
+    ) -> Steps[None]:
         while ids := (yield from agenda.due(time, _BATCH)):
             for id in ids:
-                found = yield from self._operations.find(id)
-                if not found:
+                operation = yield from self._find(id)
+                if not operation:
                     raise damaged(f"operation {id} is due but missing")
-                yield from end(found[0], time)
+                yield from end(operation, time)
             yield from self._box.kernel.sleep(0)
+
+
+def _due(operation: BaseOperation, time: int) -> Steps[None]:
+    return operation.on_due(time)
+
+
+def _offline(operation: BaseOperation, time: int) -> Steps[None]:
+    assert isinstance(operation, Gather)
+    return operation.finish(time, "offline")

@@ -1,7 +1,8 @@
-"""The requester's side of a gather: a request to each member, and their answers as they come."""
+"""A gather: one request to each member, whose answers only the requester sees.
 
-from collections.abc import Mapping
-from typing import Literal
+Each request travels in the direct conversation of the requester and one member, so members know
+nothing of each other. Only the requester has an operation. A member has just a request.
+"""
 
 from msgspec import structs
 
@@ -9,31 +10,33 @@ from .. import codec
 from ..forms.form import Form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
-from ..mailbox.mailbox import Mailbox
 from ..posts.body import Body, Terms
-from ..posts.identity import Card
-from ..posts.post import Draft
+from ..posts.identity import Fault
+from ..posts.post import Draft, Post
 from ..schema.endpoint import AWAITED_ANSWERS, Answer, Operation, Receipt
-from ..values import TextPart
+from ..values import ClosedBy, CollectiveRequest, NoAnswer, TextPart
 from . import rules
-from .operations import Operations
+from .base import Asking, BaseOperation, Surroundings
+from .operations import Ending
+
+_NOT_ASKED = Answer(NoAnswer())  # stands in for a member whose request the router has rejected
 
 
-class Gathers:
-    def __init__(self, mailbox: Mailbox, operations: Operations) -> None:
-        self._box = mailbox
-        self._operations = operations
+class Gather(BaseOperation):
+    """A gather that we have asked. Each answer is opened and judged as it comes."""
 
-    def start(
-        self, to: str, cards: Mapping[str, Card], question: str, form: Form, deadline_at: int
-    ) -> Steps[Receipt]:
-        box = self._box
+    blind = False
+
+    @classmethod
+    def ask(cls, surroundings: Surroundings, asking: Asking) -> Steps[Receipt]:
+        box, cards, form = surroundings.mailbox, asking.cards, asking.form
         asked = [name for name in cards if name != box.me]
         box.outbox.check_room(len(asked))
         nonce = box.kernel.entropy(rules.NONCE_SIZE)
         id = rules.gather_id(box.identity.card, nonce)
-        terms = Terms("gather", deadline_at, form.schema, rules.answer_limit(len(asked)), nonce)
-        body = codec.encode(Body([TextPart(question)], terms))
+        limit = rules.answer_limit(len(asked))
+        terms = Terms("gather", asking.deadline_at, form.schema, limit, nonce)
+        body = codec.encode(Body([TextPart(asking.question)], terms))
         posts = []
         for member in asked:
             pair = {name: cards[name] for name in sorted((box.me, member))}
@@ -42,37 +45,83 @@ class Gathers:
             sealed = box.outbox.add(draft)
             posts.append(sealed.id)
             box.journal.keep(AWAITED_ANSWERS, sealed.id + member.encode(), id)
-        operation = Operation(id, to, box.me, asked, question, terms, posts)
-        self._operations.begin(operation, form, deadline_at)
-        return structs.replace(Receipt.of(to, draft, sealed, id), post_id=None)
+        row = Operation(id, asking.to, box.me, asked, asking.question, terms, posts)
+        surroundings.operations.begin(row, form, asking.deadline_at)
+        return structs.replace(Receipt.of(asking.to, draft, sealed, id), post_id=None)
 
-    def on_answer(self, certified: Certified) -> Steps[None]:
-        post, stamp = certified.post, certified.record.stamp
-        awaited = post.request + post.author.encode()
-        id = yield from self._box.journal.get(AWAITED_ANSWERS, awaited)
-        found = (yield from self._operations.find(id)) if id else None
-        if not found or stamp > found[0].terms.deadline_at:
-            return
-        operation, form = found
-        self._box.journal.delete(AWAITED_ANSWERS, awaited)
-        _, body = certified.open_answer(self._box)
-        limit = operation.terms.answer_limit
-        outcome = rules.UNREADABLE if body is None else rules.judge(body, form, limit)
-        if (yield from self._operations.count(operation, post.author, Answer(outcome))):
-            yield from self.finish(operation, stamp, "settled")
+    @classmethod
+    def identify(cls, request: Certified, terms: Terms) -> str | None:
+        direct = len(request.conversation.members) == 2
+        if not direct or terms.nonce is None or len(terms.nonce) != rules.NONCE_SIZE:
+            return None
+        return rules.gather_id(request.author, terms.nonce)
 
-    def finish(
-        self, operation: Operation, time: int, closed_by: Literal["settled", "deadline", "offline"]
+    @classmethod
+    def join(
+        cls,
+        surroundings: Surroundings,
+        request: Certified,
+        key: bytes,
+        item: CollectiveRequest,
+        terms: Terms,
+        form: Form,
     ) -> Steps[None]:
-        answers = yield from self._operations.answers(operation)
+        # The requester chooses the nonce that the id comes from, so it could use one twice.
+        if (yield from surroundings.requests.find(item.id)):
+            raise Fault("collective-repeated", f"{item.id} has been asked before")
+
+    def on_own_request(self, request: Certified) -> Steps[None]:
+        # A rejection is only the router's word, and this is proof that the member was asked.
+        member = self._asked_by(request.post)
+        if member and (yield from self._operations.answer_of(self.row, member)) == _NOT_ASKED:
+            yield from self._operations.uncount(self.row, member)
+
+    def on_answer(self, answer: Certified) -> Steps[None]:
+        post, stamp, terms = answer.post, answer.record.stamp, self.row.terms
+        if stamp > terms.deadline_at:
+            return
+        # Without this row the member's later posts find no operation, so only its first counts.
+        self._box.journal.delete(AWAITED_ANSWERS, post.request + post.author.encode())
+        _, body = answer.open_answer(self._box)
+        limit = terms.answer_limit
+        outcome = rules.UNREADABLE if body is None else rules.judge(body, self._form, limit)
+        standing = yield from self._operations.count(self.row, post.author, Answer(outcome))
+        if standing.answered == len(self.row.asked):
+            yield from self.finish(stamp, "settled")
+
+    def on_close(self, close: Certified) -> Steps[None]:
+        """No close has a say in a gather's result."""
+        yield from ()
+
+    def on_due(self, time: int) -> Steps[None]:
+        return self.finish(time, "deadline")
+
+    def on_rejected(self, post: Post, reason: str) -> Steps[None]:
+        """Stop waiting for the one member who was not asked. If nobody was, the gather fails."""
+        member = self._asked_by(post)
+        if not member or (yield from self._operations.answer_of(self.row, member)):
+            return
+        standing = yield from self._operations.count(self.row, member, _NOT_ASKED)
+        if standing.answered < len(self.row.asked):
+            return
+        answers = yield from self._operations.answers(self.row)
+        if all(answer == _NOT_ASKED for answer in answers.values()):
+            yield from self.fail(reason)
+        else:
+            yield from self.finish(self._box.clock.time(), "settled")
+
+    def finish(self, time: int, closed_by: ClosedBy) -> Steps[None]:
+        """End with the answers that have come."""
+        answers = yield from self._operations.answers(self.row)
         outcomes = {member: answer.outcome for member, answer in answers.items() if answer.outcome}
-        self._stop_waiting(operation)
-        yield from self._operations.succeed(operation, outcomes, time, closed_by)
+        yield from self._succeed(outcomes, time, closed_by)
 
-    def fail(self, operation: Operation, error: str) -> Steps[None]:
-        self._stop_waiting(operation)
-        yield from self._operations.fail(operation, error)
-
-    def _stop_waiting(self, operation: Operation) -> None:
-        for post, member in zip(operation.posts, operation.asked, strict=True):
+    def _end(self, item: Ending) -> Steps[None]:
+        for post, member in zip(self.row.posts, self.row.asked, strict=True):
             self._box.journal.delete(AWAITED_ANSWERS, post + member.encode())
+        return super()._end(item)
+
+    def _asked_by(self, request: Post) -> str | None:
+        """The member to whom one of our requests went."""
+        posts = self.row.posts
+        return self.row.asked[posts.index(request.id)] if request.id in posts else None

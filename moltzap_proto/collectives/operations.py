@@ -1,9 +1,12 @@
-"""Open operations, their counted answers, and the one terminal item that ends each."""
+"""What is stored of each operation, from its question to the one item that ends it.
 
-from collections.abc import Callable, Mapping
-from typing import Literal
+An endpoint has an operation for each gather that it has asked, and for each all_gather that it
+takes part in. This module keeps their rows and their states. The rules that move an operation from
+one state to the next belong to its kind, in `gather` and `all_gather`.
+"""
 
-from ..addresses import agent_address
+from msgspec import structs
+
 from ..forms.form import Form, travelled_form
 from ..kernel.agenda import Agenda
 from ..kernel.bounded import BoundedMap
@@ -19,58 +22,65 @@ from ..schema.endpoint import (
     PROGRESS,
     Answer,
     Operation,
-    Progress,
+    Standing,
 )
-from ..values import (
-    CollectiveResult,
-    Delivery,
-    Guidance,
-    MemberOutcome,
-    NoAnswer,
-    OperationFailed,
-    Outcome,
-)
+from ..schema.endpoint import OperationState as State
+from ..values import CollectiveResult, Delivery, Guidance, OperationFailed
 
 Ending = CollectiveResult | OperationFailed
 
+# An operation begins OPEN. Once the host has been given its ending, only that item is kept.
+TRANSITIONS = {
+    State.OPEN: (State.CLOSING, State.ENDED),
+    State.CLOSING: (State.ENDED,),
+    State.ENDED: (),
+}
+
 
 class Operations:
-    """An operation's id is the topic that is woken when it ends."""
+    """The stored operations, their counted answers, and their endings.
+
+    Whoever waits for news of an operation waits on its id.
+    """
 
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
         self._journal = mailbox.journal
         self._recent: BoundedMap[str, tuple[Operation, Form]] = BoundedMap(16)
         self.agendas = {op: Agenda(mailbox.journal, table) for op, table in OPERATIONS_DUE.items()}
-        self.on_end: Callable[[Ending], None] = self.announce
 
     def begin(self, operation: Operation, form: Form, due: int) -> None:
+        """Store a new operation, which must be looked at again at the time `due`."""
         self._journal.put(OPERATIONS, operation.id.encode(), operation)
         self._recent.put(operation.id, (operation, form))
-        self._schedule(operation, Progress(due))
+        self._schedule(operation, Standing(due))
 
     def find(self, id: str) -> Steps[tuple[Operation, Form] | None]:
+        """The operation and its form, unless it has ended or never began."""
         found = self._recent.get(id)
         if not found and (operation := (yield from self._journal.get(OPERATIONS, id.encode()))):
             found = operation, travelled_form(operation.terms.requested_schema)
             self._recent.put(id, found)
         return found
 
-    def progress(self, operation: Operation) -> Steps[Progress]:
+    def standing(self, operation: Operation) -> Steps[Standing]:
         return self._journal.require(PROGRESS, operation.id.encode())
 
-    def has_answer(self, operation: Operation, member: str) -> Steps[bool]:
-        return (yield from self._journal.get(ANSWERS, (operation.id + member).encode())) is not None
+    def answer_of(self, operation: Operation, member: str) -> Steps[Answer | None]:
+        return self._journal.get(ANSWERS, (operation.id + member).encode())
 
-    def count(self, operation: Operation, member: str, answer: Answer) -> Steps[bool]:
-        """Record a member's answer. Returns whether every member has now answered."""
-        was = yield from self.progress(operation)
+    def count(self, operation: Operation, member: str, answer: Answer) -> Steps[Standing]:
+        """Record the answer of a member who has none yet."""
         self._journal.put(ANSWERS, (operation.id + member).encode(), answer)
-        progress = Progress(was.due, was.answered + 1, was.closing)
-        self._journal.keep(PROGRESS, operation.id.encode(), progress)
-        return progress.answered == len(operation.asked)
+        return (yield from self._tally(operation, 1))
+
+    def uncount(self, operation: Operation, member: str) -> Steps[None]:
+        """Wait after all for a member who had been given up."""
+        self._journal.delete(ANSWERS, (operation.id + member).encode())
+        yield from self._tally(operation, -1)
 
     def answers(self, operation: Operation) -> Steps[dict[str, Answer]]:
+        """The counted answers, by member."""
         prefix = start = operation.id.encode()
         answers: dict[str, Answer] = {}
         more = True
@@ -83,61 +93,47 @@ class Operations:
         return answers
 
     def await_close(self, operation: Operation, due: int) -> Steps[None]:
-        was = yield from self.progress(operation)
-        self.agendas[operation.terms.op].remove(was.due, operation.id.encode())
-        self._schedule(operation, Progress(due, was.answered, closing=True))
+        """Note that our close is in the outbox, and that it has until `due` to come back."""
+        standing = yield from self._leave(operation, State.CLOSING)
+        self._schedule(operation, structs.replace(standing, due=due))
 
-    def succeed(
-        self,
-        operation: Operation,
-        outcomes: Mapping[str, Outcome],
-        closed_at: int,
-        closed_by: Literal["settled", "deadline", "offline"],
-        close_post_id: str | None = None,
-    ) -> Steps[None]:
-        listed = [
-            MemberOutcome(agent_address(member), outcomes.get(member, NoAnswer()))
-            for member in operation.asked
-        ]
-        yield from self._forget(operation)
-        self.on_end(
-            CollectiveResult(
-                operation.id,
-                operation.terms.op,
-                operation.to,
-                operation.question,
-                listed,
-                closed_at,
-                closed_by,
-                close_post_id,
-            )
-        )
-
-    def fail(self, operation: Operation, error: str) -> Steps[None]:
-        yield from self._forget(operation)
-        self.on_end(OperationFailed(operation.id, operation.to, error))
+    def end(self, operation: Operation) -> Steps[None]:
+        """Forget all but the operation's state. The caller sees to it that `announce` follows."""
+        key = operation.id.encode()
+        self._journal.put(PROGRESS, key, (yield from self._leave(operation, State.ENDED)))
+        self._recent.pop(operation.id)
+        # An ending can depend on the moment, so after a power cut it might come out otherwise.
+        self._journal.sync()
+        self._journal.delete(OPERATIONS, key)
+        for member in operation.asked:
+            self._journal.delete(ANSWERS, key + member.encode())
 
     def announce(self, item: Ending, guidance: Guidance | None = None, source: str = "") -> None:
-        """Give the host a terminal item."""
+        """Give the host the item that ends an operation. `source` decides its delivery token."""
         delivery = self._box.inbox.add(source or item.id, item, guidance)
         self._journal.put(ENDINGS, item.id.encode(), delivery)
+        self._journal.delete(PROGRESS, item.id.encode())
         self._journal.sync()
         self._box.kernel.wake(item.id)
 
     def ending(self, id: str) -> Steps[Delivery | None]:
+        """What `announce` has given the host, whether or not the host has acknowledged it."""
         return self._journal.get(ENDINGS, id.encode())
 
-    def _schedule(self, operation: Operation, progress: Progress) -> None:
-        self._journal.keep(PROGRESS, operation.id.encode(), progress)
-        if self.agendas[operation.terms.op].add(progress.due, operation.id.encode(), operation.id):
-            self._box.kernel.wake(self._box.clock)
+    def _tally(self, operation: Operation, change: int) -> Steps[Standing]:
+        was = yield from self.standing(operation)
+        standing = structs.replace(was, answered=was.answered + change)
+        self._journal.keep(PROGRESS, operation.id.encode(), standing)
+        return standing
 
-    def _forget(self, operation: Operation) -> Steps[None]:
-        key = operation.id.encode()
-        self.agendas[operation.terms.op].remove((yield from self.progress(operation)).due, key)
-        self._recent.pop(operation.id)
-        self._journal.sync()
-        self._journal.delete(OPERATIONS, key)
-        self._journal.delete(PROGRESS, key)
-        for member in operation.asked:
-            self._journal.delete(ANSWERS, key + member.encode())
+    def _leave(self, operation: Operation, state: State) -> Steps[Standing]:
+        """Take the operation off its agenda, and give its standing in the next `state`."""
+        was = yield from self.standing(operation)
+        assert state in TRANSITIONS[was.state], (was.state, state)
+        self.agendas[operation.terms.op].remove(was.due, operation.id.encode())
+        return structs.replace(was, state=state)
+
+    def _schedule(self, operation: Operation, standing: Standing) -> None:
+        self._journal.keep(PROGRESS, operation.id.encode(), standing)
+        if self.agendas[operation.terms.op].add(standing.due, operation.id.encode(), operation.id):
+            self._box.kernel.wake(self._box.clock)

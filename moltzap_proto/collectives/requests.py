@@ -1,21 +1,15 @@
-"""The member's side: requests put to this agent, and its one answer to each."""
+"""The questions that peers have put to this agent, and the state that each is in."""
 
-from typing import Any
-
-import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 
 from .. import codec
-from ..errors import CollectiveError, SendError
-from ..forms.form import travelled_form
+from ..errors import CollectiveError
 from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps
 from ..kernel.tables import END, number
-from ..limits import describe_size
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import Terms
-from ..posts.hashing import digest
-from ..posts.post import Draft, Post, Role
+from ..posts.post import Post
 from ..schema.endpoint import (
     LATEST_REQUEST,
     OPEN_REQUESTS,
@@ -24,23 +18,25 @@ from ..schema.endpoint import (
     Receipt,
     Request,
 )
-from ..values import CollectiveFailure, CollectiveRequest, CollectiveResponse, Guidance
-from . import rules
+from ..schema.endpoint import RequestState as State
+from ..values import CollectiveFailure, CollectiveRequest, Guidance
 
 _LISTED = 10  # requests named in an error
+_SWEPT = 4  # expired requests that are ended for each new one, so that they cannot pile up
 
-
-class PreparedAnswer(Struct, frozen=True):
-    """An answer that is fit to send. A decline has no `content`."""
-
-    id: str
-    request: Request
-    content: dict[str, Any] | None
-    fingerprint: bytes
-    body: bytes
+# A request begins UNSCREENED.
+TRANSITIONS = {
+    State.UNSCREENED: (State.OPEN, State.ENDED, State.ENDED_UNSCREENED),
+    State.ENDED_UNSCREENED: (State.ENDED,),
+    State.OPEN: (State.ANSWERED, State.ENDED),
+    State.ANSWERED: (),
+    State.ENDED: (),
+}
 
 
 class Requests:
+    """The stored requests, with an index of those that the host can still answer."""
+
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
         self._journal = mailbox.journal
@@ -50,94 +46,58 @@ class Requests:
         return self._journal.get(REQUESTS, id.encode())
 
     def remember(self, id: str, post: Post, terms: Terms) -> None:
+        """Store a request that has just been certified. The host does not know of it yet."""
         request = Request(post.conversation, post.author, post.id, terms)
         self._journal.keep(REQUESTS, id.encode(), request)
 
     def admit(
         self, item: CollectiveRequest, guidance: Guidance | None, *, show: bool
     ) -> Steps[None]:
-        """Let the host know of a request, and show it unless it is no longer open."""
+        """The firewall has let a request through. Offer it to the host, unless it is over."""
         now = self._box.clock.time()
-        for expired in (yield from self._open.due(now - 1, 4)):
+        for expired in (yield from self._open.due(now - 1, _SWEPT)):
             yield from self.end(expired.id)
         request = yield from self._journal.require(REQUESTS, item.id.encode())
-        ended = request.ended or not show
-        self._journal.keep(
-            REQUESTS, item.id.encode(), structs.replace(request, admitted=True, ended=ended)
-        )
         self._journal.put(LATEST_REQUEST, request.conversation, item.id)
-        if not ended and now <= item.deadline_at:
+        if show and request.state is State.UNSCREENED and now <= item.deadline_at:
+            self._enter(item.id, request, State.OPEN)
             self._open.add(item.deadline_at, item.id.encode(), item)
             self._journal.put(OPEN_REQUESTS_AT, _place(request, item.id), item.id)
             self._box.inbox.add(item.post_id, item, guidance)
+        else:
+            self._enter(item.id, request, State.ENDED)
 
     def end(self, id: str) -> Steps[None]:
+        """Take no answer to this request any more. One that was answered stays answered."""
         request = yield from self.find(id)
-        if request and not request.answer:
-            self._close(id, structs.replace(request, ended=True))
+        if request and request.state is State.OPEN:
+            self._enter(id, request, State.ENDED)
+        elif request and request.state is State.UNSCREENED:
+            self._enter(id, request, State.ENDED_UNSCREENED)
 
-    def prepare(
-        self, conversation: bytes | None, response: CollectiveResponse
-    ) -> Steps[PreparedAnswer | Receipt]:
-        """Check an answer, changing nothing. A repeat gives the first one's receipt."""
-        id, request = yield from self._choose(conversation, response.id)
-        terms, content = request.terms, response.content
-        form = travelled_form(terms.requested_schema)
-        content = None if content is None else form.coerce(content)
-        fingerprint = digest(msgspec.json.encode(content, order="sorted"))
-        if request.receipt and request.answer == fingerprint:
-            return request.receipt
-        if request.receipt:
-            raise CollectiveError(id, CollectiveFailure("request-answered"))
-        if request.ended or self._box.clock.time() > terms.deadline_at:
-            raise CollectiveError(id, CollectiveFailure("request-expired"))
-        if content is not None and (fields := form.problems(content)):
-            raise CollectiveError(id, CollectiveFailure("answer-invalid", fields=fields))
-        body = rules.encode_answer(content)
-        if len(body) > terms.answer_limit:
-            limit = describe_size(terms.answer_limit)
-            detail = f"the answer is {len(body):,} bytes, and this request's limit is {limit}"
-            raise SendError("content-invalid", detail)
-        return PreparedAnswer(id, request, content, fingerprint, body)
+    def record_answer(
+        self, id: str, request: Request, fingerprint: bytes, receipt: Receipt
+    ) -> None:
+        """Note that our answer is in the outbox."""
+        answered = structs.replace(request, answer=fingerprint, receipt=receipt)
+        self._enter(id, answered, State.ANSWERED)
+        self._journal.put(LATEST_REQUEST, request.conversation, id)
 
-    def recheck(self, reply: PreparedAnswer) -> Steps[None]:
-        """After a wait, make sure that the request has not closed meanwhile."""
-        request = yield from self._journal.require(REQUESTS, reply.id.encode())
-        if request.ended or self._box.clock.time() > request.terms.deadline_at:
-            raise CollectiveError(reply.id, CollectiveFailure("deadline-passed"))
-
-    def post(self, reply: PreparedAnswer, guidance: Guidance | None) -> Steps[Receipt]:
-        box, request, terms = self._box, reply.request, reply.request.terms
-        box.outbox.check_room(1)
-        conversation = yield from box.conversations.find(request.conversation)
-        assert conversation
-        readers = yield from box.contacts.known(sorted((box.me, request.requester)))
-        draft = Draft(
-            conversation.id,
-            conversation.window.head,
-            list(readers.values()),
-            rules.pad(reply.body) if terms.op == "all_gather" else reply.body,
-            Role.ANSWER,
-            request.post,
-        )
-        receipt = Receipt.of(conversation.address, draft, box.outbox.add(draft), reply.id)
-        receipt = structs.replace(receipt, late_after=terms.deadline_at, guidance=guidance)
-        self._close(reply.id, structs.replace(request, answer=reply.fingerprint, receipt=receipt))
-        self._journal.put(LATEST_REQUEST, conversation.id, reply.id)
-        return receipt
-
-    def _close(self, id: str, request: Request) -> None:
-        self._journal.put(REQUESTS, id.encode(), request)
-        self._journal.delete(OPEN_REQUESTS_AT, _place(request, id))
-        self._open.remove(request.terms.deadline_at, id.encode())
-
-    def _choose(self, conversation: bytes | None, id: str | None) -> Steps[tuple[str, Request]]:
+    def choose(self, conversation: bytes | None, id: str | None) -> Steps[tuple[str, Request]]:
+        """The request that the host means to answer. It needs no `id` if only one is open."""
         if conversation and id is None:
             id = yield from self._only_open(conversation)
         request = (yield from self.find(id)) if id else None
         if not (id and request and request.admitted and request.conversation == conversation):
             raise CollectiveError(id, CollectiveFailure("request-none"))
         return id, request
+
+    def _enter(self, id: str, request: Request, state: State) -> None:
+        assert state in TRANSITIONS[request.state], (request.state, state)
+        self._journal.keep(REQUESTS, id.encode(), structs.replace(request, state=state))
+        if request.state is State.OPEN:
+            self._journal.delete(OPEN_REQUESTS_AT, _place(request, id))
+            self._open.remove(request.terms.deadline_at, id.encode())
 
     def _only_open(self, conversation: bytes) -> Steps[str | None]:
         """The one open request here. With none, the latest, which explains the refusal."""
@@ -158,4 +118,5 @@ class Requests:
 
 
 def _place(request: Request, id: str) -> bytes:
+    """A request's key in `OPEN_REQUESTS_AT`."""
     return request.conversation + number(request.terms.deadline_at) + id.encode()

@@ -2,6 +2,8 @@
 
 from .. import calls
 from ..collectives.collectives import Collectives
+from ..collectives.operations import Operations
+from ..collectives.requests import Requests
 from ..contract import Assessed, Durability, Entropy, Notice, syncs
 from ..firewall.firewall import Firewall
 from ..firewall.policy import Policy
@@ -49,8 +51,9 @@ class EndpointMachine(Machine):
             self._kernel, identity, url, router_id, epoch, syncs(durability), heartbeat
         )
         self._calls.hold = box.journal.after_commit
-        self._collectives = Collectives(box)
-        self._firewall = firewall = Firewall(box, self._collectives, policy)
+        operations, requests = Operations(box), Requests(box)
+        self._firewall = firewall = Firewall(box, operations, requests, policy)
+        self._collectives = Collectives(box, operations, requests, screen=firewall.incoming)
         self._certifier = Certifier(box, self._collectives, firewall.incoming)
         self._sender = Sender(box, self._collectives, firewall.outgoing)
         self._deliverer = Deliverer(box, self._collectives, self._sender)

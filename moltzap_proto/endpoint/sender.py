@@ -8,6 +8,7 @@ from msgspec import structs
 
 from .. import calls, codec
 from ..addresses import agent_address, format_address, parse_address
+from ..collectives.base import Asking
 from ..collectives.collectives import Collectives
 from ..errors import CollectiveError, MoltZapError, SendError, ServiceRpcError, StoreError
 from ..firewall import candidates
@@ -159,22 +160,22 @@ class Sender:
         )
         if clock.time() >= deadline_at:
             raise CollectiveError(None, CollectiveFailure("deadline-passed"))
-        kind = collectives.gathers if question.op == "gather" else collectives.all_gathers
-        receipt = yield from kind.start(to, cards, text, question.form, deadline_at)
+        asking = Asking(to, cards, text, question.form, deadline_at)
+        receipt = yield from collectives.ask(question.op, asking)
         self._outgoing.on_question(receipt)
         return structs.replace(receipt, guidance=guidance)
 
     def _answer(
         self, to: str, conversation: bytes | None, response: CollectiveResponse, keyed: Keyed
     ) -> Steps[Receipt]:
-        requests = self._collectives.requests
-        reply = yield from requests.prepare(conversation, response)
+        answering = self._collectives.answering
+        reply = yield from answering.prepare(conversation, response)
         if isinstance(reply, Receipt):
             return reply
         guidance = yield from self._check(to, keyed, candidates.answer, reply.content)
         if self._outgoing.active:
-            yield from requests.recheck(reply)
-        return (yield from requests.post(reply, guidance))
+            yield from answering.recheck(reply)
+        return (yield from answering.post(reply, guidance))
 
     def _check(
         self, to: str, keyed: Keyed, fill_in: Callable[..., Candidate], *said: object

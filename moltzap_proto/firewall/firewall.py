@@ -3,7 +3,8 @@
 import msgspec
 
 from .. import calls
-from ..collectives.collectives import Collectives
+from ..collectives.operations import Operations
+from ..collectives.requests import Requests
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
@@ -18,12 +19,16 @@ from .policy import Policy, Rule, rule_id
 
 
 class Firewall:
-    def __init__(self, mailbox: Mailbox, collectives: Collectives, policy: Policy | None) -> None:
+    def __init__(
+        self, mailbox: Mailbox, operations: Operations, requests: Requests, policy: Policy | None
+    ) -> None:
         self._box = mailbox
         self._policy = policy
         self.evaluator = RuleEvaluator(mailbox, policy)
-        self.outgoing = OutgoingFilter(mailbox, collectives.operations, self.evaluator, policy)
-        self.incoming = IncomingFilter(mailbox, collectives, self.evaluator, self.outgoing, policy)
+        self.outgoing = OutgoingFilter(mailbox, operations, self.evaluator, policy)
+        self.incoming = IncomingFilter(
+            mailbox, operations, requests, self.evaluator, self.outgoing, policy
+        )
 
     @serves(calls.ReadPolicy)
     def summary(self, request: calls.ReadPolicy, call: HostCall) -> Steps[PolicySummary]:

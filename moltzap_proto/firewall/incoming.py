@@ -7,7 +7,8 @@ from msgspec import structs
 from .. import calls
 from ..addresses import agent_address
 from ..codec import excerpt
-from ..collectives.collectives import Collectives
+from ..collectives.operations import Operations
+from ..collectives.requests import Requests
 from ..errors import ReadError
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
@@ -51,31 +52,31 @@ class IncomingFilter:
     def __init__(
         self,
         mailbox: Mailbox,
-        collectives: Collectives,
+        operations: Operations,
+        requests: Requests,
         evaluator: RuleEvaluator,
         outgoing: OutgoingFilter,
         policy: Policy | None,
     ) -> None:
         self._box = mailbox
-        self._collectives = collectives
+        self._operations = operations
+        self._requests = requests
         self._evaluator = evaluator
         self._decisions = evaluator.decisions
         self._outgoing = outgoing
         self._me = agent_address(mailbox.me)
         self._screens = bool(policy and (policy.incoming or policy.assessed_rules("incoming")))
         self.lanes = Lanes(mailbox, CHECK_QUEUE, self._settle)
-        collectives.operations.on_end = self._on_end
 
-    def on_message(
-        self, record: Record, message: Message, request: CollectiveRequest | None
-    ) -> Steps[None]:
+    def screen(self, record: Record, message: Message, request: CollectiveRequest | None) -> bool:
+        """Queue a message to be checked and then delivered. False if it needs no check."""
         if not self._queues:
-            yield from self._admit(record, message, request, None)
-            return
+            return False
         expired = request is not None and self._box.clock.time() > request.deadline_at
         screen = self._screens and message.sender != self._me
         entry = QueuedPost(screen, record.conversation, record.sequence, message, request, expired)
         self.lanes.add(message.address, entry)
+        return True
 
     @serves(calls.ReadWithheld)
     def withheld_text(self, request: calls.ReadWithheld, call: HostCall) -> Steps[str]:
@@ -107,11 +108,12 @@ class IncomingFilter:
         """What an earlier policy left unsettled or withheld still counts without it."""
         return self._screens or self.lanes.added > 0
 
-    def _on_end(self, item: CollectiveResult | OperationFailed) -> None:
+    def on_end(self, item: CollectiveResult | OperationFailed) -> None:
+        """Check the item that ends an operation, and have it announced now or later."""
         if self._queues:
             self.lanes.add(item.to, QueuedEnding(self._screens, item))
         else:
-            self._collectives.operations.announce(item)
+            self._operations.announce(item)
 
     def _settle(self, entry: QueuedPost | QueuedEnding) -> Steps[None]:
         return (
@@ -141,21 +143,22 @@ class IncomingFilter:
         record = yield from self._box.conversations.record(entry.conversation, entry.sequence)
         guidance = decision.guidance() if decision else None
         # The form of a request that expired unseen has not been checked, so it stays unseen.
-        yield from self._admit(record, message, request, guidance, show=not entry.expired)
+        yield from self.deliver(record, message, request, guidance, show=not entry.expired)
 
-    def _admit(
+    def deliver(
         self,
         record: Record,
         message: Message,
         request: CollectiveRequest | None,
-        guidance: Guidance | None,
+        guidance: Guidance | None = None,
         show: bool = True,
     ) -> Steps[None]:
+        """Put a message in the history, and a peer's in the inbox too."""
         self._box.conversations.admit(record, message)
         if message.sender == self._me:
             self._outgoing.on_certified(message)
         elif request:
-            yield from self._collectives.requests.admit(request, guidance, show=show)
+            yield from self._requests.admit(request, guidance, show=show)
         else:
             self._box.inbox.add(message.post_id, Multicast(message), guidance)
 
@@ -173,7 +176,7 @@ class IncomingFilter:
             self._box.journal.put(WITHHELD_ENTRIES, item.id.encode(), entry)
         # After a release the fuller result is a new delivery, so it needs a new token.
         source = f"{item.id}/{hidden}" if hidden else item.id
-        self._collectives.operations.announce(item, guidance, source)
+        self._operations.announce(item, guidance, source)
 
     def _evaluate_answers(self, result: CollectiveResult) -> Steps[None]:
         base = yield from candidates.setting(self._box, "incoming", result.to, None)

@@ -8,6 +8,7 @@ at the end of this file.
 Rows that hold users' values are JSON, because MessagePack has no large integers.
 """
 
+from enum import Enum
 from typing import Any, cast
 
 from msgspec import Struct
@@ -163,12 +164,20 @@ class Operation(Struct, frozen=True):
     request_key: bytes | None = None
 
 
-class Progress(Struct, frozen=True, array_like=True):
+class OperationState(Enum):
+    """How far an operation has come. `collectives.operations` has the transitions."""
+
+    OPEN = "open"  # it waits for answers, or for a peer's close
+    CLOSING = "closing"  # our close is in the outbox, so the result stands
+    ENDED = "ended"  # its ending is with the firewall
+
+
+class Standing(Struct, frozen=True, array_like=True):
     """The part of an open operation that changes, kept apart so that updating it is cheap."""
 
     due: int  # when the log must be consulted again
     answered: int = 0
-    closing: bool = False
+    state: OperationState = OperationState.OPEN
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
@@ -180,7 +189,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
 
 
 OPERATIONS = Table("operation", Operation, json=True)  # by id
-PROGRESS = Table("operation-progress", Progress)  # by id
+PROGRESS = Table("operation-progress", Standing)  # by id
 ANSWERS = Table("operation-answer", Answer, json=True)  # by id and member
 AWAITED_ANSWERS = Table("operation-awaited", str)  # a gather's id, by request post and member
 OPERATIONS_DUE = {  # ids, by time and id
@@ -192,6 +201,16 @@ ENDINGS = Table("ending", Delivery, json=True)  # each operation's terminal item
 # Requests: the questions that were put to us.
 
 
+class RequestState(Enum):
+    """How far a request has come. `collectives.requests` has the transitions."""
+
+    UNSCREENED = "unscreened"  # the firewall has not let it through, so the host cannot know of it
+    ENDED_UNSCREENED = "ended-unscreened"  # likewise, and meanwhile its operation has ended
+    OPEN = "open"  # the host can answer it until its deadline
+    ANSWERED = "answered"
+    ENDED = "ended"  # without an answer of ours
+
+
 class Request(Struct, frozen=True, omit_defaults=True):
     """A peer's question, kept for good so that no id is taken twice and no answer given twice."""
 
@@ -199,10 +218,14 @@ class Request(Struct, frozen=True, omit_defaults=True):
     requester: str
     post: bytes
     terms: Terms
-    admitted: bool = False  # until then the host cannot answer it or learn of it
-    ended: bool = False
+    state: RequestState = RequestState.UNSCREENED
     answer: bytes | None = None  # its hash
     receipt: Receipt | None = None
+
+    @property
+    def admitted(self) -> bool:
+        """Whether the firewall has let the host know of it."""
+        return self.state not in (RequestState.UNSCREENED, RequestState.ENDED_UNSCREENED)
 
 
 REQUESTS = Table("request", Request, json=True)  # by id
@@ -258,10 +281,33 @@ def _name_the_tag(entry: Any) -> Any:
     return entry | {"type": {"Posted": "post", "Ended": "ending"}[entry["type"]]}
 
 
+def _name_the_operation_state(row: Any) -> Any:
+    """Format 1 had a flag for an operation that was closing."""
+    due, answered, closing = row
+    return [due, answered, "closing" if closing else "open"]
+
+
+def _name_the_request_state(row: Any) -> Any:
+    """Format 1 spread a request's state over two flags and the presence of an answer."""
+    admitted, ended = row.pop("admitted", False), row.pop("ended", False)
+    if "answer" in row:
+        state = "answered"
+    elif admitted:
+        state = "ended" if ended else "open"
+    else:
+        state = "ended-unscreened" if ended else "unscreened"
+    return row | {"state": state}
+
+
 SCHEMA = Schema(
     "agent",
     migrations=[
         # To format 2.
-        [Rewrite(CHECK_QUEUE, _name_the_tag), Rewrite(WITHHELD_ENTRIES, _name_the_tag)],
+        [
+            Rewrite(CHECK_QUEUE, _name_the_tag),
+            Rewrite(WITHHELD_ENTRIES, _name_the_tag),
+            Rewrite(PROGRESS, _name_the_operation_state),
+            Rewrite(REQUESTS, _name_the_request_state),
+        ],
     ],
 )

@@ -8,6 +8,7 @@ from .base import Value, Variant
 from .firewall import Withheld
 
 Op: TypeAlias = Literal["gather", "all_gather"]
+ClosedBy: TypeAlias = Literal["settled", "deadline", "offline"]
 
 
 class Answered(Variant, frozen=True, tag="answered"):
@@ -62,7 +63,7 @@ class CollectiveResult(Variant, frozen=True, tag="collectiveResult"):
     question: str | Withheld
     outcomes: list[MemberOutcome]
     closed_at: int
-    closed_by: Literal["settled", "deadline", "offline"]
+    closed_by: ClosedBy
     close_post_id: str | None = None
 
 

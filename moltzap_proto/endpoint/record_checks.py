@@ -1,0 +1,72 @@
+"""Deciding whether a record continues the feed, and whether its post is genuine.
+
+Nothing here reads a body. A record that contradicts the feed is the router's fault, and stops the
+link. A bad post may be any member's, so it only stays unread, and the conversation goes on.
+"""
+
+from ..addresses import is_name
+from ..kernel.kernel import Steps
+from ..limits import MAX_MEMBERS
+from ..mailbox.certified import Certified
+from ..mailbox.conversations import Conversation
+from ..mailbox.mailbox import Mailbox
+from ..posts.identity import Card, Fault, conversation_id
+from ..posts.post import Head, parse_post, post_id
+from ..posts.record import MAX_TIME, Record, next_head
+from ..schema.endpoint import Bookmark, Membership
+
+
+class BrokenFeed(Exception):
+    """The router contradicts itself, so nothing that follows can be placed."""
+
+
+def place_record(box: Mailbox, last: Bookmark, record: Record) -> Steps[Conversation]:
+    """The conversation whose chain this record continues, or else `BrokenFeed`."""
+    if not last.stamp <= record.stamp < MAX_TIME:
+        raise BrokenFeed("time goes back")
+    conversation = yield from box.conversations.find(record.conversation)
+    head = conversation.window.head if conversation else Head()
+    if next_head(head, record.stamp, post_id(record.post)) != Head(record.sequence, record.hash):
+        raise BrokenFeed(f"record {record.sequence} does not follow record {head.sequence}")
+    if conversation and record.sequence > 1:
+        return conversation
+    return (yield from _introduce(box, record))
+
+
+def _introduce(box: Mailbox, record: Record) -> Steps[Conversation]:
+    """Learn a conversation's members from its first record, and pin their cards."""
+    cards = [Card.stored(encoded) for encoded in record.cards or ()]
+    names = tuple(card.name for card in cards)
+    if not (
+        2 <= len(names) <= MAX_MEMBERS
+        and box.me in names
+        and all(map(is_name, names))
+        and list(names) == sorted(set(names))
+        and conversation_id(cards) == record.conversation
+    ):
+        raise BrokenFeed("a conversation begins without its members' cards")
+    trusted = True
+    for card in cards:
+        try:
+            yield from box.contacts.pin(card.encoded)
+        except Fault as fault:
+            trusted = False
+            box.problems.report(fault.kind, fault.detail)
+    return box.conversations.introduce(record.conversation, Membership(names, trusted))
+
+
+def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Steps[Certified]:
+    """Make sure that this is a member's post, in its conversation, for the first time."""
+    if not conversation.trusted:
+        raise Fault("post-unverified", "a member's card is not the one that is pinned")
+    post = parse_post(record.post)
+    if post.conversation != conversation.id or post.author not in conversation.members:
+        raise Fault("post-unverified", "it belongs to another conversation")
+    author = yield from box.contacts.require(post.author)
+    ours = (yield from box.outbox.confirm(post)) if post.author == box.me else None
+    if not ours:  # bytes that we find in our own outbox need no further proof
+        post.verify(author)
+        if (yield from box.conversations.is_replay(conversation, post)):
+            raise Fault("post-replayed", f"{post.formatted_id} has been certified before")
+    agrees = yield from box.conversations.agrees(conversation, post.seen)
+    return Certified(conversation, record, post, author, not agrees, ours.opened if ours else None)
