@@ -60,6 +60,8 @@ POLICIES = (
 
 
 class Run:
+    """One seed's run against Bob's firewall."""
+
     def __init__(self, seed):
         self.seed, self.random, self.world = seed, Random(seed), World(seed)
         self.numbers = itertools.count()

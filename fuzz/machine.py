@@ -35,6 +35,8 @@ mishaps = st.none() | st.builds(
 
 
 class Society(RuleBasedStateMachine):
+    """The steps that Hypothesis may take, each made in the world and in the model alike."""
+
     checks_invariants = True
 
     def __init__(self) -> None:

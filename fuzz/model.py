@@ -24,6 +24,8 @@ class Item:
 
 @dataclass(eq=False)
 class Operation:
+    """One gather or all_gather, with the answers that have been given and counted."""
+
     op: str
     text: str
     requester: str
@@ -43,6 +45,8 @@ class Operation:
 
 @dataclass
 class Agent:
+    """One agent: whether it runs and can reach the router, and what waits in its queues."""
+
     running: bool = True
     linked: bool = True
     inbox: list[Item] = field(default_factory=list)
@@ -57,6 +61,8 @@ class Agent:
 
 
 class Model:
+    """The whole society, which predicts what each inbox holds after each round."""
+
     def __init__(self, names: list[str]) -> None:
         self.agents = {name: Agent() for name in names}
         self.round = 0

@@ -36,7 +36,7 @@ FAULTS = (
 
 
 class Host:
-    """A `Runtime`, whose records outlive its crashes."""
+    """The runtime that takes the turns. What it records outlives its crashes."""
 
     def __init__(self, power_cuts):
         self.power_cuts = power_cuts  # after one, an acknowledged item may return

@@ -1,4 +1,4 @@
-"""What the simulator raises. A ledger's own errors are in `moltzap_sim.ledger`."""
+"""The errors that the simulator raises. A ledger's own are in `moltzap_sim.ledger`."""
 
 import re
 

@@ -1,4 +1,7 @@
-"""The router's log, as someone would read it who held its disk and every agent's secret."""
+"""The router's log with every post opened, for the invariants and the liars to read.
+
+It shows what someone would see who held the router's disk and every agent's secret.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -23,7 +26,10 @@ def rows_of(table: Table[T], rows: Mapping[bytes, bytes | None]) -> Iterator[T]:
 
 
 class Entry:
-    """One record. It is `forked` if its `seen` is no point of the log before it."""
+    """One record of the log, with its post parsed and, on demand, opened.
+
+    It is `forked` if its post vouches for a history that the log did not hold before it.
+    """
 
     def __init__(self, log: "RouterLog", record: Record, earlier: list["Entry"]) -> None:
         self._log = log
@@ -79,7 +85,10 @@ class Entry:
 
 
 class RouterLog:
-    """Holds what the router has stored so far, and calls `on_entry` for each record after that."""
+    """Follows the router's store, and indexes its records by post and by conversation.
+
+    It begins with what is stored so far, and calls `on_entry` for each record after that.
+    """
 
     def __init__(self, world: World, on_entry: Callable[[Entry], object] = id) -> None:
         self.entries: list[Entry] = []
@@ -88,6 +97,7 @@ class RouterLog:
         self._replies: dict[tuple[bytes, bytes], list[Entry]] = {}
         self._identities: dict[str, Identity] = {}
         self._world = world
+        self._routers = {router.name for router in world.routers}
         self._on_entry = on_entry
         stored = rows_of(RECORDS, world.router.disk.rows)
         for record in sorted(stored, key=lambda record: (record.stamp, record.sequence)):
@@ -109,12 +119,12 @@ class RouterLog:
         return read(self._world.router.disk.rows, CLOCK, b"", Clock()).time
 
     def time(self) -> int:
-        """What the router's clock shows now."""
-        clock = self._world.router.clock
-        return max(self.stored_time(), int((clock.epoch + clock.read()) * 1000))
+        """The latest time that any router could stamp now."""
+        walls = [int(router.clock.wall() * 1000) for router in self._world.routers]
+        return max(self.stored_time(), *walls)
 
     def _observe(self, name: str, happening: Happening) -> None:
-        if type(happening) is Stored and name == self._world.router.name:
+        if type(happening) is Stored and name in self._routers:
             for record in rows_of(RECORDS, happening.changes):
                 self._on_entry(self._add(record))
 

@@ -23,7 +23,10 @@ _CALL = b'"forged"'  # the id of its calls, whose replies its endpoint must not 
 
 
 class Liar:
-    """Each trick is offered a new record of the member's, and says whether it made use of it."""
+    """Plays one trick for a dishonest member, by slipping signed posts into its link.
+
+    Each trick is offered a new record of the member's, and says whether it made use of it.
+    """
 
     def __init__(self, world: World, name: str, trick: str, times: int) -> None:
         self.times = times

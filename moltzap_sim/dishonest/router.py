@@ -21,9 +21,10 @@ from ..world.world import World
 
 
 class ForgedFeed:
-    """Each trick gets a real record, and shows the agent whatever it likes in its place.
+    """The feed that a dishonest router shows one agent, made by rewriting that agent's link.
 
-    What has been shown is kept, so that the story stays the same when the agent reconnects.
+    Each trick gets a real record, and shows the agent whatever it likes in its place. What has been
+    shown is kept, so that the story stays the same when the agent reconnects.
     """
 
     def __init__(self, world: World, name: str, tricks: Sequence[str], rate: float) -> None:

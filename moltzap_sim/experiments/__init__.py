@@ -1,1 +1,1 @@
-"""Programs and agents as ordinary asyncio code, on a world, with a ledger."""
+"""Experiments: programs and agents run as ordinary asyncio code on a world, and leave a ledger."""

@@ -1,4 +1,4 @@
-"""Whose task is whose: the program's, or one run of an agent's runtime."""
+"""Keeps track of who owns each asyncio task, so that a crash can end all of one agent's."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -9,7 +9,7 @@ _current: ContextVar["Actor | None"] = ContextVar("moltzap.actor", default=None)
 
 
 class Actor:
-    """Owns every task that its first task starts, so that a crash can end them all."""
+    """The program, or one run of an agent's runtime, with every task that it has started."""
 
     def __init__(self, address: str | None, context: Context) -> None:
         self.address = address  # None for the program

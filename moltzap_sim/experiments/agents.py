@@ -3,31 +3,49 @@
 import asyncio
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from moltzap_drivers import HarnessEndpoint, MemoryKeyValueStore
 
 from ..errors import RosterError, describe
 from ..ledger.events import RuntimeEnded, RuntimeReady
 from .actors import Actor
-from .gate import Gate
 from .loop import wake
+from .proxy import EndpointProxy
 from .runtimes import Runtime, RuntimeContext
+from .state import RunState
 
-if TYPE_CHECKING:
-    from .session import Session
+
+class Readiness:
+    """The agents whose runtimes have yet to say that they are ready. The program waits for them."""
+
+    def __init__(self) -> None:
+        self.unready: dict[str, None] = {}
+        self._all_ready = asyncio.Event()
+
+    def mark_ready(self, name: str) -> None:
+        self.unready.pop(name, None)
+        if not self.unready:
+            self._all_ready.set()
+
+    async def wait(self) -> None:
+        if self.unready:
+            await self._all_ready.wait()
 
 
 class Agent:
-    """One of the roster, by its `name` and `address`."""
+    """One agent of the roster, which the program knows by its `name` and `address`."""
 
-    def __init__(self, session: "Session", runtime: Runtime, gate: Gate) -> None:
-        self.name = gate.host.name
+    def __init__(
+        self, state: RunState, readiness: Readiness, runtime: Runtime, proxy: EndpointProxy
+    ) -> None:
+        self.name = proxy.host.name
         self.address = f"agent:{self.name}"
-        self._session = session
+        self._state = state
+        self._readiness = readiness
         self._runtime = runtime
-        self._gate = gate
-        self._random = session.world.random_for(f"runtime/{self.name}")
+        self._proxy = proxy
+        self._random = state.world.random_for(f"runtime/{self.name}")
         self._store = MemoryKeyValueStore()
         self._actor: Actor | None = None
         self._ready = False
@@ -40,14 +58,14 @@ class Agent:
     async def ended(self) -> RuntimeEnded:
         """Wait until its runtime has ended. After a restart, this waits for the new one."""
         while not (ending := self._ending):
-            self._waiting.append(self._session.loop.create_future())
+            self._waiting.append(self._state.loop.create_future())
             await self._waiting[-1]
         return ending
 
     def _launch(self) -> None:
-        self._actor = actor = self._session.new_actor(self.address)
+        self._actor = actor = self._state.new_actor(self.address)
         self._ready, self._ending = False, None
-        actor.start(self._session.loop, self._run(actor))
+        actor.start(self._state.loop, self._run(actor))
 
     def _kill(self, outcome: Literal["crashed", "stopped"]) -> None:
         if self._actor:
@@ -57,11 +75,11 @@ class Agent:
         async def call(request: object) -> Any:
             if not actor.alive:
                 raise asyncio.CancelledError
-            return await self._gate.call(request)
+            return await self._proxy.call(request)
 
         endpoint, ready = HarnessEndpoint(call, self.name), partial(self._on_ready, actor)
         context = RuntimeContext(
-            self.name, endpoint, self._random, self._session.events, self._store, ready
+            self.name, endpoint, self._random, self._state.events, self._store, ready
         )
         try:
             await self._runtime.run(context)
@@ -69,7 +87,7 @@ class Agent:
             raise
         except BaseException as error:
             # A live process would die of its failed disk too, so that is no bug of the agent's.
-            crashed = self._gate.host.disk.failed
+            crashed = self._proxy.host.disk.failed
             ending = RuntimeEnded(self.address, "crashed" if crashed else "failed", describe(error))
             self._end(actor, ending, error)
         else:
@@ -78,26 +96,26 @@ class Agent:
     def _on_ready(self, actor: Actor) -> None:
         if actor.alive and not self._ready:
             self._ready = True
-            self._session.recorder.record(self.address, RuntimeReady(self.address))
-            self._session.on_ready(self.name)
+            self._state.recorder.record(self.address, RuntimeReady(self.address))
+            self._readiness.mark_ready(self.name)
 
     def _end(self, actor: Actor, ending: RuntimeEnded, error: BaseException | None = None) -> None:
         if not actor.alive:
             return
         actor.kill()
         self._ending = ending
-        self._session.recorder.record(self.address, ending)
+        self._state.recorder.record(self.address, ending)
         for waiting in self._waiting:
             wake(waiting)
         self._waiting.clear()
-        if ending.outcome in ("succeeded", "failed") and self.name in self._session.unready:
+        if ending.outcome in ("succeeded", "failed") and self.name in self._readiness.unready:
             why = f": {ending.error}" if error else ""
             refusal = RosterError(f"the runtime of {self.name} ended before it was ready{why}")
             refusal.__cause__ = error
-            self._session.abort(refusal)
+            self._state.abort(refusal)
         elif error and ending.outcome == "failed":
             error.add_note(f"raised by the runtime of {self.name}")
-            self._session.failures.append(error)
+            self._state.failures.append(error)
 
 
 class Agents:

@@ -1,4 +1,4 @@
-"""Turning what happens in a world into the ledger's core events."""
+"""Turns what happens in a world into the ledger's core events."""
 
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ from moltzap_proto import (
 from ..ledger import events
 from ..world.faults import Fault
 from ..world.happenings import Crashed, FaultBegan, FaultEnded, Happening, Started
-from ..world.world import ROUTER, World
+from ..world.world import ROUTER, SECOND, World
 from . import plaintext
 from .plaintext import Plain
 from .recorder import Recorder
@@ -33,7 +33,7 @@ def address(name: str) -> str:
 
 
 class Chronicle:
-    """Each post and each item is recorded once, whatever crashes repeat or cut short."""
+    """Observes a world, and records each post and each item once, whatever crashes repeat."""
 
     def __init__(self, world: World, recorder: Recorder) -> None:
         self._world = world
@@ -45,6 +45,8 @@ class Chronicle:
         self._faults: dict[int, int] = {}
 
     def observe(self, name: str, happening: Happening) -> None:
+        if name.endswith(SECOND):  # no runtime plays it, and the fault itself is recorded
+            return
         match happening:
             case Notice():
                 self._on_notice(name, happening)

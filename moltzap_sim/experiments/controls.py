@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from msgspec import Struct
 
@@ -10,12 +10,10 @@ from moltzap_proto import Delivery, InboundItem
 
 from ..ledger.events import ItemShaped
 from ..world import faults
-from ..world.wire import Direction
+from ..world.plan import Direction
 from .chronicle import SIMULATOR, address, origin
 from .endpoints import NetworkEndpoint, Party, name_of
-
-if TYPE_CHECKING:
-    from .session import Session
+from .state import RunState
 
 
 class Verdict(Struct, frozen=True):
@@ -48,26 +46,28 @@ class Effect:
 
 
 class Network:
-    """Gives the program endpoints of its own."""
+    """Gives the program endpoints of its own, as `run.network`."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+    def __init__(self, state: RunState) -> None:
+        self._state = state
         self._endpoints: dict[str, NetworkEndpoint] = {}
 
     async def endpoint(self, name: str) -> NetworkEndpoint:
         """The program's endpoint of this name, which is registered at first use."""
         endpoint = self._endpoints.get(name)
         if not endpoint:
-            endpoint = NetworkEndpoint(self._session.add_gate(name))
+            endpoint = NetworkEndpoint(self._state.add_endpoint(name))
         elif endpoint._closed:
-            await endpoint._gate.stop()
-            self._session.world.restart(name)
-            endpoint = NetworkEndpoint(endpoint._gate)
+            await endpoint._proxy.stop()
+            self._state.world.restart(name)
+            endpoint = NetworkEndpoint(endpoint._proxy)
         self._endpoints[name] = endpoint
         return endpoint
 
 
 class _Shape(Struct, eq=False):
+    """A link policy that is in force, with the functions that release the items it holds."""
+
     policy: LinkPolicy
     held: list[Callable[[], None]]
 
@@ -75,8 +75,8 @@ class _Shape(Struct, eq=False):
 class LinkController:
     """Acts on an agent's link to the router, or on the items that one agent gets from another."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+    def __init__(self, state: RunState) -> None:
+        self._state = state
         self._shapes: dict[tuple[str, str], list[_Shape]] = {}
 
     def disable(self, *agents: Party) -> Effect:
@@ -98,7 +98,7 @@ class LinkController:
         """
         if not (isinstance(policy, Verdict) or callable(policy)):
             raise TypeError(f"a policy is a Verdict or a function that gives one, not {policy!r}")
-        source, target = (self._session.world.host(name_of(p)).name for p in (sender, receiver))
+        source, target = (self._state.world.host(name_of(p)).name for p in (sender, receiver))
         shapes = self._shapes.setdefault((address(source), target), [])
         shapes.append(shape := _Shape(policy, []))
 
@@ -111,39 +111,39 @@ class LinkController:
         return Effect(end)
 
     def _inject(self, fault: faults.Fault) -> Effect:
-        return Effect(self._session.world.inject(fault))
+        return Effect(self._state.world.inject(fault))
 
     def _judge(self, name: str, delivery: Delivery) -> None:
         post = origin(delivery.item) if self._shapes else None
         if not (post and (shapes := self._shapes.get((post[0], name)))):
             return
-        session, shape, token = self._session, shapes[-1], delivery.delivery_token
+        state, shape, token = self._state, shapes[-1], delivery.delivery_token
         try:
             verdict = shape.policy(delivery.item) if callable(shape.policy) else shape.policy
             if not isinstance(verdict, Verdict):
                 raise TypeError(f"a link policy must return a Verdict, not {verdict!r}")
         except Exception as error:
-            session.fail(error)
+            state.fail(error)
             return
-        gate = session.gates[name]
+        proxy = state.proxies[name]
         match verdict.action:
             case "deliver":
                 return
             case "drop":
-                gate.drop(token)
+                proxy.drop(token)
             case "delay":
-                session.loop.call_later(verdict.seconds, gate.withhold(token))
+                state.loop.call_later(verdict.seconds, proxy.withhold(token))
             case "hold":
-                shape.held.append(gate.withhold(token))
+                shape.held.append(proxy.withhold(token))
         shaped = ItemShaped(address(name), post[1], verdict.action, verdict.seconds)
-        session.recorder.record(SIMULATOR, shaped, None, post[1])
+        state.recorder.record(SIMULATOR, shaped, None, post[1])
 
 
 class Faults:
-    """Strikes an agent, one of the program's endpoints, or `"router"`."""
+    """Lets the program strike an agent, one of its own endpoints or the router: `run.faults`."""
 
-    def __init__(self, session: "Session") -> None:
-        self._world = session.world
+    def __init__(self, state: RunState) -> None:
+        self._world = state.world
         self._crashes: dict[str, list[Effect]] = {}
 
     def inject(self, fault: faults.Fault) -> Effect:

@@ -22,7 +22,7 @@ from ..ledger.format import VERSION, LedgerManifest
 from ..ledger.reading import Ledger, open_ledger
 from ..ledger.storage import FolderStorage, LedgerLike, LedgerStorage, MemoryStorage
 from ..ledger.writing import LedgerWriter
-from ..world.faults import FaultPlan, parse_fault
+from ..world.plan import FaultPlan, parse_fault
 from ..world.world import ROUTER
 from .replay import Comparer
 from .result import SimulatorRunResult

@@ -1,4 +1,4 @@
-"""The program's own presence on the network."""
+"""The endpoints through which an experiment's program talks to the roster's agents."""
 
 from typing import Any, Protocol, TypeAlias
 
@@ -6,11 +6,13 @@ from moltzap_drivers import HarnessEndpoint
 from moltzap_proto import ClosedError, Message, Multicast, SendResult, calls
 from moltzap_proto.addresses import format_address, parse_address
 
-from .gate import Gate
+from .proxy import EndpointProxy
 from .runtimes import Content, as_text
 
 
 class _Addressed(Protocol):
+    """Anything that stands for an agent, such as one of the roster or an endpoint."""
+
     address: str
 
 
@@ -35,10 +37,10 @@ class Conversation:
 
     async def receive(self, *, timeout: float | None = None) -> Message:
         """The next message here, acknowledged. Other items stay for their own readers."""
-        gate = self._endpoint._open_gate()
-        delivery = await gate.receive(calls.Receive(timeout=timeout), self.address)
+        proxy = self._endpoint._open_proxy()
+        delivery = await proxy.receive(calls.Receive(timeout=timeout), self.address)
         # Waiting for this would let a cancellation lose the message.
-        gate.host.call(calls.Acknowledge(delivery.delivery_token))
+        proxy.host.call(calls.Acknowledge(delivery.delivery_token))
         assert isinstance(delivery.item, Multicast)
         return delivery.item.message
 
@@ -46,9 +48,9 @@ class Conversation:
 class NetworkEndpoint(HarnessEndpoint):
     """A `HarnessEndpoint` that the program drives. While it is crashed, its calls raise."""
 
-    def __init__(self, gate: Gate) -> None:
-        super().__init__(self._through_gate, gate.host.name)
-        self._gate = gate
+    def __init__(self, proxy: EndpointProxy) -> None:
+        super().__init__(self._through_proxy, proxy.host.name)
+        self._proxy = proxy
         self._closed = False
 
     async def open(self, *others: Party) -> Conversation:
@@ -61,12 +63,12 @@ class NetworkEndpoint(HarnessEndpoint):
         """Stop the endpoint cleanly. `network.endpoint` opens it again, on the same disk."""
         if not self._closed:
             self._closed = True
-            await self._gate.stop()
+            await self._proxy.stop()
 
-    def _open_gate(self) -> Gate:
+    def _open_proxy(self) -> EndpointProxy:
         if self._closed:
             raise ClosedError("it has been closed")
-        return self._gate
+        return self._proxy
 
-    async def _through_gate(self, request: object) -> Any:
-        return await self._open_gate().call(request)
+    async def _through_proxy(self, request: object) -> Any:
+        return await self._open_proxy().call(request)

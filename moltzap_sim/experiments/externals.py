@@ -1,4 +1,4 @@
-"""`external` inside a run: real work on other threads, at a fixed cost in virtual time."""
+"""Performs `external` calls in a run: real work on other threads, at a fixed virtual cost."""
 
 import asyncio
 import inspect
@@ -24,7 +24,10 @@ from .replay import Comparer
 
 
 class Externals:
-    """With a `comparer`, results come from its ledger and no function is called."""
+    """Makes a run's outside calls and records their results.
+
+    In a replay, which has a `comparer`, the results come from the ledger and no function is called.
+    """
 
     def __init__(self, recorder: Recorder, comparer: Comparer | None) -> None:
         self._recorder = recorder
@@ -84,7 +87,7 @@ def _as_json(value: Any, what: str) -> Any:
 
 
 class _Outside:
-    """A thread for each call, and one real loop, so that async calls can share a client."""
+    """Runs outside calls: a thread for each, and one real loop, so that they can share a client."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,8 +1,7 @@
-"""A policy's provider inside a run: each judgment is an `external` call, so that it replays."""
+"""Calls a policy's provider inside a run, as an `external` call, so that its judgments replay."""
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -10,17 +9,21 @@ from moltzap_drivers.external import ExternalError, external
 from moltzap_drivers.models.provider import provider_for
 from moltzap_proto import Assess, Assessed, Policy
 
-if TYPE_CHECKING:
-    from .session import Session
+from .actors import Actor
 
 
 class Judge:
-    """It outlives its agent's crashes, as a request that is already with a provider would."""
+    """Answers one endpoint's requests for a judgment.
 
-    def __init__(self, session: "Session", name: str, policy: Policy) -> None:
-        self._loop: asyncio.AbstractEventLoop = session.loop
-        self._actor = session.new_actor(f"agent:{name}")
-        self._provider = None if session.replaying else provider_for(policy)  # it may need a key
+    It outlives its agent's crashes, as a request that is already with a provider would.
+    """
+
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, actor: Actor, policy: Policy, replaying: bool
+    ) -> None:
+        self._loop = loop
+        self._actor = actor
+        self._provider = None if replaying else provider_for(policy)  # it may need a key
 
     def assess(self, action: Assess, answer: Callable[[Assessed], None]) -> None:
         self._actor.start(self._loop, self._ask(action, answer))

@@ -15,7 +15,10 @@ _SPIN_TIME = 0.001
 
 
 class _Numbered:
-    """Task groups keep tasks in sets, which would otherwise be in order of memory address."""
+    """Hashes an object by the order of its creation, to keep runs repeatable.
+
+    Task groups keep tasks in sets, which would otherwise be in order of memory address.
+    """
 
     number: int
 
@@ -24,22 +27,29 @@ class _Numbered:
 
 
 class _Future(_Numbered, asyncio.Future[Any]):
-    pass
+    """A future that hashes alike in every run."""
 
 
 class _Task(_Numbered, asyncio.Task[Any]):
+    """A task that hashes alike in every run."""
+
     def __init__(self, number: int, coroutine: Any, **options: Any) -> None:
         self.number = number
         super().__init__(coroutine, **options)
 
 
 class _TimerHandle(asyncio.TimerHandle):
+    """An asyncio timer that knows its entry in the world's schedule, so that it can cancel it."""
+
     __slots__ = ("timer",)
     timer: Timer | None
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
-    """`step` takes the world's next step, and `on_task` hears of each task before it runs."""
+    """The event loop that an experiment's code runs on, in virtual time.
+
+    `step` takes the world's next step, and `on_task` hears of each task before it runs.
+    """
 
     _ready: Any
 

@@ -1,4 +1,4 @@
-"""Reading what only the members of a post can read. All of the ledger's insight is here."""
+"""Reads what only a post's members can read, so that the ledger can show what was said."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Giving events their ids and times, and showing them to the program while it runs."""
+"""Records a run's events, with their ids and times, and shows them to the running program."""
 
 import asyncio
 import itertools
@@ -33,7 +33,10 @@ class Sink(Protocol):
 
 
 class Recorder:
-    """A sink's failure goes to `abort`, and never to agent code, which might swallow it."""
+    """Numbers each event of a run, and writes it to the sink and to whoever follows its class.
+
+    A sink's failure goes to `abort`, and never to agent code, which might swallow it.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Comparing a run, record by record, with the ledger of an earlier one."""
+"""Compares a run, record by record, with the ledger of an earlier one."""
 
 import json
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ _SHOWN = 120
 
 
 class Comparer:
+    """Takes a replay's records in place of a ledger, and raises at the first that differs."""
+
     def __init__(self, ref: LedgerRef) -> None:
         self._ref = ref
         self._codec = EventCodec()

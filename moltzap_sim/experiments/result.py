@@ -1,4 +1,4 @@
-"""What a run gives back."""
+"""The result that `Simulator.run` gives back."""
 
 from typing import Any, Literal
 

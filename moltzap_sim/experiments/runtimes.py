@@ -1,4 +1,4 @@
-"""What plays an agent in a roster."""
+"""Runtimes, which are the code that plays each agent of a roster."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
@@ -43,9 +43,10 @@ class RuntimeContext(Struct, frozen=True):
 
 
 class Runtime(Protocol):
-    """`run` is called when the experiment starts, and again after each restart.
+    """The code that plays one agent.
 
-    If it has a `policy` attribute, that is its agent's firewall.
+    `run` is called when the experiment starts, and again after each restart. If it has a `policy`
+    attribute, that is its agent's firewall.
     """
 
     async def run(self, context: RuntimeContext) -> object:
@@ -53,6 +54,8 @@ class Runtime(Protocol):
 
 
 class _AgentRuntime(Struct, frozen=True):
+    """The runtime that `agent_runtime` makes: it hands the endpoint to one async function."""
+
     function: Callable[[HarnessEndpoint], Awaitable[object]]
     policy: Policy | None
 
@@ -62,6 +65,8 @@ class _AgentRuntime(Struct, frozen=True):
 
 
 class _HandlerRuntime(Struct, frozen=True):
+    """The runtime that `handler_runtime` makes: it replies to each message through a handler."""
+
     on_message: Handler
     policy: Policy | None
 

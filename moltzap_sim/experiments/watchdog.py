@@ -1,4 +1,4 @@
-"""Telling that a run can never go on, and saying who waits for what."""
+"""Notices that a run can never go on, and says who waits for what."""
 
 import asyncio
 import math
@@ -20,7 +20,11 @@ _LISTED = 12
 
 
 class Watchdog:
-    """An endpoint that is cut off dials for ever, so an empty schedule is not the only sign."""
+    """Decides before each step whether the run has stalled or is past its time limit.
+
+    An endpoint that is cut off dials for ever, so an empty schedule is not the only sign of a
+    stall.
+    """
 
     def __init__(self, world: World, max_virtual_time: float | None) -> None:
         self._world = world

@@ -43,7 +43,10 @@ _RECOVERY = 120  # seconds: a silent connection noticed, the longest backoff, an
 
 
 class Invariants:
-    """Watches a world from before its first call. It only looks, so the run stays the same."""
+    """Checks the protocol's promises on one world, which it must watch from before its first post.
+
+    It only looks, so the run stays the same.
+    """
 
     def __init__(self, world: World) -> None:
         self.facts = facts = Facts(world, self._on_entry)

@@ -1,4 +1,4 @@
-"""What every checker is told and may look at."""
+"""The base class of the checkers, and the facts about a run that they share."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

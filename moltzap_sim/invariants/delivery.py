@@ -1,4 +1,4 @@
-"""An item is genuine, comes once and in order, stays until acknowledged, and then stays gone."""
+"""Checks that an item is genuine, comes once and in order, and stays until it is acknowledged."""
 
 from collections import defaultdict
 from typing import TypeAlias
@@ -25,7 +25,7 @@ def source(item: proto.InboundItem) -> Source:
 
 
 class Authenticity(Checker):
-    """Nothing forged and nothing doubled, even if the router lies."""
+    """Checks that no host gets a forged or a doubled item, even if the router lies."""
 
     distrusts_router = True
 
@@ -107,6 +107,8 @@ class Inbox:
 
 
 class Inboxes(Checker):
+    """Checks that each inbox gets what the log owes it, in order, and keeps it long enough."""
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._inboxes: defaultdict[str, Inbox] = defaultdict(Inbox)

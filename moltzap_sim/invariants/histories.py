@@ -1,4 +1,4 @@
-"""There is one history, every member holds it, and a post that contradicts it is reported."""
+"""Checks that there is one history, that every member holds it, and that a fork is reported."""
 
 from collections import Counter, defaultdict
 
@@ -16,6 +16,8 @@ from .oracle import address
 
 
 class Histories(Checker):
+    """Checks that the router keeps one log, and that each agent's history is that log."""
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._stamp = 0
@@ -58,7 +60,10 @@ class Histories(Checker):
 
 
 class Forks(Checker):
-    """Judged by what each agent has stored, as a lying router shows each its own history."""
+    """Checks that an agent reports, and does not show, a post that contradicts its history.
+
+    It judges by what each agent has stored, since a lying router shows each its own history.
+    """
 
     distrusts_router = True
 

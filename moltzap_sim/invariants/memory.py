@@ -1,4 +1,4 @@
-"""No machine keeps more than it promises to: under load, and when the load has gone."""
+"""Checks that no machine keeps more than it promises to, under load or after it."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sized
@@ -20,6 +20,8 @@ _COLLECTIONS = (Mapping, list, set, deque)
 
 
 class Memory(Checker):
+    """Measures what waits on each link, and at rest every collection inside each machine."""
+
     distrusts_router = True
 
     def on_entry(self, entry: Entry) -> None:

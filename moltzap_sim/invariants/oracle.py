@@ -52,6 +52,8 @@ def address(members: tuple[str, ...], me: str) -> str:
 
 
 class Oracle:
+    """Reads the log as the protocol says, and answers what each agent should have been given."""
+
     def __init__(self, log: RouterLog, liars: set[str]) -> None:
         self.by_post_id: dict[str, Entry] = {}
         self.contents: dict[Entry, list[Part]] = {}  # of messages and questions

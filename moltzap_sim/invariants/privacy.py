@@ -1,4 +1,4 @@
-"""Only a post's readers can read it: not the router, an impostor, or a peer before the close."""
+"""Checks that only a post's readers can read it: not the router, an impostor or a rival."""
 
 from collections.abc import Iterable
 
@@ -19,6 +19,8 @@ _IMPOSTOR = "an-impostor"
 
 
 class Privacy(Checker):
+    """Looks for plaintext and keys where they must not be, and tries to open what it must not."""
+
     distrusts_router = True
 
     def __init__(self, facts: Facts) -> None:

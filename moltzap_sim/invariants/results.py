@@ -1,4 +1,4 @@
-"""Every operation ends once, for everyone who is owed its end, and as the log decides."""
+"""Checks that every operation ends once, for all who are owed its end, as the log decides."""
 
 from collections.abc import Mapping
 
@@ -16,6 +16,8 @@ Terminal = proto.CollectiveResult | proto.OperationFailed
 
 
 class Results(Checker):
+    """Compares each result and each failure that a host sees with the oracle's."""
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._endings: dict[tuple[str, str], Terminal] = {}

@@ -1,4 +1,4 @@
-"""A send fails having sent nothing, or is in the log once, as it was given, and in its turn."""
+"""Checks that a send either fails having sent nothing, or is logged once, as given, in order."""
 
 from collections import Counter
 from typing import TypeAlias
@@ -21,6 +21,8 @@ _KEY_LIFE = 6.9 * 86_400  # a little short of the 7 days, which are counted on a
 
 
 class Accepted(Struct, frozen=True):
+    """A send that its endpoint has accepted, with the result that the host got."""
+
     name: str
     request: calls.Send
     result: proto.SendResult
@@ -35,6 +37,8 @@ class Attempt:
 
 
 class Sending(Checker):
+    """Matches the hosts' sends and their results with the posts in the router's log."""
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._keys: dict[tuple[str, str], Attempt] = {}

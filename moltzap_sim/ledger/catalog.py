@@ -1,4 +1,4 @@
-"""Which class each event tag stands for, and how an event is written and read."""
+"""Maps event tags to their classes, and writes and reads events."""
 
 import re
 from collections.abc import Iterable
@@ -48,6 +48,8 @@ class EventCatalog:
 
 
 class _Tagged(Struct):
+    """Any event, read only as far as its tag."""
+
     tag: str = msgspec.field(name="_tag")
 
 
@@ -55,7 +57,7 @@ _read_tag = msgspec.json.Decoder(_Tagged).decode
 
 
 class EventCodec:
-    """The core events and one definition's. In a ledger every tag is in the field `_tag`."""
+    """Writes and reads the core events and one definition's own. Each has its tag in `_tag`."""
 
     def __init__(self, own: Iterable[type[Struct]] = ()) -> None:
         self.classes = {tag_of(kind): kind for kind in (*CORE_EVENTS, *own)}

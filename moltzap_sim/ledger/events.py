@@ -23,7 +23,7 @@ class CoreEvent(
     tag_field="_tag",
     tag=_tag,
 ):
-    """`PostSent` has the tag `moltzap.post-sent/v1`, and so on."""
+    """The base of the events that the simulator records. `PostSent` is `moltzap.post-sent/v1`."""
 
 
 class RunStarted(CoreEvent, frozen=True):
@@ -41,7 +41,7 @@ class RunEnded(CoreEvent, frozen=True):
 
 
 class ProgramStarted(CoreEvent, frozen=True):
-    """Every runtime is ready."""
+    """The program has started, which it does once every runtime is ready."""
 
 
 class ProgramEnded(CoreEvent, frozen=True):

@@ -41,14 +41,14 @@ class LedgerRecord(Struct, frozen=True, rename="camel", omit_defaults=True, kw_o
 
 
 class Artifacts(Struct, frozen=True):
-    """The SHA-256 of each file, in hexadecimal."""
+    """The digests that show a ledger to be unedited: each file's SHA-256, in hexadecimal."""
 
     manifest: str
     records: str
 
 
 class LedgerCompletion(Struct, frozen=True, rename="camel"):
-    """Written last: a ledger that has one is whole."""
+    """The mark of a whole ledger, which is written last."""
 
     ledger_format_version: int
     run_id: str

@@ -1,4 +1,4 @@
-"""Opening a completed ledger: every check first, and then streams in constant memory."""
+"""Opens a completed ledger: it makes every check first, and then streams in constant memory."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -28,10 +28,14 @@ _MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class _Versioned(Struct, rename="camel"):
+    """A manifest, read only as far as its format version."""
+
     ledger_format_version: int
 
 
 class _Line(LedgerRecord, frozen=True, kw_only=True):
+    """A record whose event has not been decoded yet."""
+
     event: Raw
 
 
@@ -39,7 +43,7 @@ _read_line = msgspec.json.Decoder(_Line).decode
 
 
 class Stream(Generic[T]):
-    """Each loop over it reads the ledger again from its start."""
+    """A ledger's records or events, read lazily. Each loop reads them again from the start."""
 
     def __init__(self, start: Callable[[], Iterator[T]]) -> None:
         self._start = start

@@ -1,4 +1,4 @@
-"""Where ledgers are kept: the port, a folder, and memory."""
+"""Where ledgers are kept: the interface of a storage, and one each for a folder and memory."""
 
 import io
 import itertools

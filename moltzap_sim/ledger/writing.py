@@ -1,4 +1,4 @@
-"""Writing a new ledger."""
+"""Writes a new ledger while its run goes on."""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,6 +21,8 @@ _BUFFER = 256 * 1024
 
 
 class LedgerWriter:
+    """Buffers a run's records into a storage, and completes the ledger with their digest."""
+
     def __init__(self, storage: LedgerStorage, manifest: LedgerManifest) -> None:
         self._run_id = manifest.run_id
         self._manifest = _document(manifest)

@@ -1,4 +1,4 @@
-"""The rare paths of the protocol, and counting how often a run takes them."""
+"""Counts how often a run takes the protocol's rare paths, to show what a swarm has tried."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -77,6 +77,8 @@ RARE_PATHS = (
 
 
 class Paths:
+    """Observes one run, and counts the rare paths that it takes."""
+
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._counts: Counter[str] = Counter()

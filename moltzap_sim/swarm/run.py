@@ -1,4 +1,4 @@
-"""One seed's run: traffic under faults, then healing, then every invariant."""
+"""Runs one seed: traffic under faults, then healing, then every invariant."""
 
 import hashlib
 import traceback
@@ -19,7 +19,10 @@ _MAX_STEPS = 400_000  # the busiest seeds take a tenth of this
 
 
 class SeedResult(Struct, frozen=True):
-    """`broken` names an invariant, or is `no-crash` for an exception; `failure` tells more."""
+    """How one seed went. Two runs of a seed must have the same `fingerprint`.
+
+    `broken` names an invariant, or is `no-crash` for an exception, and `failure` tells more.
+    """
 
     seed: int
     fingerprint: str

@@ -15,7 +15,7 @@ from ..dishonest.member import Liar
 from ..dishonest.router import ForgedFeed
 from ..world import faults
 from ..world.faults import Fault
-from ..world.wire import Direction
+from ..world.plan import Direction
 
 T = TypeVar("T")
 
@@ -28,7 +28,10 @@ _DIRECTIONS: tuple[Direction, ...] = ("up", "down", "both")
 
 
 class Scenario(Struct, frozen=True):
-    """`habits` are the chances, by name, with which hosts do the less usual things."""
+    """The plan of one seed's run.
+
+    `habits` are the chances, by name, with which hosts do the less usual things.
+    """
 
     names: tuple[str, ...]
     seconds: float

@@ -17,7 +17,10 @@ _PROMPT = 10**9  # an item that arrives within this many nanoseconds shares its 
 
 
 class Row(Struct, omit_defaults=True):
-    """Arrows go from `lanes[0]` to `to`. A span covers `lanes`, down to the row `until`."""
+    """One row of the timeline, as the page's script gets it.
+
+    Arrows go from `lanes[0]` to `to`. A span covers `lanes`, down to the row `until`.
+    """
 
     time: str
     nanos: int
@@ -33,6 +36,8 @@ class Row(Struct, omit_defaults=True):
 
 
 class _Layout:
+    """Turns a ledger's records into rows, and gives each agent a lane."""
+
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.lanes: dict[str, None] = {}

@@ -1,4 +1,4 @@
-"""One line of words for each record."""
+"""Describes each record of a ledger in one line of words."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""A policy's provider in a world that is stepped by hand."""
+"""Calls a policy's provider in a world that is stepped by hand, where no event loop can."""
 
 from collections.abc import Callable
 

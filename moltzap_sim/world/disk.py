@@ -1,13 +1,22 @@
-"""A store that takes virtual time, can fail, and forgets unsynced commits in a power cut."""
+"""A virtual disk: a store that takes time, can fail, and loses unsynced commits in a power cut."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
 
+from moltzap_drivers.stores.base import Row
 from moltzap_drivers.stores.memory import MemoryStore
-from moltzap_proto import Commit, StorageAction, StorageEvent, StoreError, StoreFailed, Transact
+from moltzap_proto import (
+    Commit,
+    Scan,
+    StorageAction,
+    StorageEvent,
+    StoreError,
+    StoreFailed,
+    Transact,
+)
 
-from .happenings import Stored
+from .happenings import Replaced, Stored
 
 COMMIT_TIME = 0.0001
 SYNC_TIME = 0.001
@@ -16,8 +25,12 @@ _WRITES = (Commit, Transact)
 
 
 class Disk:
-    def __init__(self, random: Random, tell: Callable[[Stored], None]) -> None:
+    """One computer's store, with the faults that are now in force on it."""
+
+    def __init__(self, random: Random, tell: Callable[[Stored | Replaced], None]) -> None:
         self.store = _UndoableStore()
+        self.remote = False  # a database server holds it, so our power cut loses nothing
+        self.doomed: dict[object, bool] = {}  # the next commits fail: whether each is kept
         self.delays: list[float] = []
         self.failure_rates: list[float] = []
         self.full = 0
@@ -30,6 +43,17 @@ class Disk:
     def rows(self) -> Mapping[bytes, bytes]:
         return self.store.rows
 
+    @property
+    def damaged(self) -> dict[bytes, bytes | None]:
+        """What reads give in the place of these rows, until they are written again."""
+        return self.store.damaged
+
+    def replace(self, rows: Mapping[bytes, bytes]) -> None:
+        """Hold these rows and no others, as when a file is deleted or a backup is restored."""
+        self.store.write({**dict.fromkeys(self.rows), **rows})
+        self._unsynced.clear()
+        self._tell(Replaced())
+
     def duration(self, action: StorageAction) -> float:
         if isinstance(action, _WRITES):
             return sum(self.delays, SYNC_TIME if action.sync else COMMIT_TIME)
@@ -38,6 +62,10 @@ class Disk:
     def execute(self, action: StorageAction) -> StorageEvent:
         if self.full and isinstance(action, _WRITES):
             return self._fail("full", "the simulated disk is full")
+        if self.doomed and isinstance(action, _WRITES):
+            if self.doomed.pop(next(iter(self.doomed))):
+                self._perform(action)
+            return self._fail("unavailable", "the simulated disk failed one commit")
         if self.failure_rates and self._random.random() < max(self.failure_rates):
             self.abandon(action)
             return self._fail("unavailable", "the simulated disk failed")
@@ -63,7 +91,7 @@ class Disk:
     def _perform(self, action: StorageAction) -> StorageEvent:
         event = self.store.execute(action)
         if isinstance(action, _WRITES) and not isinstance(event, StoreFailed):
-            if action.sync:
+            if action.sync or self.remote:
                 self._unsynced.clear()
             else:
                 self._unsynced.append(self.store.undo)
@@ -72,14 +100,28 @@ class Disk:
 
 
 class _UndoableStore(MemoryStore):
-    """Remembers its last write, and the write that would undo it."""
+    """A store in memory that knows how to undo its last write, and can misread some rows."""
 
     def __init__(self) -> None:
         super().__init__()
         self.rows = self._rows
         self.written: Mapping[bytes, bytes | None] = {}
         self.undo: Mapping[bytes, bytes | None] = {}
+        self.damaged: dict[bytes, bytes | None] = {}
+
+    def load(self, keys: Sequence[bytes]) -> list[Row]:
+        return self._as_read(super().load(keys))
+
+    def scan(self, scan: Scan) -> list[Row]:
+        return self._as_read(super().scan(scan))
 
     def write(self, changes: Mapping[bytes, bytes | None]) -> None:
         self.written, self.undo = changes, {key: self.rows.get(key) for key in changes}
         super().write(changes)
+        for key in self.damaged.keys() & changes.keys():
+            del self.damaged[key]
+
+    def _as_read(self, rows: list[Row]) -> list[Row]:
+        if not self.damaged:
+            return rows
+        return [(key, read) for key, row in rows if (read := self.damaged.get(key, row))]

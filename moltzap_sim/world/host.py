@@ -44,7 +44,11 @@ class PendingCall:
 
 
 class Host:
-    """`build` makes its machine, given the wall time at which the monotonic clock showed zero."""
+    """One virtual computer, which is the runner of one machine: an endpoint or a router.
+
+    It has a clock, a disk and sockets. `build` makes its machine at each start, given the wall time
+    at which the monotonic clock showed zero.
+    """
 
     link: Link  # the router has none
     assess: Callable[[proto.Assess, Callable[[proto.Assessed], None]], object]  # nor this

@@ -1,4 +1,4 @@
-"""Registering agents in no virtual time, through a second router on the router's store."""
+"""Registers agents in no virtual time, so that a run begins with its agents in place."""
 
 import itertools
 from collections.abc import Callable
@@ -10,6 +10,8 @@ URL = "ws://router.invalid/ws"
 
 
 class Registrar:
+    """Runs the real registration against a router of its own, on the world's router's store."""
+
     def __init__(self, store: Store, epoch: float, entropy: Callable[[int], bytes]) -> None:
         self._store = store
         self._router = proto.RouterMachine(epoch=epoch, entropy=entropy, heartbeat=None)

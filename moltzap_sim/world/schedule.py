@@ -1,4 +1,4 @@
-"""Virtual time, and what is due when."""
+"""Virtual time, which moves straight to whatever is due next."""
 
 import heapq
 import itertools
@@ -10,7 +10,7 @@ Timer: TypeAlias = list[Any]  # [when, order, callback or None]: lists compare f
 
 
 class Schedule:
-    """Callbacks run in order of time, and those of one time in the order they were set."""
+    """The callbacks that are due, which run in order of time and then of being set."""
 
     def __init__(self) -> None:
         self.now = 0.0

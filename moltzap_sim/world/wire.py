@@ -2,26 +2,37 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from enum import Enum, auto
 from random import Random
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, Protocol
 
-from moltzap_proto import Connected, Disconnected, Drained, Received
+from moltzap_proto import Connected, Disconnected, Drained, Event, Received
 
 from . import frames
+from .plan import Direction
 from .schedule import Schedule
-
-if TYPE_CHECKING:
-    from .host import Host
-
-Direction: TypeAlias = Literal["up", "down", "both"]  # up is towards the router
 
 LATENCY = 0.001
 _WINDOW = 256 * 1024  # what the two kernels buffer before a writer feels back-pressure
 _FRAGMENT_GAP = 0.00001
+_PIECE_TIME = 0.5  # a slow link hands over its bytes in pieces that take this many seconds
+
+
+class Computer(Protocol):
+    """What a socket needs of the computer at its end."""
+
+    up: bool
+
+    def accept(self, socket: "Socket") -> None: ...
+    def feed(self, event: Event) -> None: ...
+    def flush(self) -> None: ...
+    def flush_soon(self) -> None: ...
 
 
 class Signal(Enum):
+    """What travels on a connection beside its bytes."""
+
     DIAL = auto()
     ACCEPT = auto()
     HANG_UP = auto()
@@ -33,18 +44,25 @@ class Way:
     def __init__(self) -> None:
         self.delays: list[float] = []
         self.jitters: list[float] = []
+        self.rates: list[float] = []
         self.fragment_sizes: list[int] = []
         self.rewriters: list[frames.Rewriter] = []
         self.stalls = 0
 
 
 class Link:
-    """`patience` is how long a connection outlives silence, or infinity if the machines decide."""
+    """The network between one agent and the routers, with the connections that are open on it.
 
-    def __init__(self, schedule: Schedule, random: Random, router: "Host", patience: float) -> None:
+    Each dial reaches a random one of `routers`, as through a load balancer. `patience` is how many
+    seconds a connection outlives silence, or infinity if the machines' own heartbeats decide.
+    """
+
+    def __init__(
+        self, schedule: Schedule, random: Random, routers: Sequence[Computer], patience: float
+    ) -> None:
         self.schedule = schedule
         self.random = random
-        self.router = router
+        self.routers = routers
         self.patience = patience
         self.up, self.down = Way(), Way()
         self.cuts = 0
@@ -53,8 +71,9 @@ class Link:
     def ways(self, direction: Direction) -> list[Way]:
         return {"up": [self.up], "down": [self.down], "both": [self.up, self.down]}[direction]
 
-    def dial(self, host: "Host", connection: int) -> "Socket":
-        ours, theirs = Socket(self, host, self.down), Socket(self, self.router, self.up)
+    def dial(self, host: Computer, connection: int) -> "Socket":
+        router = self.random.choice(self.routers) if self.routers[1:] else self.routers[0]
+        ours, theirs = Socket(self, host, self.down), Socket(self, router, self.up)
         ours.id, ours.peer, theirs.peer = connection, theirs, ours
         theirs.expect(Signal.DIAL)
         return ours
@@ -85,7 +104,7 @@ class Socket:
 
     peer: "Socket"
 
-    def __init__(self, link: Link, host: "Host", way: Way) -> None:
+    def __init__(self, link: Link, host: Computer, way: Way) -> None:
         self.way = way
         self.id: int | None = None  # the router's end has none until it is accepted
         self._link = link
@@ -94,6 +113,7 @@ class Socket:
         self._unread = 0
         self._undrained = 0
         self._heard = self._paused = self._closed = self._hung_up = False
+        self._carried = False  # whether a slow link has spent its time on the next item
         link.sockets[self] = None
 
     @property
@@ -152,10 +172,24 @@ class Socket:
     def deliver(self) -> None:
         coming, now = self._coming, self._link.schedule.now
         while coming and coming[0][0] <= now and not (self._paused or self.way.stalls):
-            self._arrive(coming.popleft()[1])
+            item = coming.popleft()[1]
+            if self.way.rates and isinstance(item, bytes) and not self._carried:
+                self._carry(item, min(self.way.rates))
+                break
+            self._carried = False
+            self._arrive(item)
         self._host.flush()
         if self.peer._drain():
             self.peer._host.flush_soon()
+
+    def _carry(self, data: bytes, rate: float) -> None:
+        """Spend the time that the first piece takes. The rest goes at whatever rate holds then."""
+        schedule, size = self._link.schedule, max(1, int(rate * _PIECE_TIME))
+        arrival = schedule.now + min(size, len(data)) / rate
+        starts = reversed(range(0, len(data), size))
+        self._coming.extendleft((arrival, data[start : start + size]) for start in starts)
+        self._carried = True
+        schedule.at(arrival, self.deliver)
 
     def _arrive(self, item: bytes | Signal) -> None:
         if item is Signal.DIAL:

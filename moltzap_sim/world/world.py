@@ -1,4 +1,4 @@
-"""A router and its agents, stepped by hand."""
+"""The world: routers and agents on virtual computers, which a test or a fuzzer steps by hand."""
 
 import itertools
 import math
@@ -10,14 +10,16 @@ from typing import Any
 from moltzap_proto import Durability, EndpointMachine, Machine, Policy, RouterMachine
 
 from .assessing import assess_in_place
-from .faults import Fault, FaultPlan, parse_fault
 from .happenings import FaultBegan, FaultEnded, Happening, Observer
 from .host import Host, PendingCall
+from .notifier import Notifier
+from .plan import Fault, FaultPlan, parse_fault
 from .registrar import URL, Registrar
 from .schedule import Schedule
 from .wire import Link
 
 ROUTER = "router"
+SECOND = "#2"  # ends the name of an agent's second computer
 EPOCH = 1_767_225_600  # 2026-01-01T00:00:00Z
 _PATIENCE = 30.0  # the longest that real heartbeats take to give up on a silent peer
 _STEPS_WAIT = 1.0
@@ -28,6 +30,10 @@ class World:
 
     Without `heartbeat` (seconds), the machines send no pings and idle time costs nothing. The
     world then ends a connection itself once a fault has kept it silent for 30 s.
+
+    Several `routers` share one store, and are called `router`, `router-2` and so on. They look at
+    it every few seconds, so idle time is then not free. `router_options` go to each
+    `RouterMachine`, as in `{"post_rate": 5}`.
     """
 
     def __init__(
@@ -37,7 +43,11 @@ class World:
         faults: FaultPlan = (),
         durability: Durability = "power",
         heartbeat: float | None = None,
+        routers: int = 1,
+        router_options: Mapping[str, Any] | None = None,
     ) -> None:
+        if routers < 1:
+            raise ValueError(f"a world needs at least 1 router, not {routers}")
         self.seed = seed
         self.schedule = Schedule()
         self.random = self.random_for("faults")
@@ -53,10 +63,18 @@ class World:
         self._fault_numbers = itertools.count()
         self._at_step: dict[int, list[Callable[[], None]]] = {}
         self.plan(faults)
-        self.router = self._add_host(ROUTER, RouterMachine)
+        machine = partial(RouterMachine, shared=routers > 1, **router_options or {})
+        names = [ROUTER, *(f"{ROUTER}-{number + 1}" for number in range(1, routers))]
+        self.routers = [self._add_host(name, machine) for name in names]
+        self.router = self.routers[0]
+        self.notifier = Notifier(self.schedule, self.random_for("notifier"), self.routers)
+        if routers > 1:
+            self.observe(self.notifier.observe)
         entropy = self.random_for("registrar").randbytes
         self._registrar = Registrar(self.router.disk.store, EPOCH, entropy)
-        self.router.start()
+        for router in self.routers:
+            router.disk.store, router.disk.remote = self.router.disk.store, routers > 1
+            router.start()
 
     @property
     def now(self) -> float:
@@ -83,13 +101,7 @@ class World:
         secret = self.random_for(f"secret/{name}").randbytes(32)
         self.router_id = self._registrar.register(name, secret)
         self.secrets[name], self.policies[name] = secret, policy
-        machine = partial(
-            EndpointMachine, name=name, secret=secret, server_url=URL, router_id=self.router_id
-        )
-        host = self._add_host(name, lambda **rest: machine(policy=self.policies[name], **rest))
-        host.assess = lambda *asked: assess_in_place(self.schedule, self.policies[name], *asked)
-        patience = math.inf if self._heartbeat else _PATIENCE
-        host.link = Link(self.schedule, self.random_for(f"link/{name}"), self.router, patience)
+        host = self._add_endpoint(name, name)
         host.start()
         return host
 
@@ -101,11 +113,20 @@ class World:
             raise ValueError(f"nobody in this world is called {name!r}; there are {known}")
         return host
 
-    def link(self, agent: str) -> Link:
+    def agent_host(self, agent: str) -> Host:
+        """The computer of an agent, for what cannot be done to a router."""
         host = self.host(agent)
-        if host is self.router:
-            raise ValueError("a link is named by its agent, not by the router")
-        return host.link
+        if host in self.routers:
+            raise ValueError("a link or an endpoint is named by its agent, not by the router")
+        return host
+
+    def second_host(self, agent: str) -> Host:
+        """Another computer that has an agent's secret. It is down until it is started."""
+        name = self.agent_host(agent).name
+        return self._hosts.get(name + SECOND) or self._add_endpoint(name + SECOND, name)
+
+    def link(self, agent: str) -> Link:
+        return self.agent_host(agent).link
 
     def call(self, name: str, request: object) -> PendingCall:
         """Begin one of `moltzap_proto.calls`. A crash ends it with `ClosedError`."""
@@ -186,6 +207,21 @@ class World:
 
         waiting = [self.schedule.after(_STEPS_WAIT, begin)]
         self._at_step.setdefault(self.steps + 1 + fault.steps, []).append(begin)
+
+    def _add_endpoint(self, label: str, name: str) -> Host:
+        """Add a computer called `label`, on which the agent `name` runs."""
+        machine = partial(
+            EndpointMachine,
+            name=name,
+            secret=self.secrets[name],
+            server_url=URL,
+            router_id=self.router_id,
+        )
+        host = self._add_host(label, lambda **rest: machine(policy=self.policies[name], **rest))
+        host.assess = lambda *asked: assess_in_place(self.schedule, self.policies[name], *asked)
+        patience = math.inf if self._heartbeat else _PATIENCE
+        host.link = Link(self.schedule, self.random_for(f"link/{label}"), self.routers, patience)
+        return host
 
     def _add_host(self, name: str, machine: Callable[..., Machine]) -> Host:
         entropy = self.random_for(f"entropy/{name}").randbytes

@@ -13,28 +13,36 @@ from moltzap_proto import (
     Report,
     SendError,
     SendInput,
+    StoreError,
     calls,
 )
 from moltzap_sim import (
+    Bandwidth,
     ClockJump,
     ClockSkew,
     Crash,
+    Damage,
     Delay,
+    FailedCommit,
     FailingDisk,
     Fault,
     Fragment,
     FullDisk,
     Jitter,
+    LostStore,
     Partition,
     Pause,
     PowerCut,
     Reset,
+    Rollback,
+    SecondProcess,
     SlowDisk,
     Stall,
+    Suspend,
     World,
 )
-from moltzap_sim.world.faults import among, parse_fault
 from moltzap_sim.world.happenings import Crashed, Stored
+from moltzap_sim.world.plan import among, parse_fault
 from moltzap_sim.world.world import EPOCH
 
 FORM = {"type": "object", "properties": {"day": {"type": "string"}}}
@@ -86,11 +94,13 @@ def every_fault(**when):
             yield Delay(name, 0.7, direction, **when)
             yield Jitter(name, 0.7, direction, **when)
             yield Fragment(name, 40, direction, **when)
+            yield Bandwidth(name, 8000, direction, **when)
             yield Reset(name, direction, **when)
             yield Stall(name, direction, **when)
         yield Partition([name], **when)
     for name in ("alice", "bob", "router"):
-        yield from (kind(name, **when) for kind in (Crash, PowerCut, Pause, FullDisk))
+        yield from (kind(name, **when) for kind in (Crash, PowerCut, Pause, Suspend, FullDisk))
+        yield from (FailedCommit(name, kept, **when) for kept in (False, True))
         yield SlowDisk(name, 0.3, **when)
         yield FailingDisk(name, 0.5, **when)
         yield ClockSkew(name, -3600, 1.5, **when)
@@ -259,6 +269,78 @@ def test_clock_faults_move_stamps_and_timers():
         world.inject(fault)
         world.run(until=lambda call=call: call.done)
         assert world.now - start == pytest.approx(seconds)
+
+
+def test_a_narrow_link_takes_time_by_size_and_speeds_up_when_it_heals():
+    for lasts, seconds in (None, 8), (3, 3):
+        world = pair()
+        world.inject(Bandwidth("bob", 10_000, "down", lasts=lasts))
+        send(world, "x" * 60_000)  # which is 80,000 bytes as base64
+        receive(world)
+        assert seconds <= world.now < seconds + 0.6
+
+
+def test_a_sleeping_computer_stops_its_timers_but_not_the_wall_clock():
+    world = pair()
+    start, call = world.now, world.call("bob", calls.Receive(timeout=100))
+    world.run(10)
+    world.inject(Suspend("bob", lasts=3600))
+    world.run(until=lambda: call.done)
+    assert world.now - start == pytest.approx(3700)
+    assert world.host("bob").clock.wall() == pytest.approx(EPOCH + world.now, abs=0.001)
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_a_failed_commit_is_kept_or_lost_as_the_fault_says(kept):
+    world = pair()
+    world.inject(FailedCommit("alice", kept))
+    with pytest.raises(SendError, match="outcome-unknown"):
+        world.wait(send(world, "in doubt"))
+    world.run(60)
+    assert unread(world) == ["in doubt"] * kept
+
+
+def test_a_lost_store_is_rebuilt_from_the_log():
+    world = pair()
+    world.inject(LostStore("bob", lasts=1))
+    assert not world.host("bob").disk.rows
+    world.run(60)
+    assert unread(world) == ["hello"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_rollback_restores_what_the_router_held_when_it_began(restart):
+    world = pair()
+    backup, restore = dict(world.router.disk.rows), world.inject(Rollback(restart))
+    world.wait(send(world, "forgotten"))
+    assert world.router.disk.rows != backup
+    restore()
+    assert world.router.disk.rows == backup
+    assert any(isinstance(happening, Crashed) for _, _, happening in world.seen) == restart
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_second_process_takes_the_agents_place(copied):
+    world = pair()
+    world.inject(SecondProcess("bob", copied))
+    world.run(1)
+    world.wait(send(world, "for the second"))
+    world.run(1)
+    assert unread(world) == []
+    assert len(world.wait(world.call("bob#2", calls.ReadInbox()))) == (1 if copied else 2)
+
+
+def test_damage_stops_whoever_reads_it_until_it_is_put_right():
+    world = pair()
+    world.wait(send(world, "spoilt"))
+    world.run(1)
+    world.inject(Crash("bob", lasts=0))
+    world.inject(Damage("bob", "inbox", lasts=10))
+    world.run(1)
+    with pytest.raises(StoreError, match="corrupt"):
+        unread(world)
+    world.run(20)
+    assert unread(world) == ["spoilt"]
 
 
 def test_idle_time_takes_no_steps():

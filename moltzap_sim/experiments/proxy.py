@@ -1,4 +1,4 @@
-"""The way from an agent's code to its endpoint, where link policies hold items back."""
+"""Carries calls from an agent's asyncio code to its endpoint, and holds shaped items back."""
 
 import asyncio
 import math
@@ -17,8 +17,12 @@ from .loop import wake
 _POLL = 0.1
 
 
-class Gate:
-    """Items are kept here once they are taken from the endpoint but not yet wanted or let go."""
+class EndpointProxy:
+    """Stands between agent code and one simulated endpoint, and makes its calls awaitable.
+
+    It also keeps the items that it has taken from the endpoint but cannot hand over yet, because a
+    link policy withholds them or the reader wants another conversation's.
+    """
 
     def __init__(self, host: Host) -> None:
         self.host = host

@@ -1,0 +1,81 @@
+"""What the parts of one run share: its world, its loop, its recorder, and how it has ended."""
+
+from contextvars import copy_context
+
+from moltzap_drivers.external import interceptor
+from moltzap_proto import Policy
+
+from ..errors import StalledError, describe
+from ..ledger import events
+from ..ledger.catalog import EventCodec
+from ..world.world import World
+from .actors import Actor, adopt
+from .externals import Externals
+from .judging import Judge
+from .loop import VirtualLoop
+from .proxy import EndpointProxy
+from .recorder import Events, Recorder, Sink
+from .replay import Comparer
+from .result import Exit
+from .watchdog import Watchdog
+
+
+class RunState:
+    """The ground that the roster's agents and the program's controls stand on.
+
+    It knows neither of them. The `Session` builds them on it, and drives the run.
+    """
+
+    def __init__(
+        self, run_id: str, seed: int, settings: events.RunStarted, codec: EventCodec, sink: Sink
+    ) -> None:
+        self.world = world = World(seed, faults=settings.faults)
+        self.loop = VirtualLoop(world.schedule, self._step, adopt)
+        self.recorder = Recorder(run_id, world.schedule, codec, sink, self.abort)
+        self.events = Events(self.recorder)
+        self.watchdog = Watchdog(world, settings.max_virtual_time)
+        self.proxies: dict[str, EndpointProxy] = {}
+        self.actors: list[Actor] = []
+        self.failures: list[BaseException] = []
+        self.exit: Exit | None = None
+        self.trouble: BaseException | None = None  # what ended the run with no result
+        self._comparer = sink if isinstance(sink, Comparer) else None
+        self.externals = Externals(self.recorder, self._comparer)
+        self._context = copy_context()
+        self._context.run(interceptor.set, self.externals.call)
+
+    def new_actor(self, address: str | None) -> Actor:
+        self.actors.append(Actor(address, self._context))
+        return self.actors[-1]
+
+    def add_endpoint(self, name: str, policy: Policy | None = None) -> EndpointProxy:
+        host = self.world.add_agent(name, policy=policy)
+        if policy and policy.provider:
+            actor, replaying = self.new_actor(f"agent:{name}"), self._comparer is not None
+            host.assess = Judge(self.loop, actor, policy, replaying).assess
+        self.proxies[name] = EndpointProxy(host)
+        return self.proxies[name]
+
+    def end(self, exit: Exit) -> None:
+        """End the run in good order. Only the first ending counts."""
+        if not (self.exit or self.trouble):
+            self.exit = exit
+            error = describe(exit.error) if exit.error else None
+            self.recorder.record("program", events.ProgramEnded(exit.kind, error))
+            self.loop.stop()
+
+    def fail(self, error: BaseException) -> None:
+        """End the run as the program's failure."""
+        self.end(Exit("failed", error=error))
+
+    def abort(self, error: BaseException) -> None:
+        """End the run with no result, and its ledger incomplete."""
+        self.trouble = self.trouble or error
+        self.recorder.open = False
+        self.loop.stop()
+
+    def _step(self) -> None:
+        if verdict := self.watchdog.verdict(self.loop):
+            self.fail(StalledError(f"{verdict}: {self.watchdog.who_waits(self.actors)}"))
+        else:
+            self.world.step()

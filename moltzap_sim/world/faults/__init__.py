@@ -1,0 +1,33 @@
+"""The kinds of fault that can strike a world, grouped by what they strike."""
+
+from ..plan import Fault
+from .clocks import ClockJump, ClockSkew, Suspend
+from .disks import Damage, FailedCommit, FailingDisk, FullDisk, LostStore, Rollback, SlowDisk
+from .links import Bandwidth, Delay, Fragment, Jitter, LostNotifications, Partition, Reset, Stall
+from .processes import Crash, Pause, PowerCut, SecondProcess
+
+__all__ = [
+    "Bandwidth",
+    "ClockJump",
+    "ClockSkew",
+    "Crash",
+    "Damage",
+    "Delay",
+    "FailedCommit",
+    "FailingDisk",
+    "Fault",
+    "Fragment",
+    "FullDisk",
+    "Jitter",
+    "LostNotifications",
+    "LostStore",
+    "Partition",
+    "Pause",
+    "PowerCut",
+    "Reset",
+    "Rollback",
+    "SecondProcess",
+    "SlowDisk",
+    "Stall",
+    "Suspend",
+]
