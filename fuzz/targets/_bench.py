@@ -28,6 +28,8 @@ GATHER = codec.encode(Body([proto.TextPart("day?")], Terms("gather", NOW + 9, FO
 
 
 class Bench:
+    """Runs one machine in place, and keeps what it writes and replies."""
+
     def __init__(self, machine: proto.Machine, connection: int) -> None:
         self.machine = machine
         self.connection = connection

@@ -37,6 +37,8 @@ Chat = list[dict[str, str]]
 
 
 class _ModelRuntime(Struct, frozen=True):
+    """The runtime that `model_runtime` makes: it gives each turn to a chat model."""
+
     model: ChatModel
     instructions: str
     context: ContextOptions | None

@@ -337,7 +337,7 @@ def test_damage_stops_whoever_reads_it_until_it_is_put_right():
     world.inject(Crash("bob", lasts=0))
     world.inject(Damage("bob", "inbox", lasts=10))
     world.run(1)
-    with pytest.raises(StoreError, match="corrupt"):
+    with pytest.raises(StoreError, match="damaged"):
         unread(world)
     world.run(20)
     assert unread(world) == ["spoilt"]
