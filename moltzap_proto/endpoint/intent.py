@@ -28,6 +28,11 @@ class Intent(Struct, frozen=True):
     question: Question | None = None
     response: CollectiveResponse | None = None
 
+    @property
+    def needs(self) -> list[str]:
+        """The capabilities that every member must have to understand this send."""
+        return []
+
     def fingerprint(self) -> bytes:
         asked = self.question and (
             self.question.op,

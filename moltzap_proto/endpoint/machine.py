@@ -11,6 +11,7 @@ from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.machine import Machine
+from ..link.dialect import AGENT
 from ..link.messages import Feed
 from ..link.websocket import HEARTBEAT
 from ..mailbox.mailbox import Mailbox
@@ -32,6 +33,8 @@ class EndpointMachine(Machine):
     bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings.
     """
 
+    _dialect = AGENT  # tests and the simulator override it to stand in for other versions
+
     def __init__(
         self,
         *,
@@ -48,7 +51,14 @@ class EndpointMachine(Machine):
         super().__init__(entropy)
         identity, url = Identity(name, secret), parse_url(server_url)
         self._box = box = Mailbox(
-            self._kernel, identity, url, router_id, epoch, syncs(durability), heartbeat
+            self._kernel,
+            identity,
+            url,
+            router_id,
+            epoch,
+            syncs(durability),
+            heartbeat,
+            self._dialect,
         )
         self._calls.hold = box.journal.after_commit
         operations, requests = Operations(box), Requests(box)

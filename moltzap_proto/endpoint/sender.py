@@ -98,7 +98,7 @@ class Sender:
         return (yield from self._box.conversations.stamp_of(receipt.last_post))
 
     def _prepare(self, intent: Intent) -> Steps[dict[str, Card]]:
-        """Get what the send needs from the router: its members' cards, and the time."""
+        """Get what the send needs from the router: cards, capabilities and the time."""
         box = self._box
         until = box.kernel.now + PATIENCE
         try:
@@ -109,8 +109,11 @@ class Sender:
             else:
                 cards = yield from box.contacts.resolve(intent.members, until)
                 _check_known(intent, cards)
+                lacking = yield from box.capabilities.lacking(intent.needs, intent.members, until)
+                _check_understood(intent, lacking)
             if intent.question:
                 yield from box.uplink.measure_time(_CLOCK_AGE, until)
+                box.capabilities.refresh(intent.members)  # for telling them if it ends early
             box.uplink.check()
         except ServiceRpcError as error:
             if error.reason == "not-registered":
@@ -221,3 +224,16 @@ def _check_known(intent: Intent, cards: dict[str, Card]) -> None:
     if unknown:
         detail = f"the router knows no {', '.join(unknown)}; check the list of agents"
         raise SendError("unknown-agent", detail)
+
+
+def _check_understood(intent: Intent, lacking: list[str]) -> None:
+    """Refuse a send that some members could not read, for it would look like their silence."""
+    if not lacking:
+        return
+    outdated = [agent_address(name) for name in lacking]
+    detail = f"{', '.join(outdated)} must upgrade moltzap to understand {', '.join(intent.needs)}"
+    if not intent.question:
+        raise SendError("version-mismatch", detail)
+    members = [UnreachableMember(member, "version-mismatch") for member in outdated]
+    failure = CollectiveFailure("members-unreachable", members=members, detail=detail)
+    raise CollectiveError(None, failure)

@@ -1,4 +1,8 @@
-"""The machine of a bare link: an agent's JSON-RPC calls and notifications, and nothing above."""
+"""A bare link, for a host that wants to make an agent's JSON-RPC calls and read its feed itself.
+
+It speaks link version 1 only. The host sees the router's replies as they are, so a later version
+would change what its calls return. Nor could we state capabilities for a feed that the host reads.
+"""
 
 from collections import deque
 from functools import partial
@@ -15,6 +19,7 @@ from ..posts.identity import Identity
 from ..urls import parse_url
 from ..values import Notification
 from .client import Client
+from .dialect import FIRST_RELEASE
 from .messages import Challenge, Envelope, Hello, Time
 from .websocket import HEARTBEAT, CloseInfo
 
@@ -65,7 +70,9 @@ class LinkMachine(Machine):
     @serves(calls.Dial)
     def _dial(self, request: calls.Dial, call: HostCall) -> Steps[None]:
         if self._client is None:
-            self._client = Client(self._kernel, self, self._url, self._router_id, HEARTBEAT)
+            self._client = Client(
+                self._kernel, self, self._url, self._router_id, HEARTBEAT, FIRST_RELEASE.versions
+            )
         yield from self._kernel.until(lambda: self._online or not self._client, self)
         if not self._online:
             raise self._error

@@ -1,4 +1,8 @@
-"""One connection to a router: its challenge, our calls and their replies, its notifications."""
+"""The agent's side of one connection to a router.
+
+It checks the router's challenge, agrees on a link version, matches replies to calls, and gives up
+on a router that stays silent. It never dials again: whoever owns it decides that.
+"""
 
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -9,7 +13,7 @@ from ..kernel.kernel import Kernel
 from ..urls import ServerUrl
 from . import messages
 from .handshake import ClientSocket
-from .messages import VERSIONS, Challenge, Envelope
+from .messages import Challenge, Envelope
 from .websocket import NORMAL, REFUSED, REPLACED, CloseInfo
 
 T = TypeVar("T")
@@ -19,12 +23,16 @@ CALL_TIMEOUT = 30.0
 
 
 class Owner(Protocol):
+    """What a `Client` reports to. `on_lost` comes exactly once, however the connection ends."""
+
     def on_challenge(self, challenge: Challenge, version: int) -> None: ...
     def on_notification(self, envelope: Envelope) -> None: ...
     def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None: ...
 
 
 class Client:
+    """Dials as soon as it is made. With a `router_id`, it answers no other router."""
+
     def __init__(
         self,
         kernel: Kernel,
@@ -32,11 +40,13 @@ class Client:
         url: ServerUrl,
         router_id: str | None,
         heartbeat: float | None,
+        versions: tuple[int, ...],
     ) -> None:
         self._kernel = kernel
         self._owner = owner
         self._url = url
         self._router_id = router_id
+        self._versions = versions
         self._challenged = False
         self._last_id = 0
         self._pending: dict[object, tuple[type[Any], Callable[[Any], None]]] = {}
@@ -110,7 +120,7 @@ class Client:
         self._challenged = True
         self._kernel.timers.cancel(self._timer)
         self._timer = None
-        shared = [version for version in VERSIONS if version in challenge.versions]
+        shared = [version for version in self._versions if version in challenge.versions]
         if self._router_id not in (None, challenge.router_id):
             detail = (
                 f"the router at {self._url} is {challenge.router_id}, but this agent registered "
@@ -120,7 +130,7 @@ class Client:
         elif not shared:
             detail = (
                 f"the router speaks protocol versions {challenge.versions} and this agent "
-                f"{list(VERSIONS)}; upgrade the older of the two"
+                f"{list(self._versions)}; upgrade the older of the two"
             )
             self.close(NotConnectedError("version-mismatch", detail))
         else:

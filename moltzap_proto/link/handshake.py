@@ -1,4 +1,7 @@
-"""The HTTP exchange that opens a websocket, from either side."""
+"""The HTTP exchange that opens a websocket, from either side.
+
+The router's side also answers plain HTTP requests, such as a health check, on the same port.
+"""
 
 from collections.abc import Callable, Generator
 from http import HTTPStatus
@@ -20,6 +23,8 @@ _PLAIN_TEXT = "text/plain; charset=utf-8"
 
 
 class ClientSocket(WebSocket):
+    """A websocket that we dial."""
+
     def __init__(
         self, kernel: Kernel, owner: WebSocketOwner, heartbeat: float | None, url: ServerUrl
     ) -> None:
@@ -45,12 +50,16 @@ class ClientSocket(WebSocket):
 
 
 class HttpResponse(Struct, frozen=True):
+    """The answer to a plain HTTP request, after which the connection is closed."""
+
     status: int
     text: str
     content_type: str = _PLAIN_TEXT
 
 
 class ServerSocketOwner(WebSocketOwner, Protocol):
+    """What a `ServerSocket` reports to, and asks for its pages."""
+
     def page(self, path: bytes) -> HttpResponse | None:
         """What a plain GET of this path shows."""
 
@@ -59,7 +68,10 @@ class ServerSocketOwner(WebSocketOwner, Protocol):
 
 
 class _Frames(Connection):
-    """Tells of the frames that cost as much to read as a message, yet would go unnoticed."""
+    """A frame reader that also reports pings, pongs and fragments.
+
+    They cost as much to read as a message does, so they must count against a peer's limits.
+    """
 
     def __init__(self, on_noise: Callable[[], None], trailing: bytes) -> None:
         super().__init__(ConnectionType.SERVER, trailing_data=trailing)
@@ -77,6 +89,8 @@ class _Frames(Connection):
 
 
 class ServerSocket(WebSocket):
+    """An accepted connection, which becomes a websocket if its HTTP request asks for that."""
+
     def __init__(
         self, kernel: Kernel, owner: ServerSocketOwner, heartbeat: float | None, connection: int
     ) -> None:
@@ -104,6 +118,7 @@ class ServerSocket(WebSocket):
         elif path != b"/ws":
             self._refuse(404, "this is a MoltZap router, and its websocket is at /ws")
         elif any(name == b"origin" for name, _ in request.headers):
+            # Browsers always send one, and would let any site reach a router on a private network.
             self._refuse(403, "a web page may not connect; send no Origin header")
         else:
             self._upgrade(request, self._http.trailing_data[0])

@@ -1,4 +1,8 @@
-"""The link's JSON-RPC messages, and the proof that answers a challenge."""
+"""The JSON-RPC messages that an agent and the router exchange, and their encoding.
+
+Both sides ignore fields that they do not know. A later link version can therefore add a field to a
+message without a new class, as long as an absent field means what it meant before.
+"""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -11,9 +15,9 @@ from ..posts.hashing import domain
 from ..posts.identity import pack_name
 from ..posts.post import NO_HASH
 from ..posts.record import MAX_TIME, Record
+from ..posts.statement import Statement
 from ..values import Value
 
-VERSIONS = (1,)
 MAX_APPEND = 256
 _PROOF = domain("proof")
 
@@ -23,7 +27,7 @@ RequestId: TypeAlias = int | Annotated[str, Meta(max_length=128)]
 
 
 class Refusal(Exception):
-    """A JSON-RPC error. `reason` is for programs."""
+    """The router will not serve a call. It says why in a JSON-RPC error, and then hangs up."""
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(reason, detail)
@@ -36,10 +40,14 @@ _REFUSED = 1  # our own errors differ by `data.reason`
 
 
 class ErrorData(Value, frozen=True):
+    """Why a call was refused, in a word that programs can match."""
+
     reason: Annotated[str, Meta(pattern=r"\A[a-z-]{1,40}\Z")] = "refused"
 
 
 class Error(Value, frozen=True):
+    """A refusal as JSON-RPC writes it."""
+
     code: int
     message: str
     data: ErrorData = ErrorData()
@@ -57,10 +65,12 @@ class Envelope(Value, frozen=True):
 
 
 class Empty(Value, frozen=True):
-    pass
+    """The parameters or the result of a call that has none."""
 
 
 class Challenge(Value, frozen=True):
+    """The router's first message: who it is, what it speaks, and a nonce for the agent to sign."""
+
     router_id: Annotated[str, Meta(pattern=r"\Artr_[A-Za-z0-9_-]{22}\Z")]
     nonce: Annotated[bytes, Meta(min_length=32, max_length=32)]
     versions: Annotated[list[int], Meta(max_length=16)]
@@ -71,13 +81,18 @@ class Challenge(Value, frozen=True):
 
 
 class Registration(Value, frozen=True):
+    """The parameters of `register`, which claims the card's name."""
+
     version: int
     card: bytes
     proof: bytes
     invite: str | None = None
+    statement: Statement | None = None  # so that its capabilities are known before it first runs
 
 
 class Hello(Value, frozen=True):
+    """The parameters of `hello`: the agent's proof, and the last record of its feed that it has."""
+
     version: int
     name: Name
     proof: bytes
@@ -86,32 +101,63 @@ class Hello(Value, frozen=True):
 
 
 class Time(Value, frozen=True):
+    """The result of `sync`: the router's time, in Unix milliseconds."""
+
     time: Annotated[int, Meta(ge=0, lt=MAX_TIME)]
 
 
+class Welcome(Time, frozen=True):
+    """The result of `hello`. In link version 1 it has only the time."""
+
+    capabilities: tuple[str, ...] = ()  # the router's
+    statement: Statement | None = None  # the agent's capabilities, as the router holds them
+
+
 class Append(Value, frozen=True):
+    """The parameters of `append`: sealed posts, in the order in which they are to be recorded."""
+
     posts: Annotated[list[bytes], Meta(max_length=MAX_APPEND)]
 
 
 class Names(Value, frozen=True):
+    """The parameters of `lookup` and of `capabilities`."""
+
     names: Annotated[list[Name], Meta(max_length=MAX_MEMBERS)]
 
 
 class Cards(Value, frozen=True):
+    """The result of `lookup`, which leaves out the names that are not registered."""
+
     cards: Annotated[list[bytes], Meta(max_length=MAX_MEMBERS)]
 
 
+class Publish(Value, frozen=True):
+    """The parameters of `publish`. The router keeps the statement unless it has a newer one."""
+
+    statement: Statement
+
+
+class Statements(Value, frozen=True):
+    """The result of `capabilities`, which leaves out the agents who have no current statement."""
+
+    statements: Annotated[list[Statement], Meta(max_length=MAX_MEMBERS)]
+
+
 class ListAgents(Value, frozen=True):
+    """The parameters of `agents`."""
+
     after: Name = ""
 
 
 class Agents(Value, frozen=True):
+    """The result of `agents`: a page of the registered names, in ASCII order."""
+
     names: list[Name]
     more: bool
 
 
 class Feed(Value, frozen=True):
-    """The records that follow position `after`."""
+    """A batch of an agent's feed: the records that follow position `after`."""
 
     after: Position
     records: list[Record]

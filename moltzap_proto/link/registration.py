@@ -9,8 +9,10 @@ from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.machine import Machine
 from ..posts.identity import Identity
+from ..posts.statement import Statement
 from ..urls import parse_url
 from .client import Client
+from .dialect import AGENT, CapabilityList, Dialect
 from .messages import Challenge, Empty, Envelope, Registration
 from .websocket import CloseInfo
 
@@ -18,12 +20,14 @@ from .websocket import CloseInfo
 class RegistrationMachine(Machine):
     """Serves `calls.Register`. It has no store, and dials once for each call."""
 
+    _dialect = AGENT  # tests and the simulator override it to stand in for other versions
+
     def __init__(self, *, entropy: Entropy) -> None:
         super().__init__(entropy)
 
     @serves(calls.Register)
     def _register(self, request: calls.Register, call: HostCall) -> Steps[str]:
-        attempt = _Attempt(self._kernel, request)
+        attempt = _Attempt(self._kernel, request, self._dialect)
         yield from self._kernel.until(lambda: attempt.outcome, attempt)
         if isinstance(attempt.outcome, ServiceRpcError):
             raise attempt.outcome
@@ -31,18 +35,27 @@ class RegistrationMachine(Machine):
 
 
 class _Attempt:
-    def __init__(self, kernel: Kernel, request: Register) -> None:
+    """One connection that answers the challenge with a registration, and then hangs up."""
+
+    def __init__(self, kernel: Kernel, request: Register, dialect: Dialect) -> None:
         self.outcome: Empty | ServiceRpcError | None = None
         self.router_id = ""
         self._kernel = kernel
         self._invite = request.invite
         self._identity = Identity(request.name, request.secret)
-        self._client = Client(kernel, self, parse_url(request.server_url), request.router_id, None)
+        self._capabilities = CapabilityList(dialect.capabilities)
+        url = parse_url(request.server_url)
+        self._client = Client(kernel, self, url, request.router_id, None, dialect.versions)
 
     def on_challenge(self, challenge: Challenge, version: int) -> None:
         self.router_id = challenge.router_id
         proof = self._identity.sign(challenge.statement(self._identity.name))
-        params = Registration(version, self._identity.card.encoded, proof, self._invite)
+        statement = None
+        if version >= 2:
+            statement = Statement.sign(
+                self._identity, self.router_id, "capabilities", 0, self._capabilities
+            )
+        params = Registration(version, self._identity.card.encoded, proof, self._invite, statement)
         self._client.call("register", params, Empty, self._settle)
 
     def on_notification(self, envelope: Envelope) -> None:

@@ -1,4 +1,8 @@
-"""An open websocket: whole messages within a size limit, heartbeats, and closing."""
+"""The part of a websocket that is the same at both ends, once the handshake is over.
+
+It turns a stream of bytes into whole text messages within a size limit, pings a silent peer, and
+closes in such a way that the peer can still read why.
+"""
 
 from enum import Enum, auto
 from typing import Protocol
@@ -34,6 +38,8 @@ class CloseInfo(Struct, frozen=True):
 
 
 class WebSocketOwner(Protocol):
+    """What a websocket reports to. `on_drained` means that written bytes have gone out."""
+
     def on_open(self) -> None: ...
     def on_message(self, data: bytes) -> None: ...
     def on_drained(self) -> None: ...
@@ -41,15 +47,20 @@ class WebSocketOwner(Protocol):
 
 
 class State(Enum):
+    """The life of a websocket, which only ever moves down this list."""
+
     OPENING = auto()
     OPEN = auto()
-    DRAINING = auto()  # our last words are on their way out
-    LINGERING = auto()  # as above, but the peer hangs up first: a reset could overtake them
+    DRAINING = auto()  # closed by us, and waiting for what we wrote to go out
+    LINGERING = auto()  # the same, but the peer hangs up first, since our reset could overtake it
     CLOSED = auto()
 
 
 class WebSocket(Stream):
-    """Subclasses do the HTTP handshake and then call `opened`. `on_close` is called once."""
+    """One end of a websocket. Its owner's `on_close` is called exactly once.
+
+    A subclass does the HTTP handshake, and then calls `opened`.
+    """
 
     def __init__(
         self, kernel: Kernel, owner: WebSocketOwner, heartbeat: float | None, connection: int | None
@@ -81,7 +92,7 @@ class WebSocket(Stream):
 
     def opened(self, frames: Connection) -> None:
         self.state, self._frames = State.OPEN, frames
-        self._check_pulse()
+        self._check_heartbeat()
         self._owner.on_open()
         self._read_frames()
 
@@ -150,8 +161,12 @@ class WebSocket(Stream):
             self._message.clear()
             self._owner.on_message(message)
 
-    def _check_pulse(self) -> None:
-        """Silence counts from a ping really sent, so that our own pauses do not look like it."""
+    def _check_heartbeat(self) -> None:
+        """Ping a peer that has been silent, and hang up on one that stays so.
+
+        The second wait counts from the ping. Otherwise a pause of our own process would look like
+        the peer's silence.
+        """
         if self._heartbeat is None:
             return
         if self._pinged:
@@ -161,4 +176,4 @@ class WebSocket(Stream):
         if due <= self.kernel.now:
             self._send(events.Ping())
             self._pinged, due = True, self.kernel.now + self._heartbeat
-        self._timer = self.kernel.timers.set(due, self._check_pulse)
+        self._timer = self.kernel.timers.set(due, self._check_heartbeat)

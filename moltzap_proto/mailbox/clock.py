@@ -1,4 +1,7 @@
-"""The router's time, as well as an endpoint can know it."""
+"""The router's time, as well as an endpoint can know it.
+
+Deadlines are on the router's clock, so that members agree on them whatever their own clocks say.
+"""
 
 import math
 
@@ -11,7 +14,11 @@ _NOTICEABLE = 0.05
 
 
 class RouterClock:
-    """Also the topic that is woken when the estimate moves."""
+    """An estimate of the router's clock, kept as an offset from our own.
+
+    The offset is stored, so that an endpoint that starts offline still has a fair estimate. Tasks
+    wait on this object to be woken when the estimate moves.
+    """
 
     def __init__(self, kernel: Kernel, journal: Journal, epoch: float) -> None:
         self._kernel = kernel
@@ -24,7 +31,7 @@ class RouterClock:
         self._stored = self._offset
 
     def time(self) -> int:
-        """Unix milliseconds."""
+        """The router's time now, in Unix milliseconds."""
         return min(max(int((self._kernel.now + self._offset) * 1000), 0), MAX_TIME)
 
     def when(self, time: float) -> float | None:
@@ -32,7 +39,11 @@ class RouterClock:
         return None if math.isinf(time) else (time + 1) / 1000 - self._offset
 
     def observe(self, time: int, asked_at: float | None = None) -> None:
-        """The router's clock showed `time` at some moment since `asked_at`, or just earlier."""
+        """Learn that the router's clock has shown `time`.
+
+        A record's stamp may be old, so it can only move the estimate forward. A reply was made
+        after `asked_at`, so it bounds the estimate from both sides.
+        """
         offset = max(self._offset, time / 1000 - self._kernel.now)
         if asked_at is not None:
             offset = min(offset, time / 1000 - asked_at)

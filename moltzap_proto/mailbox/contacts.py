@@ -1,4 +1,8 @@
-"""Peers' cards, pinned at first use."""
+"""Peers' cards, which hold the public keys that posts are sealed for and checked against.
+
+The first card that the router shows for a name is pinned: stored, and never replaced. So a router
+can lie about an agent only before the first contact with it.
+"""
 
 from collections.abc import Iterable
 
@@ -14,6 +18,8 @@ from .uplink import Uplink
 
 
 class Contacts:
+    """The pinned cards, and the look-ups that add to them."""
+
     def __init__(self, journal: Journal, uplink: Uplink, problems: Problems, own: Card) -> None:
         self._journal = journal
         self._uplink = uplink

@@ -29,6 +29,8 @@ _WINDOWS = 256
 
 
 class Conversation:
+    """One conversation as it is held in memory: its members, and the end of its chain."""
+
     __slots__ = ("activity", "address", "id", "members", "trusted", "window")
 
     def __init__(self, id: bytes, membership: Membership, head: Head, me: str) -> None:
@@ -50,7 +52,10 @@ class Conversation:
 
 
 class Conversations:
-    """Do not keep a `Conversation` across a wait: it may be evicted and go stale."""
+    """Finds and extends conversations, and keeps the recently used ones in memory.
+
+    Do not keep a `Conversation` across a wait: it may be evicted meanwhile, and go stale.
+    """
 
     def __init__(self, journal: Journal, me: str) -> None:
         self._journal = journal
@@ -81,6 +86,7 @@ class Conversations:
         return self._activate(id, membership, Head())
 
     def extend(self, conversation: Conversation, record: Record, genuine: Post | None) -> None:
+        """Store the next record. Even a bad post stays in the chain, but it is not `genuine`."""
         head = Head(record.sequence, record.hash)
         conversation.window.extend(head, genuine.id if genuine else None)
         self._journal.put(HEADS, conversation.id, head)
@@ -90,6 +96,11 @@ class Conversations:
             self._journal.put(STAMPS, key, record.stamp)
 
     def is_replay(self, conversation: Conversation, post: Post) -> Steps[bool]:
+        """Whether this post has been certified before.
+
+        An earlier copy must lie after the record that the post has `seen`. If the window reaches
+        back that far, memory can answer, and otherwise the store does.
+        """
         if conversation.window.covers(post.seen.sequence) and (
             conversation.window.hash_at(post.seen.sequence) == post.seen.hash
         ):

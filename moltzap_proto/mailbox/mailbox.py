@@ -1,4 +1,8 @@
-"""The parts that every subject of an endpoint works with, opened on one store."""
+"""The groundwork of an endpoint: its store, its link, and what it keeps of its mail.
+
+Sending, certifying, collectives and the firewall all need these same few parts, so they are made
+once, here, and handed round as one object.
+"""
 
 from functools import partial
 
@@ -6,10 +10,12 @@ from ..contract import Notice
 from ..errors import StoreError
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
+from ..link.dialect import Dialect
 from ..posts.identity import Identity
 from ..schema.endpoint import SCHEMA
 from ..schema.migration import MARK
 from ..urls import ServerUrl
+from .capabilities import Capabilities
 from .clock import RouterClock
 from .contacts import Contacts
 from .conversations import Conversations
@@ -20,6 +26,8 @@ from .uplink import Uplink
 
 
 class Mailbox:
+    """One agent's basic parts, wired to each other and to one store."""
+
     def __init__(
         self,
         kernel: Kernel,
@@ -29,6 +37,7 @@ class Mailbox:
         epoch: float,
         syncs: bool,
         heartbeat: float | None,
+        dialect: Dialect,
     ) -> None:
         self._owner = f"{identity.name} ({identity.card.agent_id}) at {router_id}"
         self.kernel = kernel
@@ -37,8 +46,11 @@ class Mailbox:
         self.journal = journal = Journal(kernel, syncs)
         self.clock = RouterClock(kernel, journal, epoch)
         self.problems = Problems(kernel, journal)
-        self.uplink = Uplink(kernel, identity, self.clock, url, router_id, heartbeat)
+        self.uplink = Uplink(kernel, identity, self.clock, url, router_id, heartbeat, dialect)
         self.contacts = Contacts(journal, self.uplink, self.problems, identity.card)
+        self.capabilities = Capabilities(
+            kernel, journal, self.uplink, self.contacts, self.problems, identity
+        )
         self.conversations = Conversations(journal, self.me)
         self.outbox = Outbox(kernel, journal, self.uplink, identity)
         self.inbox = Inbox(kernel, journal, identity.token_key)
@@ -48,6 +60,7 @@ class Mailbox:
         self.journal.after_commit(partial(self.kernel.emit, Notice(topic, value)))
 
     def load(self) -> Steps[None]:
+        """Claim a new store, or check and migrate an existing one, and read the parts' state."""
         mark = yield from self.journal.get(MARK, b"")
         if mark is None:
             self.journal.put(MARK, b"", SCHEMA.new_mark(self._owner))

@@ -10,6 +10,8 @@ _KEPT_PER_KIND = 3  # so that a flood of one kind cannot push a changed card out
 
 
 class Problems:
+    """Reports each problem to the host's log, and stores the last few of each kind."""
+
     def __init__(self, kernel: Kernel, journal: Journal) -> None:
         self._kernel = kernel
         self._journal = journal

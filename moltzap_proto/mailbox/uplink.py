@@ -1,4 +1,9 @@
-"""Keeping one connection to the router: dialling, saying hello, backing off, asking again."""
+"""An endpoint's link to its router, which outlives any one connection.
+
+The uplink dials, proves the agent's key, and hands the feed to its consumer. When a connection is
+lost it backs off and dials again, unless the cause is one that dialling cannot mend. The rest of
+the endpoint makes its calls through it, and need not know which connection carries them.
+"""
 
 from collections.abc import Callable
 from enum import Enum, auto
@@ -10,7 +15,8 @@ from ..errors import NotConnectedError, RpcTimeoutError, ServiceRpcError
 from ..kernel.kernel import Kernel, Steps
 from ..link import messages
 from ..link.client import Client
-from ..link.messages import Challenge, Empty, Envelope, Hello, Time
+from ..link.dialect import Dialect
+from ..link.messages import Challenge, Empty, Envelope, Hello, Time, Welcome
 from ..link.websocket import ABNORMAL, GOING_AWAY, CloseInfo
 from ..posts.identity import Identity
 from ..urls import ServerUrl
@@ -25,8 +31,12 @@ MAX_BACKOFF = 30.0
 # Dialling again cannot mend these.
 FINAL = ("replaced", "router-changed", "version-mismatch", "not-registered", "feed-mismatch")
 
+ROUTER_TOO_OLD = "router-too-old"  # why a request fails that the router has no capability for
+
 
 class State(Enum):
+    """Where the link stands. `TRANSITIONS` lists the states that may follow each."""
+
     WAITING = auto()
     DIALLING = auto()
     ONLINE = auto()
@@ -42,6 +52,8 @@ TRANSITIONS = {
 
 
 class FeedConsumer(Protocol):
+    """Whoever takes the feed, and can say where a new connection should carry on."""
+
     def bookmark(self) -> tuple[int, bytes]:
         """The position of the last record taken, and its hash."""
 
@@ -49,7 +61,10 @@ class FeedConsumer(Protocol):
 
 
 class Uplink:
-    """Also the topic that is woken when the link comes or goes, or tells the time."""
+    """Keeps one connection to the router up, for as long as that can be done.
+
+    Tasks wait on this object to be woken when the link comes or goes, or tells the time.
+    """
 
     def __init__(
         self,
@@ -59,12 +74,14 @@ class Uplink:
         url: ServerUrl,
         router_id: str,
         heartbeat: float | None,
+        dialect: Dialect,
     ) -> None:
         self._kernel = kernel
         self._identity = identity
         self._clock = clock
-        self._url = url
-        self._router_id = router_id
+        self.url = url
+        self.router_id = router_id
+        self.dialect = dialect
         self._heartbeat = heartbeat
         self._state = State.WAITING
         self._client: Client | None = None
@@ -75,6 +92,8 @@ class Uplink:
         self.error: ServiceRpcError | None = None  # why the last attempt failed, if it did
         self.session = 0  # counts the times that the link has come up
         self.heard = 0  # counts signs that the router is serving us
+        self.served: tuple[str, ...] = ()  # the capabilities of the router that last welcomed us
+        self.on_welcome: list[Callable[[Welcome], None]] = []  # called each time the link comes up
 
     @property
     def online(self) -> bool:
@@ -138,20 +157,24 @@ class Uplink:
 
         client.call(method, params, shape, replied)
 
-    def request(self, method: str, params: object, shape: type[T], until: float | None) -> Steps[T]:
-        """Make a call that is safe to repeat, on as many connections as it takes."""
-        if until is not None:
-            self.hurry(until)
-        while (yield from self._kernel.until(lambda: self.online or self.stopped, self, until)):
-            self.check()
+    def request(
+        self, method: str, params: object, shape: type[T], until: float | None, *, needs: str = ""
+    ) -> Steps[T]:
+        """Make a call that is safe to repeat, on as many connections as it takes.
+
+        `needs` names the router's capability for the method. It is checked on each connection,
+        because routers of different versions may share one address.
+        """
+        while True:
+            yield from self._wait_until_online(until)
+            if needs and needs not in self.served:
+                detail = f"the router at {self.url} must upgrade moltzap: it does not serve {needs}"
+                raise ServiceRpcError(ROUTER_TOO_OLD, detail)
             outcome = yield from self._attempt(method, params, shape, until)
             if outcome is None:
-                break
+                raise self._out_of_reach()
             if not isinstance(outcome, ServiceRpcError):
                 return outcome
-        if self.error:
-            raise NotConnectedError(self.error.reason, self.error.detail)
-        raise RpcTimeoutError("timeout", f"the router at {self._url} did not reply in time")
 
     def sync(self, until: float | None) -> Steps[int]:
         """A time such that every record stamped up to it is certified, and no more will come."""
@@ -200,6 +223,18 @@ class Uplink:
         jitter = int.from_bytes(self._kernel.entropy(2)) / 2**17
         self._dial_at(self._kernel.now + backoff * (1 - jitter))
 
+    def _wait_until_online(self, until: float | None) -> Steps[None]:
+        if until is not None:
+            self.hurry(until)
+        yield from self._kernel.until(lambda: self.online or self.stopped, self, until)
+        if not self.online:
+            raise self._out_of_reach()
+
+    def _out_of_reach(self) -> ServiceRpcError:
+        if self.error:
+            return NotConnectedError(self.error.reason, self.error.detail)
+        return RpcTimeoutError("timeout", f"the router at {self.url} did not reply in time")
+
     def _enter(self, state: State) -> None:
         assert state in TRANSITIONS[self._state], (self._state, state)
         self._state = state
@@ -217,7 +252,9 @@ class Uplink:
     def _dial(self) -> None:
         self._enter(State.DIALLING)
         self._dialled_at = self._kernel.now
-        self._client = Client(self._kernel, self, self._url, self._router_id, self._heartbeat)
+        self._client = Client(
+            self._kernel, self, self.url, self.router_id, self._heartbeat, self.dialect.versions
+        )
 
     def _say_hello(self, client: Client | None, challenge: Challenge, version: int) -> Steps[None]:
         yield from ()
@@ -226,7 +263,7 @@ class Uplink:
         assert self._consumer
         name, asked_at = self._identity.name, self._kernel.now
 
-        def greeted(outcome: Time | ServiceRpcError) -> None:
+        def greeted(outcome: Welcome | ServiceRpcError) -> None:
             if isinstance(outcome, ServiceRpcError):
                 client.close(outcome)
                 return
@@ -234,11 +271,15 @@ class Uplink:
             self.error = None
             self.session += 1
             self.heard += 1
+            self.served = outcome.capabilities
             self._enter(State.ONLINE)
+            for observer in self.on_welcome:
+                observer(outcome)
             self._kernel.emit(Notice("connect"))
 
         proof = self._identity.sign(challenge.statement(name))
-        client.call("hello", Hello(version, name, proof, *self._consumer.bookmark()), Time, greeted)
+        hello = Hello(version, name, proof, *self._consumer.bookmark())
+        client.call("hello", hello, Welcome, greeted)
 
     def _attempt(
         self, method: str, params: object, shape: type[T], until: float | None

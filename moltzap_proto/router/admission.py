@@ -15,6 +15,8 @@ _BURST_SECONDS = 1  # a burst is served at full speed, and so is felt by everyon
 
 
 class Limits(Struct, frozen=True):
+    """The limits that an operator sets. Infinity means none, except for the timeout."""
+
     max_connections: int
     handshake_timeout: float
     registration_rate: float  # a minute
@@ -30,6 +32,8 @@ class Limits(Struct, frozen=True):
 
 
 class Admission:
+    """Checks invite codes and the registration rate, and keeps each agent's post rate."""
+
     def __init__(self, limits: Limits, invites: Iterable[str] | None) -> None:
         if isinstance(invites, str):
             raise TypeError("invites must be a collection of codes, not one string")
@@ -40,7 +44,10 @@ class Admission:
         self._allowances: BoundedMap[str, TokenBucket] = BoundedMap(65_536)
 
     def admit_name(self, invite: str | None, now: float) -> None:
-        """The invite comes first, so that the uninvited cannot use up the rate."""
+        """Refuse a new name unless it is invited and within the rate.
+
+        The invite is checked first, so that the uninvited cannot use up the rate.
+        """
         if self._invites is not None:
             if not invite:
                 detail = "this router needs an invite code; get one from its operator"
@@ -54,7 +61,7 @@ class Admission:
             raise Refusal("rate-limited", detail)
 
     def allowance(self, name: str) -> TokenBucket | None:
-        """It outlasts a connection, so that reconnecting clears no debt."""
+        """An agent's post rate. It outlasts a connection, so that reconnecting clears no debt."""
         if math.isinf(self.limits.post_rate):
             return None
         allowance = self._allowances.get(name) or TokenBucket(self.limits.post_rate, _BURST_SECONDS)

@@ -16,12 +16,15 @@ _UNITS_AT_ONCE = 16  # a few milliseconds of work
 _SHORTEST_HOLD = 0.04  # seconds: a held agent's posts then share a sync, instead of taking one each
 
 
-class Gone(Exception):
+class ConnectionGone(Exception):
     """The connection closed while one of its calls waited."""
 
 
 class CallQueue:
-    """Also the topic that is woken when the connection drains or closes."""
+    """Runs a connection's calls one after another, and stops reading when too many wait.
+
+    Tasks wait on this object to be woken when the connection drains or closes.
+    """
 
     def __init__(self, kernel: Kernel, monitor: Monitor, socket: WebSocket) -> None:
         self._kernel = kernel
@@ -31,7 +34,8 @@ class CallQueue:
         self._working = False
         self._backlog = 0
         self._spent = 0  # since other connections were last read
-        self.allowance: TokenBucket | None = None
+        self.allowance: TokenBucket | None = None  # the agent's post rate, if there is a limit
+        self.unpaid = 0  # the bytes of the present call that have not been counted against it
 
     @property
     def open(self) -> bool:
@@ -50,6 +54,7 @@ class CallQueue:
             self._socket.pause(self._backlog > _MAX_BACKLOG or self._congested())
 
     def spend(self, units: int) -> None:
+        """Count work against the agent's post rate. The next `wait` makes up for any debt."""
         if self.allowance:
             self.allowance.spend(units, self._kernel.now)
             self._spent += units
@@ -58,7 +63,7 @@ class CallQueue:
         return self._spent >= _UNITS_AT_ONCE or self._ready_at() > self._kernel.now
 
     def wait(self) -> Steps[None]:
-        """Until the agent has earned what it spent, and has taken what it was sent."""
+        """Wait until the agent has earned what it spent, and has taken what it was sent."""
         kernel = self._kernel
         if self.must_wait():
             began, self._spent = kernel.now, 0
@@ -74,7 +79,7 @@ class CallQueue:
 
     def check_open(self) -> None:
         if not self.open:
-            raise Gone
+            raise ConnectionGone
 
     def _ready_at(self) -> float:
         return self.allowance.ready_at if self.allowance else -math.inf
@@ -87,7 +92,7 @@ class CallQueue:
         try:
             yield from self.wait()
             yield from self._jobs.popleft()
-        except Gone:
+        except ConnectionGone:
             self._jobs.clear()
         self._working = bool(self._jobs)
         if self._jobs:

@@ -17,6 +17,12 @@ _BATCH = 512
 
 
 class FeedSender:
+    """Sends one connection the records of its agent's feed, from `position` on and without a gap.
+
+    It holds only two numbers: how far it has sent, and where the feed ends. A slow reader's records
+    wait in the store, and so cost the router no memory.
+    """
+
     def __init__(
         self,
         kernel: Kernel,
@@ -47,6 +53,7 @@ class FeedSender:
         self.extend(position)
 
     def pump(self) -> None:
+        """Send more, if the feed has more and the connection has room."""
         while self._waiting and self._waiting[0][0] <= self._sent:
             self._waiting.popleft()[1]()
         if self._sent < self._end and self._has_room():

@@ -1,6 +1,7 @@
 """Following what other routers write to a shared store about the agents who are connected here.
 
-Notifications only make this quick. A sweep of every connected agent makes it certain.
+The store's notifications make this quick, but they can be lost. So every few seconds the follower
+also sweeps through all the connected agents, which makes it certain.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ _AT_ONCE = 250
 
 
 class Follower:
+    """Extends the feeds that grew elsewhere, and ends connections that were replaced elsewhere."""
+
     def __init__(self, router: RouterState) -> None:
         self._router = router
         self._kernel = router.kernel
@@ -26,6 +29,7 @@ class Follower:
         self._sweep_at = float("-inf")
 
     def on_changed(self, keys: Sequence[bytes] | None) -> None:
+        """Another router wrote these keys. None means that notifications may have been lost."""
         if keys is None:
             self._sweep_at, self._unswept = self._kernel.now, []
             self._kernel.wake(self)
@@ -55,7 +59,7 @@ class Follower:
         return bool(self._urgent) or self._kernel.now >= self._sweep_at
 
     def _next_names(self) -> list[str]:
-        """Some of each kind, so that neither can starve the other."""
+        """Some urgent names and some of the sweep's, so that neither can starve the other."""
         urgent = list(islice(self._urgent, _AT_ONCE))
         for name in urgent:
             del self._urgent[name]

@@ -1,7 +1,8 @@
-"""The router's rows, and the transactions that assign time, sequence numbers and positions.
+"""The transactions with which a router writes to its store.
 
-All three come from rows read inside the transaction and never from a router's memory, so any
-number of routers can share one store.
+Each one names the keys that it reads, and then turns the rows found there into changes. Time,
+sequence numbers and feed positions all come from those rows and never from a router's memory, so
+any number of routers can share one store.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,12 +15,14 @@ from ..kernel.tables import Table, damaged
 from ..posts.identity import Card
 from ..posts.post import Head, Post
 from ..posts.record import Record, next_head
+from ..posts.statement import Statement
 from ..schema.migration import MARK
 from ..schema.router import (
     CARDS,
     CLOCK,
     FEEDS,
     HEADS,
+    LAST_LOGINS,
     LOGINS,
     MEMBERS,
     NO_SERIAL,
@@ -27,8 +30,10 @@ from ..schema.router import (
     RECORDS,
     ROUND,
     SCHEMA,
+    STATEMENTS,
     Clock,
     FeedEntry,
+    LastLogin,
     Serial,
     feed_key,
 )
@@ -37,8 +42,13 @@ T = TypeVar("T")
 
 
 def read(found: Mapping[bytes, bytes], table: Table[T], key: bytes, default: T) -> T:
+    """The row under `key` among those that were `found`, or `default` if there is none."""
     data = found.get(table.prefix + key)
     return default if data is None else table.decode(data)
+
+
+def _statement_key(statement: Statement) -> bytes:
+    return STATEMENTS[statement.kind].prefix + statement.name.encode()
 
 
 class Open(Struct, frozen=True):
@@ -62,6 +72,7 @@ class RegisterName(Struct, frozen=True):
     """Give a free name to a card. Gives whether the name is now that card's."""
 
     card: Card
+    capabilities: Statement | None = None
 
     def keys(self) -> Sequence[bytes]:
         return [CARDS.prefix + self.card.name.encode()]
@@ -70,7 +81,10 @@ class RegisterName(Struct, frozen=True):
         (key,) = self.keys()
         if key in found:
             return {}, CARDS.decode(found[key]) == self.card.encoded
-        return {key: CARDS.encode(self.card.encoded)}, True
+        changes = {key: CARDS.encode(self.card.encoded)}
+        if statement := self.capabilities:
+            changes[_statement_key(statement)] = STATEMENTS[statement.kind].encode(statement)
+        return changes, True
 
 
 class Checked(Struct, frozen=True):
@@ -80,8 +94,20 @@ class Checked(Struct, frozen=True):
     members: Mapping[str, Card]
 
 
+class Login(Struct, frozen=True):
+    """An agent's `hello`. Only a router that shares its store gives the challenge's `serial`."""
+
+    name: str
+    version: int
+    serial: Serial | None
+
+
 class Advanced(Struct, frozen=True):
-    """`records` are the new ones in each agent's feed, and `positions` where those feeds end."""
+    """What an `Advance` did.
+
+    `records` are the new ones in each agent's feed, and `positions` say where those feeds end.
+    `logins` has the latest challenge that each joining agent has answered, at any router.
+    """
 
     time: int
     appended: int
@@ -94,14 +120,16 @@ class Advanced(Struct, frozen=True):
 class Advance(Struct, frozen=True):
     """Append the posts that are new, and then promise the time to the agents who `sync`.
 
-    On a shared store it also opens a round of challenges, and seats the agents who are `joining`.
+    It also keeps the `statements` that are newer than the stored ones, and notes the logins of the
+    agents who are `joining`. On a shared store it can open a round of challenges.
     """
 
     posts: Sequence[Checked]
     syncing: Sequence[str]
     wall_time: int
     challenging: bool = False
-    joining: Sequence[tuple[str, Serial]] = ()
+    joining: Sequence[Login] = ()
+    statements: Sequence[Statement] = ()
 
     def keys(self) -> Sequence[bytes]:
         keys = [CLOCK.prefix, *(POSITIONS.prefix + name.encode() for name in self._agents())]
@@ -109,11 +137,13 @@ class Advance(Struct, frozen=True):
             keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
         if self.challenging:
             keys.append(ROUND.prefix)
-        keys += (LOGINS.prefix + name.encode() for name, _ in self.joining)
+        keys += (LOGINS.prefix + login.name.encode() for login in self.joining)
+        keys += map(_statement_key, self.statements)
         return list(dict.fromkeys(keys))
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, Advanced]:
         clock = read(found, CLOCK, b"", Clock())
+        # A time that a sync has promised is closed, so a new record needs a later one.
         time = max(self.wall_time, clock.time + (clock.promised and bool(self.posts)))
         positions = {name: read(found, POSITIONS, name.encode(), 0) for name in self._agents()}
         heads: dict[bytes, Head] = {}
@@ -145,7 +175,15 @@ class Advance(Struct, frozen=True):
             changes[POSITIONS.prefix + name.encode()] = POSITIONS.encode(positions[name])
         promised = bool(self.syncing) or (clock.promised and time == clock.time)
         changes[CLOCK.prefix] = CLOCK.encode(Clock(time, promised))
+        self._keep_statements(found, changes)
         return changes, Advanced(time, appended, records, positions, *self._log_in(found, changes))
+
+    def _keep_statements(self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]) -> None:
+        for statement in self.statements:
+            table, key = STATEMENTS[statement.kind], _statement_key(statement)
+            held = changes.get(key) or found.get(key)
+            if held is None or table.decode(held).version < statement.version:
+                changes[key] = table.encode(statement)
 
     def _log_in(
         self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]
@@ -155,10 +193,16 @@ class Advance(Struct, frozen=True):
             round = read(found, ROUND, b"", 0) + 1
             changes[ROUND.prefix] = ROUND.encode(round)
         logins: dict[str, Serial] = {}
-        for name, serial in self.joining:
-            held = logins.get(name) or read(found, LOGINS, name.encode(), NO_SERIAL)
-            logins[name] = max(held, serial)
-            changes[LOGINS.prefix + name.encode()] = LOGINS.encode(logins[name])
+        for login in self.joining:
+            key = login.name.encode()
+            latest = logins.get(login.name) or read(found, LOGINS, key, NO_SERIAL)
+            if login.serial and login.serial > latest:
+                latest = login.serial
+                changes[LOGINS.prefix + key] = LOGINS.encode(latest)
+            if login.serial in (None, latest):  # otherwise it is stale, and will be refused
+                last = LastLogin(login.version, latest)
+                changes[LAST_LOGINS.prefix + key] = LAST_LOGINS.encode(last)
+            logins[login.name] = latest
         return round, logins
 
     def _agents(self) -> Sequence[str]:

@@ -1,4 +1,4 @@
-"""The router as a runner sees it."""
+"""The router, which puts agents' posts in order, stores them, and feeds them to each member."""
 
 import math
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ..contract import Changed, Committed, Durability, Entropy, Transact, syncs
 from ..kernel.kernel import Steps
 from ..kernel.machine import Machine
+from ..link.dialect import ROUTER
 from ..link.websocket import GOING_AWAY, HEARTBEAT, WebSocket
 from ..posts.hashing import format_id
 from ..schema.router import SCHEMA
@@ -27,6 +28,8 @@ class RouterMachine(Machine):
     agent's posts a second.
     """
 
+    _dialect = ROUTER  # tests and the simulator override it to stand in for other versions
+
     def __init__(
         self,
         *,
@@ -45,7 +48,7 @@ class RouterMachine(Machine):
         self._syncs = syncs(durability)
         limits = Limits(max_connections, handshake_timeout, registration_rate, post_rate)
         self._router = RouterState(
-            self._kernel, Admission(limits, invites), epoch, self._syncs, heartbeat
+            self._kernel, Admission(limits, invites), epoch, self._syncs, heartbeat, self._dialect
         )
         self._follower = Follower(self._router) if shared else None
 

@@ -27,6 +27,8 @@ _HELP = {
 
 
 class Monitor:
+    """Counts what the router does, and passes its problems on to the log at a bounded rate."""
+
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._lines: dict[str, TokenBucket] = {}
@@ -34,7 +36,10 @@ class Monitor:
         self.refusals: Counter[str] = Counter()
 
     def report(self, kind: str, detail: str) -> None:
-        """Strangers must not fill the log's disk, nor one kind of problem drown another."""
+        """Log a problem, unless too many of its kind have come lately.
+
+        Strangers must not be able to fill the log's disk, nor one kind of problem drown another.
+        """
         lines = self._lines.setdefault(kind, TokenBucket(_LINES_A_SECOND, 60))
         if lines.take(self._kernel.now):
             self._kernel.emit(Report(Problem(kind, detail)))

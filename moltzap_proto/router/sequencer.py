@@ -1,4 +1,8 @@
-"""Batching appends and syncs into one transaction at a time."""
+"""Putting every connection's writes into one order, and committing them in batches.
+
+One transaction is with the store at a time. Whatever is submitted meanwhile goes into the next,
+so a busy router pays for one disk sync per batch and not one per post.
+"""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,8 +15,8 @@ from ..contract import Committed, StorageEvent, StoreFailed, Transact
 from ..errors import StoreError
 from ..kernel.kernel import Kernel
 from ..limits import MIB
-from ..schema.router import Serial
-from .log import Advance, Advanced, Checked
+from ..posts.statement import Statement
+from .log import Advance, Advanced, Checked, Login
 from .monitor import Monitor
 
 _BATCH_ROWS = 4096
@@ -22,23 +26,28 @@ _OVERDUE = 5.0
 
 
 class Submitter(Protocol):
+    """The connection that a submission came from."""
+
     @property
     def open(self) -> bool: ...
     def on_store_failed(self, error: StoreError) -> None: ...
 
 
 class Submission(Struct, frozen=True):
-    """One connection's part of an `Advance`."""
+    """One connection's part of an `Advance`. `then` is called once it has committed."""
 
     submitter: Submitter
     then: Callable[[Advanced], object]
     posts: Sequence[Checked] = ()
     syncing: str | None = None
     challenging: bool = False
-    joining: tuple[str, Serial] | None = None
+    joining: Login | None = None
+    statement: Statement | None = None
 
 
 class Sequencer:
+    """Runs the router's transactions, keeps its time, and knows whether its store is well."""
+
     def __init__(
         self,
         kernel: Kernel,
@@ -82,6 +91,7 @@ class Sequencer:
         self._touching = True
 
     def flush(self) -> None:
+        """Begin the next transaction, if there is work for one and the last has ended."""
         if self._busy_since is not None or not (self._queue or self._touching):
             return
         batch = self._take_batch()
@@ -92,6 +102,7 @@ class Sequencer:
                 self.time(),
                 any(submission.challenging for submission in batch),
                 [submission.joining for submission in batch if submission.joining],
+                [submission.statement for submission in batch if submission.statement],
             )
             self._busy_since, self._touching = self._kernel.now, False
             self._kernel.store(Transact(advance, self._syncs), partial(self._finished, batch))

@@ -1,7 +1,9 @@
-"""One agent's connection to the router: the proof of its key, and then its calls."""
+"""The router's side of one connection, from its challenge to its end.
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+A connection starts as a stranger's, which may only `register` or say `hello`, within tight limits
+on time and size. A `hello` with a good proof makes it an agent's: its feed starts, and its calls
+go to `AgentCalls`.
+"""
 
 from .. import codec
 from ..contract import Load, Loaded
@@ -9,30 +11,29 @@ from ..errors import StoreError
 from ..kernel.kernel import Steps
 from ..limits import KIB, MAX_MESSAGE
 from ..link import messages, websocket
+from ..link.dialect import CapabilityList
 from ..link.handshake import HttpResponse, ServerSocket
-from ..link.messages import VERSIONS, Challenge, Empty, Envelope, Refusal
+from ..link.messages import Challenge, Empty, Envelope, Refusal
 from ..link.websocket import CloseInfo
 from ..posts.identity import Card, Fault
-from ..schema.router import FEEDS, NO_SERIAL, POSITIONS, Serial, feed_key
+from ..schema.router import FEEDS, LAST_LOGINS, LOGINS, NO_SERIAL, POSITIONS, STATEMENTS, feed_key
+from .agent_calls import BYTES_A_UNIT, AgentCalls, Methods, Respond
 from .call_queue import CALL_WEIGHT, CallQueue
 from .feed import FeedSender
 from .follower import Follower
-from .log import Advanced, Checked, read
+from .log import Advanced, Login, read
+from .registry import last_link_version
 from .sequencer import Submission
 from .state import RouterState
 
 _STRANGER_MESSAGE = 4 * KIB
 _STRANGER_FRAMES = 32
-# Against the post rate a post or a call counts as one unit, and one more for each of these.
-_BYTES_A_UNIT = 4 * KIB
-_NAMES_A_UNIT = 16
 _ORDINARY_ENDS = (websocket.NORMAL, websocket.GOING_AWAY, websocket.ABNORMAL, 1005)
-
-Respond = Callable[[object], None]
+_CAPABILITIES = STATEMENTS["capabilities"]
 
 
 class Session:
-    """`follower` is there when other routers share the store."""
+    """Serves one accepted connection. It has a `follower` if other routers share the store."""
 
     def __init__(self, router: RouterState, follower: Follower | None, connection: int) -> None:
         self._router = router
@@ -46,7 +47,10 @@ class Session:
         self._card: Card | None = None
         self._challenge: Challenge | None = None
         self._frames = 0
-        self._unpaid = 0  # the bytes of the present call that are not posts already counted
+        self._methods: Methods = {
+            "register": (messages.Registration, self._register),
+            "hello": (messages.Hello, self._hello),
+        }
         timeout = router.admission.limits.handshake_timeout
         self._timer = kernel.timers.set(kernel.now + timeout, self._on_late_proof)
         router.arrive(self)
@@ -114,13 +118,14 @@ class Session:
         round = (yield from self._advance(challenging=True)).round if self._follower else 0
         self.serial = self._router.next_serial(round)
         self._challenge = Challenge(
-            self._router.router_id, self._kernel.entropy(32), list(VERSIONS)
+            self._router.router_id, self._kernel.entropy(32), list(self._router.dialect.versions)
         )
         self.socket.send(messages.notification("challenge", self._challenge))
 
     def _advance(
-        self, *, challenging: bool = False, joining: tuple[str, Serial] | None = None
+        self, *, challenging: bool = False, joining: Login | None = None
     ) -> Steps[Advanced]:
+        """Take part in the next transaction, and wait for it to commit."""
         results: list[Advanced] = []
 
         def then(advanced: Advanced) -> None:
@@ -143,7 +148,7 @@ class Session:
             self._queue.weigh(-weight)
 
         self._queue.spend(1)
-        self._unpaid = len(data)
+        self._queue.unpaid = len(data)
         try:
             envelope = _decode_call(data)
             id = envelope.id
@@ -155,10 +160,10 @@ class Session:
             self._router.monitor.refusals[refusal.reason] += 1
             self.socket.send(messages.error_reply(id, refusal))
             self.socket.close(websocket.REFUSED, f"{refusal.reason}: {refusal.detail}", linger=True)
-        self._queue.spend(self._unpaid // _BYTES_A_UNIT)
+        self._queue.spend(self._queue.unpaid // BYTES_A_UNIT)
 
     def _call(self, envelope: Envelope, respond: Respond) -> Steps[None]:
-        methods = self._AGENT_METHODS if self._card else self._STRANGER_METHODS
+        methods = self._methods
         if envelope.method not in methods:
             allowed = ", ".join(methods)
             detail = f"{codec.excerpt(envelope.method or '')} is not one of {allowed}"
@@ -169,24 +174,27 @@ class Session:
         except codec.CodecError as error:
             raise Refusal("invalid-params", str(error)) from None
         try:
-            yield from method(self, params, respond)
+            yield from method(params, respond)
         except Fault as fault:
             raise Refusal(fault.kind, fault.detail) from None
 
     def _check_proof(self, card: Card, version: int, proof: bytes) -> None:
         assert self._challenge
-        if version not in VERSIONS:
-            raise Refusal("version-mismatch", f"the router speaks versions {list(VERSIONS)}")
+        if version not in (versions := self._challenge.versions):
+            raise Refusal("version-mismatch", f"the router speaks versions {versions}")
         if not card.signed(self._challenge.statement(card.name), proof):
             raise Refusal("not-registered", f"the proof is not by the key of {card.name}")
 
     def _register(self, params: messages.Registration, respond: Respond) -> Steps[None]:
         card = Card.checked(params.card)
         self._check_proof(card, params.version, params.proof)
-        directory = self._router.directory
-        if (yield from directory.cards([card.name])).get(card.name) != card:
+        if statement := params.statement:
+            statement.verify(card, self._router.router_id, "capabilities")
+            statement.read(CapabilityList)
+        registry = self._router.registry
+        if (yield from registry.cards([card.name])).get(card.name) != card:
             self._router.admission.admit_name(params.invite, self._kernel.now)
-            if not (yield from directory.claim(card)):
+            if not (yield from registry.claim(card, statement)):
                 detail = f"{card.name} belongs to another key; choose another name"
                 raise Refusal("name-taken", detail)
             self._router.monitor.totals["registrations_total"] += 1
@@ -194,14 +202,15 @@ class Session:
 
     def _hello(self, params: messages.Hello, respond: Respond) -> Steps[None]:
         name = params.name
-        card = (yield from self._router.directory.cards([name])).get(name)
+        card = (yield from self._router.registry.cards([name])).get(name)
         if card is None:
             raise Refusal("not-registered", "the router does not know this name; register again")
         self._check_proof(card, params.version, params.proof)
         self._kernel.timers.cancel(self._timer)
         entry_key = feed_key(name, params.position)
         # Storage answers come in order, so no append of ours falls between this and the join.
-        loaded: Loaded = yield Load([entry_key, POSITIONS.prefix + name.encode()])
+        key, tables = name.encode(), (POSITIONS, _CAPABILITIES, LAST_LOGINS, LOGINS)
+        loaded: Loaded = yield Load([entry_key, *(table.prefix + key for table in tables)])
         found = dict(loaded.rows)
         entry = FEEDS.decode(found[entry_key]) if entry_key in found else None
         if params.position and (entry is None or entry.hash != params.hash):
@@ -210,67 +219,36 @@ class Session:
                 f"the router lacks record {params.position} of {name}'s feed; if it was restored "
                 "from an old backup, rejoin with a new store, as the operations page describes",
             )
+        stated = found.get(_CAPABILITIES.prefix + key)
         login = NO_SERIAL
         if self._follower:
-            self._router.check_room(name)  # before the agent loses its seat at another router
-            login = (yield from self._advance(joining=(name, self.serial))).logins[name]
+            self._router.check_room(name)  # before the agent is cut off at another router
+            joining = Login(name, params.version, self.serial)
+            login = (yield from self._advance(joining=joining)).logins[name]
         self._queue.check_open()
         self._router.join(name, self, login)
+        if not self._follower and stated and last_link_version(found, key) != params.version:
+            # Only a change of version needs writing down, and the agent need not wait for that.
+            joining = Login(name, params.version, None)
+            self._router.sequencer.submit(Submission(self, lambda _: None, joining=joining))
         self._card, self.socket.message_limit = card, MAX_MESSAGE
         self._queue.allowance = self._router.admission.allowance(name)
-        respond(messages.Time(self._router.sequencer.time()))
+        respond(self._welcome(params.version, stated))
         self.feed = FeedSender(
             self._kernel, self.socket, name, params.position, self.on_store_failed
         )
-        self.feed.extend(read(found, POSITIONS, name.encode(), 0))
+        calls = AgentCalls(self._router, self, self._queue, self.feed, card, params.version)
+        self._methods = calls.methods
+        self.feed.extend(read(found, POSITIONS, key, 0))
         if self._follower:
             self._follower.look_at(name)  # what was written while we waited told us nothing
 
-    def _append(self, params: messages.Append, respond: Respond) -> Steps[None]:
-        assert self._card
-        queue, submit = self._queue, self._router.sequencer.submit
-        posts: list[Checked] = []
-        for index, encoded in enumerate(params.posts):
-            if posts and queue.must_wait():
-                submit(Submission(self, lambda _: None, posts))
-                posts = []
-                yield from queue.wait()
-            posts.append((yield from self._router.directory.check(encoded, self._card)))
-            extra = len(encoded) // _BYTES_A_UNIT + len(posts[-1].members) // _NAMES_A_UNIT
-            queue.spend((index > 0) + extra)  # the call has paid for its first post
-            self._unpaid -= len(encoded) * 4 // 3  # as base64
-        submit(Submission(self, lambda _: respond(Empty()), posts))
-
-    def _sync(self, params: Empty, respond: Respond) -> Steps[None]:
-        yield from ()
-        assert self._card and self.feed
-        name, feed = self._card.name, self.feed
-
-        def promised(advanced: Advanced) -> None:
-            feed.after(advanced.positions[name], lambda: respond(messages.Time(advanced.time)))
-
-        self._router.sequencer.submit(Submission(self, promised, syncing=name))
-
-    def _lookup(self, params: messages.Names, respond: Respond) -> Steps[None]:
-        self._queue.spend(len(params.names) // _NAMES_A_UNIT)
-        cards = yield from self._router.directory.cards(params.names)
-        respond(messages.Cards([card.encoded for card in cards.values()]))
-
-    def _agents(self, params: messages.ListAgents, respond: Respond) -> Steps[None]:
-        page = yield from self._router.directory.names(params.after)
-        self._queue.spend(len(page.names) // _NAMES_A_UNIT)
-        respond(page)
-
-    _STRANGER_METHODS: ClassVar[dict[str, tuple[type[Any], Any]]] = {
-        "register": (messages.Registration, _register),
-        "hello": (messages.Hello, _hello),
-    }
-    _AGENT_METHODS: ClassVar[dict[str, tuple[type[Any], Any]]] = {
-        "append": (messages.Append, _append),
-        "sync": (Empty, _sync),
-        "lookup": (messages.Names, _lookup),
-        "agents": (messages.ListAgents, _agents),
-    }
+    def _welcome(self, version: int, stated: bytes | None) -> messages.Welcome:
+        time = self._router.sequencer.time()
+        if version < 2:
+            return messages.Welcome(time)
+        statement = _CAPABILITIES.decode(stated) if stated else None
+        return messages.Welcome(time, self._router.dialect.capabilities, statement)
 
 
 def _decode_call(data: bytes) -> Envelope:

@@ -1,31 +1,40 @@
-"""What a router's sessions share, and which session speaks for each agent."""
+"""What all of a router's connections share, and which connection speaks for each agent.
+
+An agent has one connection at a time. When two compete, the one whose challenge was issued later
+wins, whichever says `hello` last, so that a delayed old connection cannot oust a live new one.
+"""
 
 from typing import Protocol
 
 from ..contract import Notice
 from ..kernel.bounded import BoundedMap
 from ..kernel.kernel import Kernel
+from ..link.dialect import Dialect
 from ..link.handshake import HttpResponse, ServerSocket
 from ..link.messages import Refusal
 from ..link.websocket import REPLACED
 from ..schema.router import NO_SERIAL, Serial
 from .admission import Admission
-from .directory import Directory
 from .feed import FeedSender
 from .log import Advanced
 from .monitor import Monitor
+from .registry import Registry
 from .sequencer import Sequencer
 
 _SPARE_HANDSHAKES = 256  # so that a full router can still say that it is full
 
 
 class AgentConnection(Protocol):
+    """As much of a `Session` as the shared state needs to see."""
+
     socket: ServerSocket
     serial: Serial  # of its challenge
     feed: FeedSender | None
 
 
 class RouterState:
+    """The router's parts, the agents who are online, and the strangers who have yet to log in."""
+
     def __init__(
         self,
         kernel: Kernel,
@@ -33,13 +42,15 @@ class RouterState:
         epoch: float,
         syncs: bool,
         heartbeat: float | None,
+        dialect: Dialect,
     ) -> None:
         self.kernel = kernel
         self.admission = admission
         self.heartbeat = heartbeat
+        self.dialect = dialect
         self.router_id = ""
         self.monitor = Monitor(kernel)
-        self.directory = Directory(syncs)
+        self.registry = Registry(syncs)
         self.sequencer = Sequencer(kernel, self.monitor, epoch, syncs, self._publish)
         self.online: dict[str, AgentConnection] = {}
         self._strangers: dict[AgentConnection, None] = {}  # oldest first
@@ -65,7 +76,7 @@ class RouterState:
             raise Refusal("router-full", f"this router holds at most {limit:,} connected agents")
 
     def join(self, name: str, member: AgentConnection, login: Serial) -> None:
-        """`seat` is the latest challenge that the agent is known to have answered elsewhere."""
+        """Let a connection speak for `name`, whose latest login at any router is `login`."""
         if member.serial < max(login, self._serials.get(name) or NO_SERIAL):
             raise Refusal("stale-challenge", f"{name} has since answered a later challenge")
         self.check_room(name)
@@ -84,6 +95,7 @@ class RouterState:
             del self.online[name]
 
     def page(self, path: bytes) -> HttpResponse | None:
+        """What an operator's plain HTTP request for this path is shown, if anything."""
         trouble = self.sequencer.trouble()
         if path == b"/healthz":
             return HttpResponse(503, trouble) if trouble else HttpResponse(200, "ok")

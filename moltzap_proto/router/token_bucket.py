@@ -1,10 +1,13 @@
-"""A rate, with room to save up for a burst."""
+"""Limiting how often something may happen, while allowing a short burst."""
 
 import math
 
 
 class TokenBucket:
-    """`rate` units a second, of which `seconds` worth can be saved. Infinity never runs out."""
+    """Earns `rate` units a second, and can save up `seconds` worth. Infinity never runs out.
+
+    The bucket may go into debt, so that a post larger than the burst still gets through.
+    """
 
     def __init__(self, rate: float, seconds: float) -> None:
         self._rate = rate
@@ -12,7 +15,7 @@ class TokenBucket:
         self.ready_at = -math.inf  # when all that has been spent is earned
 
     def spend(self, units: int, now: float) -> None:
-        """Spend first and wait afterwards, so that nothing is too dear ever to happen."""
+        """Spend units, earned or not. The spender must then wait until `ready_at`."""
         self.ready_at = self._earned_at(units, now)
 
     def take(self, now: float) -> bool:

@@ -42,9 +42,18 @@ class Bookmark(Struct, frozen=True, array_like=True):
     stamp: int = 0
 
 
+class PeerCapabilities(Struct, frozen=True, array_like=True):
+    """The newest statement seen from a peer. It is not `current` if the router last showed none."""
+
+    version: int
+    names: tuple[str, ...]
+    current: bool = True
+
+
 BOOKMARK = Table("feed", Bookmark)
 CLOCK_SKEW = Table("skew", float)  # the router's clock minus our wall clock, for starting offline
 CARDS = Table("card", bytes)  # pinned cards, by name
+PEER_CAPABILITIES = Table("capabilities", PeerCapabilities)  # by name
 PROBLEMS = Table("problems", list[Problem], json=True)
 
 # Conversations.

@@ -13,6 +13,7 @@ from ..kernel.tables import Table, number
 from ..posts.identity import pack_name
 from ..posts.post import Head
 from ..posts.record import Record
+from ..posts.statement import Kind, Statement
 from .migration import Schema
 
 SCHEMA = Schema("router", migrations=[])
@@ -38,6 +39,18 @@ class FeedEntry(Struct, frozen=True, array_like=True):
     size: int
 
 
+class LastLogin(Struct, frozen=True, array_like=True):
+    """The link version of an agent's latest login, which says whether its capabilities stand.
+
+    An agent that goes back to the first release cannot take its statement back, but it shows by
+    speaking version 1. A router of that release does not write this row, so a login there shows as
+    an entry in `LOGINS` that is later than `serial`. An absent row means these defaults.
+    """
+
+    version: int = 2
+    serial: Serial = NO_SERIAL
+
+
 CLOCK = Table("clock", Clock)
 CARDS = Table("card", bytes)  # by name
 MEMBERS = Table("members", list[bytes])  # their cards, by conversation
@@ -45,6 +58,10 @@ HEADS = Table("head", Head)  # by conversation
 RECORDS = Table("record", Record)  # by post id
 FEEDS = Table("feed", FeedEntry)  # by padded name and position
 POSITIONS = Table("position", int)  # the end of each feed, by name
+STATEMENTS: dict[Kind, Table[Statement]] = {  # each agent's newest of each kind, by name
+    "capabilities": Table("capabilities", Statement),
+}
+LAST_LOGINS = Table("last-login", LastLogin)  # by name
 
 # Only routers that share a store write these two.
 ROUND = Table("round", int)  # how many transactions have let challenges be issued

@@ -184,7 +184,7 @@ def test_wrong_proofs_leave_the_real_agent_connected(url):
             (alice, {"name": "alice\0"}, "not-registered"),
             (alice, {"proof": ""}, "not-registered"),
             (alice, {"proof": proof(real.challenge, alice)}, "not-registered"),  # a replay
-            (alice, {"version": 2}, "version-mismatch"),
+            (alice, {"version": 99}, "version-mismatch"),
             (alice, {"position": -1}, "invalid-params"),
             (alice, {"position": 2**63 - 2}, "feed-mismatch"),
         ]:

@@ -1,6 +1,6 @@
-"""Who is who, and who may post where. Cards and memberships never change, so they are cached."""
+"""What the router knows about its agents: who is who, who may post where, and what each reads."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..contract import Committed, Load, Loaded, Scan, Transact
 from ..kernel.bounded import BoundedMap
@@ -10,20 +10,31 @@ from ..limits import MAX_PAGE
 from ..link.messages import Agents
 from ..posts.identity import Card, Fault, conversation_id
 from ..posts.post import Post, parse_post
-from ..schema.router import CARDS, MEMBERS
-from .log import Checked, RegisterName
+from ..posts.statement import Statement
+from ..schema.router import CARDS, LAST_LOGINS, LOGINS, MEMBERS, NO_SERIAL, STATEMENTS, LastLogin
+from .log import Checked, RegisterName, read
 
 _PAGE = 1000
 
 
-class Directory:
+def last_link_version(found: Mapping[bytes, bytes], name: bytes) -> int:
+    """The version of an agent's latest login, from its rows in `LAST_LOGINS` and `LOGINS`."""
+    last = read(found, LAST_LOGINS, name, LastLogin())
+    at_an_old_router = read(found, LOGINS, name, NO_SERIAL) > last.serial
+    return 1 if at_an_old_router else last.version
+
+
+class Registry:
+    """Looks agents up in the store. Cards and memberships never change, so those are cached."""
+
     def __init__(self, syncs: bool) -> None:
         self._syncs = syncs
         self._cards: BoundedMap[str, Card] = BoundedMap(16_384)
         self._members: BoundedMap[bytes, Mapping[str, Card]] = BoundedMap(4096)
 
-    def claim(self, card: Card) -> Steps[bool]:
-        committed: Committed = yield Transact(RegisterName(card), self._syncs)
+    def claim(self, card: Card, capabilities: Statement | None) -> Steps[bool]:
+        """Register a name. False means that it belongs to another card."""
+        committed: Committed = yield Transact(RegisterName(card, capabilities), self._syncs)
         return bool(committed.result)
 
     def cards(self, names: Iterable[str]) -> Steps[dict[str, Card]]:
@@ -43,7 +54,21 @@ class Directory:
         names = [key.removeprefix(CARDS.prefix).decode() for key, _ in loaded.rows]
         return Agents(names[:_PAGE], more=len(names) > _PAGE)
 
+    def capabilities(self, names: Sequence[str]) -> Steps[list[Statement]]:
+        """The statements of those agents whose latest login was one that stands behind it."""
+        table, keys = STATEMENTS["capabilities"], [name.encode() for name in dict.fromkeys(names)]
+        loaded: Loaded = yield Load(
+            [each.prefix + key for key in keys for each in (table, LAST_LOGINS, LOGINS)]
+        )
+        found = dict(loaded.rows)
+        return [
+            table.decode(found[table.prefix + key])
+            for key in keys
+            if table.prefix + key in found and last_link_version(found, key) >= 2
+        ]
+
     def check(self, encoded: bytes, author: Card) -> Steps[Checked]:
+        """Raise a `Fault` unless this is `author`'s post, in a conversation that it belongs to."""
         post = parse_post(encoded)
         if post.author != author.name:
             raise Fault("post-unverified", f"its author is not {author.name}")

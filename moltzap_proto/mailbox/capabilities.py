@@ -1,0 +1,157 @@
+"""Publishing what this agent understands, and finding out what its peers do.
+
+A send that needs a capability asks the router for the members' statements each time, so a peer's
+upgrade, or its return to an older version, is noticed at once. The newest statement of each peer
+is also stored. That lets such a send be accepted offline, and keeps the router from passing off an
+older statement as current. A plain send needs no capability, and never comes here.
+"""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from msgspec import structs
+
+from ..errors import SendError, ServiceRpcError
+from ..kernel.bounded import BoundedMap
+from ..kernel.journal import Journal
+from ..kernel.kernel import Kernel, Steps
+from ..link import messages
+from ..link.dialect import CapabilityList
+from ..posts.identity import Fault, Identity
+from ..posts.statement import Statement, next_version
+from ..schema.endpoint import PEER_CAPABILITIES, PeerCapabilities
+from .contacts import Contacts
+from .problems import Problems
+from .uplink import ROUTER_TOO_OLD, Uplink
+
+_FRESH_FOR = 60.0  # seconds for which `refresh` does not ask about a peer again
+_UNKNOWN = PeerCapabilities(version=-1, names=(), current=False)
+
+
+class Capabilities:
+    """This agent's own statement, and the newest that it has seen from each peer."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        journal: Journal,
+        uplink: Uplink,
+        contacts: Contacts,
+        problems: Problems,
+        identity: Identity,
+    ) -> None:
+        self._kernel = kernel
+        self._journal = journal
+        self._uplink = uplink
+        self._contacts = contacts
+        self._problems = problems
+        self._identity = identity
+        self._confirmed_at: BoundedMap[str, float] = BoundedMap(1024)
+        self.own = uplink.dialect.capabilities
+        uplink.on_welcome.append(self._publish)
+
+    def lacking(
+        self, needs: Collection[str], members: Iterable[str], until: float
+    ) -> Steps[list[str]]:
+        """The members who must upgrade before they can be sent something with these `needs`.
+
+        Their cards must be pinned. Raises `SendError` if it is the router that must upgrade, and
+        `ServiceRpcError` if it is out of reach and what is stored does not clear every member.
+        """
+        if not needs:
+            return []
+        peers = self._peers(members)
+        if self._uplink.error and not (yield from self._without(needs, peers)):
+            return []  # the router is known to be away, so waiting for it would gain nothing
+        try:
+            yield from self._fetch(peers, until)
+        except ServiceRpcError as error:
+            if error.reason == ROUTER_TOO_OLD:
+                detail = f"{error.detail}, so it cannot say who understands {', '.join(needs)}"
+                raise SendError("version-mismatch", detail) from None
+            if (yield from self._without(needs, peers)):
+                raise
+        return (yield from self._without(needs, peers))
+
+    def having(self, capability: str, members: Iterable[str]) -> Steps[list[str]]:
+        """The other members who had this capability when last asked. It reads but never waits."""
+        peers = self._peers(members)
+        without = set((yield from self._without([capability], peers)))
+        return [name for name in peers if name not in without]
+
+    def refresh(self, members: Iterable[str]) -> None:
+        """Bring what `having` says about these members up to date, in the background."""
+        since = self._kernel.now - _FRESH_FOR
+        stale = [
+            name
+            for name in self._peers(members)
+            if (at := self._confirmed_at.get(name)) is None or at < since
+        ]
+        if stale and self._uplink.online and "capabilities" in self._uplink.served:
+            self._kernel.spawn(self._fetch_quietly(stale))
+
+    def _peers(self, members: Iterable[str]) -> list[str]:
+        return [name for name in members if name != self._identity.name]
+
+    def _stored(self, name: str) -> Steps[PeerCapabilities]:
+        return (yield from self._journal.get(PEER_CAPABILITIES, name.encode())) or _UNKNOWN
+
+    def _without(self, needs: Collection[str], peers: list[str]) -> Steps[list[str]]:
+        without = []
+        for name in peers:
+            stored = yield from self._stored(name)
+            if not (stored.current and all(need in stored.names for need in needs)):
+                without.append(name)
+        return without
+
+    def _fetch_quietly(self, peers: list[str]) -> Steps[None]:
+        with suppress(ServiceRpcError):  # the uplink reports its own troubles
+            yield from self._fetch(peers, self._kernel.now + _FRESH_FOR)
+
+    def _fetch(self, peers: list[str], until: float) -> Steps[None]:
+        reply = yield from self._uplink.request(
+            "capabilities", messages.Names(peers), messages.Statements, until, needs="capabilities"
+        )
+        statements = {statement.name: statement for statement in reply.statements}
+        for name in peers:
+            stored = yield from self._stored(name)
+            newest = yield from self._newest(stored, statements.get(name))
+            if newest != stored:
+                self._journal.keep(PEER_CAPABILITIES, name.encode(), newest)
+            if newest.current:
+                self._confirmed_at.put(name, self._kernel.now)
+
+    def _newest(self, stored: PeerCapabilities, shown: Statement | None) -> Steps[PeerCapabilities]:
+        """What to believe of a peer, now that the router shows this statement for it, or none.
+
+        The router shows none for an agent that has gone back to the first release. That is only
+        its word, but believing it can do no worse than refuse a send.
+        """
+        if shown is None:
+            return structs.replace(stored, current=False)
+        if shown.version <= stored.version:
+            return structs.replace(stored, current=True)
+        card = yield from self._contacts.require(shown.name)
+        try:
+            shown.verify(card, self._uplink.router_id, "capabilities")
+            return PeerCapabilities(shown.version, shown.read(CapabilityList).capabilities)
+        except Fault as fault:
+            self._problems.report(fault.kind, f"the capabilities of {card.name}: {fault.detail}")
+            return structs.replace(stored, current=False)
+
+    def _publish(self, welcome: messages.Welcome) -> None:
+        """Replace the statement that the router holds for us, unless it already says the truth."""
+        if "capabilities" not in welcome.capabilities:
+            return
+        content, previous = CapabilityList(self.own), 0
+        if held := welcome.statement:
+            with suppress(Fault):
+                held.verify(self._identity.card, self._uplink.router_id, "capabilities")
+                previous = held.version
+                if held.read(CapabilityList) == content:
+                    return
+        version = next_version(previous, welcome.time)
+        statement = Statement.sign(
+            self._identity, self._uplink.router_id, "capabilities", version, content
+        )
+        self._uplink.call("publish", messages.Publish(statement), messages.Empty)
