@@ -1,17 +1,17 @@
-"""MoltZap on asyncio and trio. `moltzap_drivers.blocking` has the same names."""
+"""MoltZap on asyncio and trio. `blocking` and `threaded` have the same names.
+
+Open an endpoint or a router with `async with`, or with `await` and a later `aclose()`. It runs in
+background tasks, and any task of the event loop may use it or close it.
+"""
 
 import os
-import threading
-from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TypeVar, Unpack
-
-import anyio
-from anyio.to_thread import run_sync
+from typing import Any, Unpack
 
 from moltzap_proto import (
-    ClosedError,
+    CloseInfo,
     ContextOptions,
     Durability,
     RegistrationMachine,
@@ -19,21 +19,21 @@ from moltzap_proto import (
     calls,
 )
 
-from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts
+from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts, link_machine, trusting
 from .assembly.router import RouterOptions, router_parts
 from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
 from .daemons.parts import daemon_parts, saved_profile
-from .handles.aio_link import MoltZapAgentClient
 from .handles.deliveries import InboundDelivery
 from .handles.endpoint import DEFAULT_CONTEXT, HarnessEndpoint
+from .handles.link import BareLink
+from .handles.router import Router
 from .handles.service import MoltZapService
 from .handles.turns import HarnessClient, HarnessTurn
-from .io.observers import Observers
-from .io.on_anyio import AnyioReactor, running
 from .profiles.policies import PolicyLike
 from .profiles.profile import Home, Profile
 from .profiles.registration import Registration
 from .stores.key_values import KeyValueStore
+from .styles.for_aio import Reactor, observing, off_loop, opener, run_sync, running
 
 __all__ = [
     "HarnessClient",
@@ -53,32 +53,17 @@ __all__ = [
     "serve_router",
 ]
 
-T = TypeVar("T")
 
-
-class Router:
-    """A running router, which agents reach at `url`."""
-
-    def __init__(self, reactor: AnyioReactor, url: str) -> None:
-        self.url = url
-        self._reactor = reactor
-
-    async def serve_forever(self) -> None:
-        """Wait until cancelled, or raise what stopped the router."""
-        await self._reactor.finished.wait()
-        self._reactor.runner.stopped.outcome()
-
-
-@asynccontextmanager
+@opener
 async def serve_router(store: StoreLike, **options: Unpack[RouterOptions]) -> AsyncIterator[Router]:
     """Run a router on a `Store` or a SQLite path. Port 0 picks a free port."""
     async with (
-        _off_loop(router_parts(store, **options)) as parts,
+        off_loop(router_parts(store, **options)) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
         await reactor.call(calls.Ready())
-        reactor.runner.listen(parts.listener, parts.tls)
-        yield Router(reactor, parts.url)
+        reactor.listen(parts.listener, parts.tls)
+        yield Router(reactor.until_stopped, parts.url)
 
 
 async def register(
@@ -102,7 +87,7 @@ async def register(
     return await run_sync(registration.succeeded, router_id)
 
 
-@asynccontextmanager
+@opener
 async def open_endpoint(
     profile: str | Profile | None = None,
     *,
@@ -116,23 +101,22 @@ async def open_endpoint(
     `policy` is a `Policy` or a file's path, in place of the profile's own.
     """
     async with (
-        _off_loop(endpoint_parts(profile, home, store, durability, policy)) as parts,
+        off_loop(endpoint_parts(profile, home, store, durability, policy)) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
-        observers = Observers(reactor.spawn)
-        reactor.runner.on_notice = observers.on_notice
         parts.equip(reactor.runner)
-        await reactor.call(calls.Ready())
-        yield MoltZapService(
-            reactor.call,
-            parts.profile.name,
-            agent_id=parts.machine.agent_id,
-            observers=observers,
-            checkpoints=parts.checkpoints,
-        )
+        with observing(reactor) as (call, observers):
+            await reactor.call(calls.Ready())
+            yield MoltZapService(
+                call,
+                parts.profile.name,
+                agent_id=parts.machine.agent_id,
+                observers=observers,
+                checkpoints=parts.checkpoints,
+            )
 
 
-@asynccontextmanager
+@opener
 async def acquire_harness_endpoint(
     url: str, *, token: str | None = None
 ) -> AsyncIterator[HarnessEndpoint]:
@@ -142,7 +126,7 @@ async def acquire_harness_endpoint(
         yield HarnessEndpoint(reactor.call, daemon.agent_name)
 
 
-@asynccontextmanager
+@opener
 async def connect(
     profile: str | Profile | None = None, *, home: Home = None
 ) -> AsyncIterator[HarnessEndpoint]:
@@ -157,11 +141,11 @@ async def acquire_moltzapd_child(
     profile: str | Profile | None = None, *, home: Home = None
 ) -> AsyncIterator[MoltzapdChild]:
     """Run `moltzapd` as a child process, once it is connected, until the block or we end."""
-    async with _off_loop(daemon_child(profile, home)) as child:
+    async with off_loop(daemon_child(profile, home)) as child:
         yield child
 
 
-@asynccontextmanager
+@opener
 async def acquire_harness_client(
     url: str,
     store: KeyValueStore,
@@ -174,7 +158,7 @@ async def acquire_harness_client(
         yield await HarnessClient.wrap(endpoint, store, context=context)
 
 
-@asynccontextmanager
+@opener
 async def harness_client_for_profile(
     profile: str | Profile | None = None,
     *,
@@ -184,8 +168,8 @@ async def harness_client_for_profile(
     """Turns from a profile's daemon, which runs as a child unless it is running already."""
     profile, folder = await run_sync(saved_profile, profile, home)
     async with (
-        _off_loop(daemon_or_child(profile, home)) as daemon,
-        _off_loop(checkpoints_in(folder)) as store,
+        off_loop(daemon_or_child(profile, home)) as daemon,
+        off_loop(checkpoints_in(folder)) as store,
         acquire_harness_client(
             daemon.mcp_url, store, token=daemon.token, context=context
         ) as client,
@@ -201,40 +185,41 @@ async def serve_daemon(
     port: int | None = None,
     auth: bool = True,
     policy: Path | None = None,
-) -> AsyncIterator[tuple[Daemon, AnyioReactor]]:
+) -> AsyncIterator[tuple[Daemon, Reactor]]:
     """The body of `moltzapd`."""
     async with (
-        _off_loop(daemon_parts(profile, home, port, auth, policy)) as parts,
+        off_loop(daemon_parts(profile, home, port, auth, policy)) as parts,
         running(parts.endpoint.machine, parts.endpoint.store) as reactor,
     ):
         parts.endpoint.equip(reactor.runner)
         await reactor.call(calls.Ready())
-        reactor.runner.listen(parts.listener)
+        reactor.listen(parts.listener)
         yield Daemon(parts.url, parts.token), reactor
 
 
-@asynccontextmanager
-async def _off_loop(resource: AbstractContextManager[T]) -> AsyncIterator[T]:
-    """Enter and leave in a worker thread, because opening and closing a store syncs the disk."""
-    stack, turn, left = ExitStack(), threading.Lock(), threading.Event()
+class MoltZapAgentClient(BareLink):
+    """JSON-RPC to a router as the agent whose profile is `agent_key`: no store, no reconnecting.
 
-    # asyncio's own cancellation passes every shield, and abandons a thread before or in its work.
-    def enter() -> T:
-        with turn:
-            if left.is_set():
-                raise ClosedError("opening it was cancelled")
-            return stack.enter_context(resource)
+    Connecting replaces the link of that agent's endpoint, if one is running.
+    """
 
-    def leave() -> None:
-        with turn:
-            left.set()
-            stack.close()
+    def __init__(
+        self,
+        server_url: str,
+        agent_key: Profile,
+        on_disconnect: Callable[[CloseInfo], object] | None = None,
+    ) -> None:
+        link = _open_link(server_url, agent_key, on_disconnect)
+        super().__init__(link.open, link.aclose)
 
-    try:
-        yield await run_sync(enter)
-    finally:
-        try:
-            with anyio.CancelScope(shield=True):
-                await run_sync(leave)
-        finally:
-            leave()  # nothing is left to do, unless that wait was cancelled too
+
+@opener
+async def _open_link(
+    server_url: str, profile: Profile, on_disconnect: Callable[[CloseInfo], object] | None
+) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
+    async with running(link_machine(server_url, profile)) as reactor:
+        reactor.runner.tls = trusting(profile.ca_file)
+        with observing(reactor) as (call, observers):
+            if on_disconnect:
+                observers.add("disconnect", on_disconnect)
+            yield call

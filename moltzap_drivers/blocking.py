@@ -1,32 +1,40 @@
-"""MoltZap without an event loop. `moltzap_drivers.aio` has the same names.
+# Generated from moltzap_drivers/aio.py by `make twins`. Do not edit.
+"""MoltZap without an event loop. `aio` and `threaded` have the same names.
 
 Everything opened on one thread shares a selector, so waiting in one call drives all of it.
 Between calls nothing runs; the next call reconnects and catches up.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
-from moltzap_proto import ContextOptions, Durability, RegistrationMachine, ServiceRpcError, calls
+from moltzap_proto import (
+    CloseInfo,
+    ContextOptions,
+    Durability,
+    RegistrationMachine,
+    ServiceRpcError,
+    calls,
+)
 
-from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts
+from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts, link_machine, trusting
 from .assembly.router import RouterOptions, router_parts
 from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
 from .daemons.parts import daemon_parts, saved_profile
 from .handles.blocking_deliveries import InboundDelivery
 from .handles.blocking_endpoint import DEFAULT_CONTEXT, HarnessEndpoint
-from .handles.blocking_link import MoltZapAgentClient
+from .handles.blocking_link import BareLink
+from .handles.blocking_router import Router
 from .handles.blocking_service import MoltZapService
 from .handles.blocking_turns import HarnessClient, HarnessTurn
-from .io.deferred import deferring
-from .io.on_selector import SelectorReactor, running
 from .profiles.policies import PolicyLike
 from .profiles.profile import Home, Profile
 from .profiles.registration import Registration
 from .stores.key_values import KeyValueStore
+from .styles.for_blocking import Reactor, observing, off_loop, opener, run_sync, running
 
 __all__ = [
     "HarnessClient",
@@ -47,30 +55,16 @@ __all__ = [
 ]
 
 
-class Router:
-    """A router at `url`, which serves while this thread is in any MoltZap call."""
-
-    def __init__(self, reactor: SelectorReactor, url: str) -> None:
-        self.url = url
-        self._reactor = reactor
-
-    def serve_forever(self) -> None:
-        """Serve until interrupted, or raise what stopped the router."""
-        self._reactor.check_owner()
-        self._reactor.wait_for(self._reactor.runner.stopped)
-        self._reactor.runner.stopped.outcome()
-
-
-@contextmanager
+@opener
 def serve_router(store: StoreLike, **options: Unpack[RouterOptions]) -> Iterator[Router]:
     """Run a router on a `Store` or a SQLite path. Port 0 picks a free port."""
     with (
-        router_parts(store, **options) as parts,
+        off_loop(router_parts(store, **options)) as parts,
         running(parts.machine, parts.store) as reactor,
     ):
         reactor.call(calls.Ready())
-        reactor.runner.listen(parts.listener, parts.tls)
-        yield Router(reactor, parts.url)
+        reactor.listen(parts.listener, parts.tls)
+        yield Router(reactor.until_stopped, parts.url)
 
 
 def register(
@@ -83,18 +77,18 @@ def register(
     ca_file: str | os.PathLike[str] | None = None,
 ) -> Profile:
     """Create a key and a profile (by default called `name`) and claim the name. Safe to repeat."""
-    registration = Registration(name, server_url, home, profile, invite, ca_file)
+    registration = run_sync(Registration, name, server_url, home, profile, invite, ca_file)
     try:
         with running(RegistrationMachine(entropy=os.urandom)) as reactor:
             reactor.runner.tls = registration.tls
             router_id = reactor.call(registration.request)
     except ServiceRpcError as error:
-        registration.failed(error)
+        run_sync(registration.failed, error)
         raise
-    return registration.succeeded(router_id)
+    return run_sync(registration.succeeded, router_id)
 
 
-@contextmanager
+@opener
 def open_endpoint(
     profile: str | Profile | None = None,
     *,
@@ -108,22 +102,22 @@ def open_endpoint(
     `policy` is a `Policy` or a file's path, in place of the profile's own.
     """
     with (
-        endpoint_parts(profile, home, store, durability, policy) as parts,
+        off_loop(endpoint_parts(profile, home, store, durability, policy)) as parts,
         running(parts.machine, parts.store) as reactor,
-        deferring(reactor) as deferred,
     ):
         parts.equip(reactor.runner)
-        reactor.call(calls.Ready())
-        yield MoltZapService(
-            deferred.call,
-            parts.profile.name,
-            agent_id=parts.machine.agent_id,
-            observers=deferred.observers,
-            checkpoints=parts.checkpoints,
-        )
+        with observing(reactor) as (call, observers):
+            reactor.call(calls.Ready())
+            yield MoltZapService(
+                call,
+                parts.profile.name,
+                agent_id=parts.machine.agent_id,
+                observers=observers,
+                checkpoints=parts.checkpoints,
+            )
 
 
-@contextmanager
+@opener
 def acquire_harness_endpoint(url: str, *, token: str | None = None) -> Iterator[HarnessEndpoint]:
     """The agent of the daemon at this MCP URL. It rides out a restart of the daemon."""
     with running(Daemon(url, token).client()) as reactor:
@@ -131,12 +125,12 @@ def acquire_harness_endpoint(url: str, *, token: str | None = None) -> Iterator[
         yield HarnessEndpoint(reactor.call, daemon.agent_name)
 
 
-@contextmanager
+@opener
 def connect(
     profile: str | Profile | None = None, *, home: Home = None
 ) -> Iterator[HarnessEndpoint]:
     """Share a profile's agent through its daemon. If none runs, one is started and left running."""
-    daemon = ensure_daemon(profile, home)
+    daemon = run_sync(ensure_daemon, profile, home)
     with acquire_harness_endpoint(daemon.mcp_url, token=daemon.token) as endpoint:
         yield endpoint
 
@@ -146,11 +140,11 @@ def acquire_moltzapd_child(
     profile: str | Profile | None = None, *, home: Home = None
 ) -> Iterator[MoltzapdChild]:
     """Run `moltzapd` as a child process, once it is connected, until the block or we end."""
-    with daemon_child(profile, home) as child:
+    with off_loop(daemon_child(profile, home)) as child:
         yield child
 
 
-@contextmanager
+@opener
 def acquire_harness_client(
     url: str,
     store: KeyValueStore,
@@ -163,7 +157,7 @@ def acquire_harness_client(
         yield HarnessClient.wrap(endpoint, store, context=context)
 
 
-@contextmanager
+@opener
 def harness_client_for_profile(
     profile: str | Profile | None = None,
     *,
@@ -171,10 +165,10 @@ def harness_client_for_profile(
     context: ContextOptions | None = DEFAULT_CONTEXT,
 ) -> Iterator[HarnessClient]:
     """Turns from a profile's daemon, which runs as a child unless it is running already."""
-    profile, folder = saved_profile(profile, home)
+    profile, folder = run_sync(saved_profile, profile, home)
     with (
-        daemon_or_child(profile, home) as daemon,
-        checkpoints_in(folder) as store,
+        off_loop(daemon_or_child(profile, home)) as daemon,
+        off_loop(checkpoints_in(folder)) as store,
         acquire_harness_client(
             daemon.mcp_url, store, token=daemon.token, context=context
         ) as client,
@@ -190,13 +184,41 @@ def serve_daemon(
     port: int | None = None,
     auth: bool = True,
     policy: Path | None = None,
-) -> Iterator[tuple[Daemon, SelectorReactor]]:
+) -> Iterator[tuple[Daemon, Reactor]]:
     """The body of `moltzapd`."""
     with (
-        daemon_parts(profile, home, port, auth, policy) as parts,
+        off_loop(daemon_parts(profile, home, port, auth, policy)) as parts,
         running(parts.endpoint.machine, parts.endpoint.store) as reactor,
     ):
         parts.endpoint.equip(reactor.runner)
         reactor.call(calls.Ready())
-        reactor.runner.listen(parts.listener)
+        reactor.listen(parts.listener)
         yield Daemon(parts.url, parts.token), reactor
+
+
+class MoltZapAgentClient(BareLink):
+    """JSON-RPC to a router as the agent whose profile is `agent_key`: no store, no reconnecting.
+
+    Connecting replaces the link of that agent's endpoint, if one is running.
+    """
+
+    def __init__(
+        self,
+        server_url: str,
+        agent_key: Profile,
+        on_disconnect: Callable[[CloseInfo], object] | None = None,
+    ) -> None:
+        link = _open_link(server_url, agent_key, on_disconnect)
+        super().__init__(link.open, link.close)
+
+
+@opener
+def _open_link(
+    server_url: str, profile: Profile, on_disconnect: Callable[[CloseInfo], object] | None
+) -> Iterator[Callable[[Any], Any]]:
+    with running(link_machine(server_url, profile)) as reactor:
+        reactor.runner.tls = trusting(profile.ca_file)
+        with observing(reactor) as (call, observers):
+            if on_disconnect:
+                observers.add("disconnect", on_disconnect)
+            yield call

@@ -14,12 +14,30 @@ from pathlib import Path
 import unasync
 
 ROOT = Path(__file__).parent.parent
-HANDLES = ("deliveries", "endpoint", "service", "turns")
+HANDLES = ("closing", "link", "router", "deliveries", "endpoint", "service", "turns")
 
-# Each async source, and the twin that is generated from it. A twin imports other twins.
+# Each twin, and the async source that it is generated from. A twin imports other twins.
 TWINS = {
-    f"moltzap_drivers/handles/{name}.py": f"moltzap_drivers/handles/blocking_{name}.py"
-    for name in HANDLES
+    "moltzap_drivers/blocking.py": "moltzap_drivers/aio.py",
+    "moltzap_drivers/threaded.py": "moltzap_drivers/aio.py",
+    **{
+        f"moltzap_drivers/handles/blocking_{name}.py": f"moltzap_drivers/handles/{name}.py"
+        for name in HANDLES
+    },
+}
+
+# The public modules have a docstring of their own, and import their own module of `styles`.
+DOCSTRINGS = {
+    "blocking": """MoltZap without an event loop. `aio` and `threaded` have the same names.
+
+Everything opened on one thread shares a selector, so waiting in one call drives all of it.
+Between calls nothing runs; the next call reconnects and catches up.
+""",
+    "threaded": """MoltZap on a background thread. `aio` and `blocking` have the same names.
+
+Open an endpoint or a router with `with`, or with `open()` and a later `close()`. It keeps running
+between calls, and any thread may use it or close it, a notebook's too.
+""",
 }
 
 # Names that unasync does not translate by itself.
@@ -35,17 +53,23 @@ NAMES = {
 }
 
 
-def generate(source: str) -> str:
-    """The text of the blocking twin of the module at `source`."""
+def generate(twin: str) -> str:
+    """The text that the module at the path `twin` should have."""
+    source, name = TWINS[twin], Path(twin).stem
     with tempfile.TemporaryDirectory() as folder:
         original = ROOT / source
         unasync.unasync_files([str(original)], [unasync.Rule(str(original.parent), folder, NAMES)])
         text = (Path(folder) / original.name).read_text(encoding="utf-8")
-    text = re.sub(r"\bAwaitable\[((?:[^][]|\[[^][]*\])*)\]", r"\1", text)
+    found = 1
+    while found:  # One Awaitable[...] may lie inside another.
+        text, found = re.subn(r"\bAwaitable\[((?:[^][]|\[[^][]*\])*)\]", r"\1", text)
+    if name in DOCSTRINGS:
+        code = text.split('"""', 2)[2].replace("for_aio", f"for_{name}")
+        text = f'"""{DOCSTRINGS[name]}"""{code}'
     text = re.sub(rf"(from \.(?:handles\.)?)({'|'.join(HANDLES)})\b", r"\1blocking_\2", text)
     text = f"# Generated from {source} by `make twins`. Do not edit.\n{text}"
-    text = _ruff(["check", "--fix-only", "--select", "F401,F811,I"], text, TWINS[source])
-    return _ruff(["format"], text, TWINS[source])
+    text = _ruff(["check", "--fix-only", "--select", "F401,F811,I"], text, twin)
+    return _ruff(["format"], text, twin)
 
 
 def _ruff(arguments: list[str], text: str, path: str) -> str:
@@ -56,5 +80,5 @@ def _ruff(arguments: list[str], text: str, path: str) -> str:
 
 
 if __name__ == "__main__":
-    for source, twin in TWINS.items():
-        (ROOT / twin).write_text(generate(source), encoding="utf-8")
+    for twin in TWINS:
+        (ROOT / twin).write_text(generate(twin), encoding="utf-8")

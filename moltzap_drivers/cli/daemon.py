@@ -54,15 +54,13 @@ def daemon(
         daemon = aio.serve_daemon(profile, port=port, auth=not no_auth, policy=policy)
         async with daemon as (served, reactor):
             show(served.mcp_url)
-            await reactor.finished.wait()
-            reactor.runner.stopped.outcome()
+            await reactor.until_stopped()
 
     def serve_blocking() -> None:
         daemon = blocking.serve_daemon(profile, port=port, auth=not no_auth, policy=policy)
         with daemon as (served, reactor):
             show(served.mcp_url)
-            reactor.wait_for(reactor.runner.stopped)
-            reactor.runner.stopped.outcome()
+            reactor.until_stopped()
 
     serve(driver, serve_async, serve_blocking)
 
@@ -88,9 +86,8 @@ def mcp(
         threading.Thread(target=_copy_in, args=[ours], daemon=True).start()
         writer.start()
         reactor.runner.adopt(theirs)
-        reactor.wait_for(reactor.runner.stopped)
+        reactor.until_stopped()
         writer.join()
-        reactor.runner.stopped.outcome()
 
 
 @app.command()

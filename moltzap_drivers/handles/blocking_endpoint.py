@@ -31,6 +31,7 @@ from moltzap_proto import (
 
 from ..stores.key_values import KeyValueStore
 from . import inputs
+from .blocking_closing import Closable
 from .blocking_deliveries import InboundDelivery, Messages
 from .inputs import FormLike
 
@@ -39,7 +40,7 @@ T = TypeVar("T")
 DEFAULT_CONTEXT = ContextOptions()
 
 
-class HarnessEndpoint:
+class HarnessEndpoint(Closable):
     """One agent's sending and receiving.
 
     `call` takes one of `moltzap_proto.calls` and gives its reply. `listener` tells this handle

@@ -1,21 +1,18 @@
-"""The bare link to a router, without an event loop."""
+# Generated from moltzap_drivers/handles/link.py by `make twins`. Do not edit.
+"""The handle of the bare link: JSON-RPC to a router, with no store and no reconnecting."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Any, Self
 
-from moltzap_proto import CloseInfo, NotConnectedError, Notification, calls
+from moltzap_proto import ClosedError, NotConnectedError, Notification, calls
 
-from ..assembly.endpoint import link_machine, trusting
-from ..io.deferred import Deferred, deferring
-from ..io.on_selector import running
-from ..profiles.profile import Profile
+Caller = Callable[[Any], Any]
 
 
 class Notifications:
     """The router's notifications until `close`. A lost link raises `NotConnectedError`."""
 
-    def __init__(self, client: "MoltZapAgentClient") -> None:
+    def __init__(self, client: "BareLink") -> None:
         self._client = client
 
     def __iter__(self) -> Self:
@@ -31,25 +28,21 @@ class Notifications:
         return notification
 
 
-class MoltZapAgentClient:
-    """JSON-RPC to a router as the agent whose profile is `agent_key`: no store, no reconnecting.
+class BareLink:
+    """The methods of `MoltZapAgentClient`.
 
-    Connecting replaces the link of that agent's endpoint, if one is running.
+    `start` runs a `LinkMachine`, unless one is running, and gives a way to call it. `stop` ends it.
     """
 
     def __init__(
         self,
-        server_url: str,
-        agent_key: Profile,
-        on_disconnect: Callable[[CloseInfo], object] | None = None,
+        start: Callable[[], Caller],
+        stop: Callable[[], None],
     ) -> None:
         self.notifications = Notifications(self)
-        self._server_url = server_url
-        self._profile = agent_key
-        self._on_disconnect = on_disconnect
-        self._open = ExitStack()
-        self._link: Deferred | None = None
-        self._why_not = "not-connected", "call connect() first"
+        self._start = start
+        self._stop = stop
+        self._call_machine: Caller | None = None
 
     def __enter__(self) -> Self:
         try:
@@ -64,14 +57,7 @@ class MoltZapAgentClient:
 
     def connect(self) -> None:
         """Dial and prove the key. It can be called again after a disconnect or a `close`."""
-        if self._link is None:
-            tls = trusting(self._profile.ca_file)
-            machine = link_machine(self._server_url, self._profile)
-            reactor = self._open.enter_context(running(machine))
-            reactor.runner.tls = tls
-            self._link = self._open.enter_context(deferring(reactor))
-            if self._on_disconnect:
-                self._link.observers.add("disconnect", self._on_disconnect)
+        self._call_machine = self._start()
         self._call(calls.Dial())
 
     def call(self, method: str, params: Any = None, timeout: float | None = 30) -> Any:
@@ -80,10 +66,12 @@ class MoltZapAgentClient:
 
     def close(self) -> None:
         """Hang up. `on_disconnect` is not called for this."""
-        self._link, self._why_not = None, ("closed", "the client has been closed")
-        self._open.close()
+        self._stop()
 
     def _call(self, request: object) -> Any:
-        if self._link is None:
-            raise NotConnectedError(*self._why_not)
-        return self._link.call(request)
+        if self._call_machine is None:
+            raise NotConnectedError("not-connected", "call connect() first")
+        try:
+            return self._call_machine(request)
+        except ClosedError:
+            raise NotConnectedError("closed", "the client has been closed") from None

@@ -20,6 +20,7 @@ from moltzap_proto import (
 )
 
 from ..stores.key_values import KeyValueStore, MemoryKeyValueStore
+from .blocking_closing import Closable
 from .blocking_endpoint import DEFAULT_CONTEXT, HarnessEndpoint
 
 T = TypeVar("T")
@@ -77,7 +78,7 @@ class Turns:
             raise StopIteration from None
 
 
-class HarnessClient:
+class HarnessClient(Closable):
     """One agent's `turns`. `endpoint` is the `HarnessEndpoint` below, for everything else."""
 
     def __init__(

@@ -19,6 +19,7 @@ from moltzap_proto import (
 )
 
 from ..stores.key_values import KeyValueStore, MemoryKeyValueStore
+from .closing import Closable
 from .endpoint import DEFAULT_CONTEXT, HarnessEndpoint
 
 T = TypeVar("T")
@@ -76,7 +77,7 @@ class Turns:
             raise StopAsyncIteration from None
 
 
-class HarnessClient:
+class HarnessClient(Closable):
     """One agent's `turns`. `endpoint` is the `HarnessEndpoint` below, for everything else."""
 
     def __init__(

@@ -16,7 +16,10 @@ Handler: TypeAlias = Callable[[Any], object]
 
 
 class Observers:
-    """`spawn` runs what an async handler returns, where there is an event loop to do so."""
+    """One handle's handlers, by event, and whether its link is up.
+
+    `spawn` runs what an async handler returns, where there is an event loop to do so.
+    """
 
     def __init__(self, spawn: Callable[[Callable[[], Awaitable[None]]], object] | None) -> None:
         self.connected = False
@@ -30,11 +33,12 @@ class Observers:
 
     def note(self, notice: Notice) -> bool:
         """Keep track of the link. Returns whether any handler wants the notice."""
-        if notice.topic in ("connect", "disconnect"):
+        if notice.topic in ("connect", "disconnect", "stopped"):
             self.connected = notice.topic == "connect"
         return bool(self._handlers_for(notice))
 
     def tell(self, notice: Notice) -> None:
+        """Call the handlers that want the notice. One that raises does not stop the others."""
         value = notice.value
         if isinstance(value, Notification):
             value = Notification(value.method, msgspec.to_builtins(value.params))

@@ -1,8 +1,9 @@
-"""A runner as tasks on asyncio or trio."""
+"""Running a machine on asyncio or trio, with a task for its timer and for each waiting socket."""
 
 import itertools
 import math
 import socket
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -22,11 +23,14 @@ from .runner import Runner
 T = TypeVar("T")
 
 _FEW_CONNECTIONS = 2  # up to here, waiting for the others costs more than it saves
-_CALLS_A_TURN = 8  # calls that end at once, before other tasks get a turn
+_CALLS_PER_YIELD = 8  # calls that end at once, before other tasks get to run
 
 
 class AnyioReactor:
-    """Its tasks are shielded: they must outlive a cancelled host to stop the machine cleanly."""
+    """The `Reactor` for asyncio and trio, and the way in for the host's calls.
+
+    Its tasks are shielded, because they must outlive a cancelled host to stop the machine cleanly.
+    """
 
     def __init__(self, tasks: anyio.abc.TaskGroup, machine: Machine, store: Store | None) -> None:
         self._tasks = tasks
@@ -35,18 +39,19 @@ class AnyioReactor:
         self._wakes_at = math.inf
         self._prompt_calls = itertools.count(1)
         self.runner = Runner(machine, self, store, on_loop=True)
-        self.finished = anyio.Event()
-        self.runner.stopped.wake = self.finished.set
+        self._finished = anyio.Event()
+        self.runner.stopped.wake = self._finished.set
         self.spawn(self._tick)
 
     async def call(self, request: object) -> Any:
+        """Make one of `moltzap_proto.calls`, and wait for its reply."""
         await anyio.lowlevel.checkpoint_if_cancelled()
         alone = not self.runner.calls
         pending = self.runner.call(request)
         try:
             if alone:  # as in Nagle's algorithm, only a call behind another waits for company
                 self.runner.flush()
-            if not alone or (pending.done and next(self._prompt_calls) % _CALLS_A_TURN == 0):
+            if not alone or (pending.done and next(self._prompt_calls) % _CALLS_PER_YIELD == 0):
                 await self.flush_with_others()
             if not pending.done:
                 ended = anyio.Event()
@@ -56,6 +61,15 @@ class AnyioReactor:
             self.runner.cancel(pending)
             raise
         return pending.outcome()
+
+    def listen(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+        """Give the machine every connection that this socket accepts."""
+        self.runner.listen(sock, tls)
+
+    async def until_stopped(self) -> None:
+        """Wait until the machine stops, and raise the error that stopped it, if any."""
+        await self._finished.wait()
+        self.runner.raise_failure()
 
     async def flush_with_others(self) -> None:
         """Let every task that is ready feed its event first, so that they share one commit."""
@@ -82,6 +96,7 @@ class AnyioReactor:
         self.spawn(run)
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> anyio.CancelScope:
+        """Run a task until it ends, its scope is cancelled or the machine has stopped."""
         scope = anyio.CancelScope(shield=True)
 
         async def run() -> None:
@@ -98,11 +113,12 @@ class AnyioReactor:
         return scope
 
     async def stop(self) -> None:
+        """Let the machine commit what it has in hand, and then end every task."""
         try:
             with anyio.CancelScope(shield=True):
                 self.runner.feed(Stop())
                 self.runner.flush()
-                await self.finished.wait()
+                await self._finished.wait()
         except BaseException as error:
             self.runner.fail(error)
         finally:
@@ -119,6 +135,8 @@ class AnyioReactor:
 
 
 class _Watch:
+    """A `Watch` that keeps a task waiting for each direction that is wanted."""
+
     def __init__(self, reactor: AnyioReactor, descriptor: int, ready: Callable[[], None]) -> None:
         self._reactor = reactor
         self._descriptor = descriptor
@@ -161,6 +179,7 @@ class _Watch:
 
 @asynccontextmanager
 async def running(machine: Machine, store: Store | None = None) -> AsyncIterator[AnyioReactor]:
+    """Run a machine for the length of a block, which one task must both enter and leave."""
     raised: BaseException | None = None
     async with anyio.create_task_group() as tasks:
         reactor = AnyioReactor(tasks, machine, store)
@@ -173,3 +192,4 @@ async def running(machine: Machine, store: Store | None = None) -> AsyncIterator
             raised = error
     if raised:
         raise raised
+    reactor.runner.raise_unseen_failure()

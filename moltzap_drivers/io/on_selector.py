@@ -1,8 +1,9 @@
-"""Runners on the calling thread's selector, with no event loop."""
+"""Running machines on the calling thread, which waits in a selector and needs no event loop."""
 
 import os
 import selectors
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -31,12 +32,17 @@ class _Loop:
         self.users = 0
         self.workers: set[socket.socket] = set()  # our ends, of those still at work
 
-    def turn(self, *, wait: bool) -> None:
+    def poll(self, *, wait: bool) -> None:
+        """Serve the sockets and timers that are ready, or with `wait`, the first to become so."""
         timeout = 0.0
         if wait:
             earliest = min(self.deadlines.values(), default=float("inf"))
             timeout = min(max(earliest - time.monotonic(), 0), _LONGEST_SLEEP)
-        ready = self.selector.select(timeout)
+        ready = []
+        if self.selector.get_map():
+            ready = self.selector.select(timeout)
+        else:  # On Windows, `select` with no socket is an error.
+            time.sleep(timeout)
         touched: dict[Runner, None] = {}
         try:
             for key, _ in ready:
@@ -60,6 +66,8 @@ def _fail_all(runners: list[Runner], error: BaseException) -> None:
 
 
 class SelectorReactor:
+    """The `Reactor` for blocking hosts. Its machine runs only while the thread is in a call."""
+
     def __init__(self, loop: _Loop, machine: Machine, store: Store | None) -> None:
         self.loop = loop
         self.runner = Runner(machine, self, store, on_loop=False)
@@ -69,9 +77,10 @@ class SelectorReactor:
         return self.loop.owner == (os.getpid(), threading.current_thread())
 
     def call(self, request: object) -> Any:
+        """Make one of `moltzap_proto.calls`, and wait for its reply."""
         self.check_owner()
         if not self.runner.stopped.done:
-            self.loop.turn(wait=False)  # take in what has happened since the last call
+            self.loop.poll(wait=False)  # take in what has happened since the last call
         pending = self.runner.call(request)
         try:
             self.wait_for(pending)
@@ -80,16 +89,27 @@ class SelectorReactor:
             raise
         return pending.outcome()
 
+    def listen(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+        """Give the machine every connection that this socket accepts."""
+        self.runner.listen(sock, tls)
+
+    def until_stopped(self) -> None:
+        """Serve until the machine stops, and raise the error that stopped it, if any."""
+        self.check_owner()
+        self.wait_for(self.runner.stopped)
+        self.runner.raise_failure()
+
     def check_owner(self) -> None:
         if not self.is_ours:
             raise RuntimeError(
-                "a blocking handle works only in the thread and process that opened it"
+                "a blocking handle works only in the thread and process that opened it; "
+                "to share one among threads, open it with moltzap_drivers.threaded"
             )
 
     def wait_for(self, pending: Pending) -> None:
         self.runner.flush()
         while not pending.done:
-            self.loop.turn(wait=True)
+            self.loop.poll(wait=True)
 
     def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_Watch":
         return _Watch(self, sock.fileno(), ready)
@@ -124,6 +144,8 @@ class SelectorReactor:
 
 
 class _Watch:
+    """A `Watch` that is one entry in the thread's selector."""
+
     def __init__(
         self, reactor: SelectorReactor, descriptor: int, ready: Callable[[], None]
     ) -> None:
@@ -153,6 +175,7 @@ class _Watch:
 
 @contextmanager
 def running(machine: Machine, store: Store | None = None) -> Iterator[SelectorReactor]:
+    """Run a machine for the length of a block, beside all others that this thread has open."""
     loop: _Loop | None = getattr(_local, "loop", None)
     if loop is None or not loop.users or loop.owner[0] != os.getpid():
         loop = _local.loop = _Loop()
@@ -174,3 +197,4 @@ def running(machine: Machine, store: Store | None = None) -> Iterator[SelectorRe
                 loop.selector.close()
                 for sock in loop.workers:
                     sock.close()
+    reactor.runner.raise_unseen_failure()

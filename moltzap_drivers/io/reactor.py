@@ -18,11 +18,16 @@ class Watch(Protocol):
 
 
 class Reactor(Protocol):
-    """After any callback, a reactor flushes its runner."""
+    """One way of waiting: for sockets, for a time, and for work on another thread.
 
-    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> Watch: ...
+    After any callback, a reactor flushes its runner.
+    """
+
+    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> Watch:
+        """Prepare to call `ready` for this socket. Nothing is wanted of it yet."""
 
     def wake_at(self, deadline: float | None) -> None:
         """Tick the runner at this `time.monotonic()`, or earlier."""
 
-    def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None: ...
+    def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
+        """Do blocking work on another thread, and give its result to `then` on this one."""

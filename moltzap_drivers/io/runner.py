@@ -1,4 +1,8 @@
-"""Performing any machine's actions on real sockets and a real store. It decides nothing."""
+"""Performing any machine's actions on real sockets and a real store.
+
+There is one runner for every machine and every way of doing I/O. It decides nothing: the machine
+says what to do, and a `Reactor` says when a socket is ready or a time has come.
+"""
 
 import errno
 import itertools
@@ -20,6 +24,7 @@ from .reactor import Reactor, Watch
 log = logging.getLogger("moltzap")
 _system_tls = cache(ssl.create_default_context)
 _ACCEPTS_AT_ONCE = 64
+_FAILED = 1011  # the websocket close code for an internal error
 
 
 class Pending:
@@ -46,7 +51,12 @@ class Pending:
 
 
 class Runner:
-    """Events can be fed at any time. Their actions are performed together by the next `flush`."""
+    """Feeds one machine its events, and performs its actions.
+
+    Events can be fed at any time. Their actions are performed together by the next `flush`, which
+    is how many calls come to share one commit. With `on_loop`, storage actions that may block go
+    to a worker thread.
+    """
 
     def __init__(
         self, machine: proto.Machine, reactor: Reactor, store: Store | None, *, on_loop: bool
@@ -54,12 +64,14 @@ class Runner:
         self.stopped = Pending(0)
         self.tls: ssl.SSLContext | None = None  # for dialling, in place of the system's
         self.provider: proto.DecisionProvider | None = None
-        self.on_notice: Callable[[proto.Notice], None] | None = None
+        self.on_notice: Callable[[proto.Notice], object] | None = None
         self._machine = machine
         self._reactor = reactor
         self._store = store
         self._on_loop = on_loop
         self._failure: BaseException | None = None
+        self._failure_seen = False  # whether the host has had the error that stopped the machine
+        self._ready = False  # whether a call has succeeded, so that the machine did start
         self._call_ids = itertools.count(1)
         self._accepted_ids = itertools.count(-1, -1)
         self._pending: dict[int, Pending] = {}
@@ -68,8 +80,8 @@ class Runner:
         self._storage: deque[proto.StorageAction] = deque()
         self._storing = False
         self._doorbell: tuple[socket.socket, Watch] | None = None
-        if store and (bell := store.doorbell()):
-            self._doorbell = bell, reactor.watch(bell, lambda: self.feed(store.changed()))
+        if store and (doorbell := store.doorbell()):
+            self._doorbell = doorbell, reactor.watch(doorbell, lambda: self.feed(store.changed()))
             self._doorbell[1].want(True, False)
 
     @property
@@ -124,16 +136,30 @@ class Runner:
             self.fail(error)
 
     def fail(self, error: BaseException) -> None:
-        """A machine that was cut short cannot be trusted again. Its store is as after a crash."""
+        """End every call and connection, after an exception in the machine or the runner.
+
+        A machine that was cut short cannot be trusted again. Its store is as after a crash.
+        """
         interrupted = not isinstance(error, Exception)
         self._failure = self._failure or (
             proto.ClosedError("it was interrupted; open it again") if interrupted else error
         )
+        self._failure_seen |= interrupted or bool(self._pending)
         while self._pending:
             self._pending.popitem()[1].end(None, self._failure)
         self._finish(self._failure)
         if interrupted:
             raise error
+
+    def raise_failure(self) -> None:
+        """Raise the error that stopped the machine, if there was one."""
+        self._failure_seen = True
+        self.stopped.outcome()
+
+    def raise_unseen_failure(self) -> None:
+        """Raise it only if no call has, so that a dead machine's block cannot end as if well."""
+        if not self._failure_seen:
+            self.raise_failure()
 
     def _perform(self, action: proto.Action) -> None:
         match action:
@@ -145,6 +171,8 @@ class Runner:
                 self._work_on_storage()
             case proto.Reply():
                 if pending := self._pending.pop(action.call, None):
+                    self._ready |= action.error is None
+                    self._failure_seen |= _is_store_failure(action.error)
                     pending.end(action.value, action.error)
             case proto.Notice() if self.on_notice:
                 self.on_notice(action)
@@ -207,8 +235,25 @@ class Runner:
         self._listener = self._doorbell = None
         for connection in list(self._channels):
             self._forget(connection)
-        if not self.stopped.done:
-            self.stopped.end(None, error)
+        if self.stopped.done:
+            return
+        self.stopped.end(None, error)
+        # A failure to start is raised to whoever opens it. A later one may find nobody in a call.
+        failed = error is not None and self._ready and not isinstance(error, proto.ClosedError)
+        if failed:
+            unexpected = None if isinstance(error, proto.MoltZapError) else error
+            log.error("stopped: %s", error, exc_info=unexpected)
+        if self.on_notice:
+            self.on_notice(proto.Notice("stopped"))
+            if failed:
+                self.on_notice(proto.Notice("disconnect", proto.CloseInfo(_FAILED, str(error))))
+
+
+def _is_store_failure(error: BaseException | None) -> bool:
+    """A send reports a failed store in its own terms, with the `StoreError` as its cause."""
+    return error is not None and any(
+        isinstance(each, proto.StoreError) for each in (error, error.__cause__)
+    )
 
 
 def _assess(provider: proto.DecisionProvider | None, action: proto.Assess) -> proto.Assessed:

@@ -70,7 +70,10 @@ class HostCalls:
         """End every open call, and every later one."""
         self._stopped_by = error
         for call in list(self._open.values()):
-            self._reply(call, call.on_stop(error))
+            outcome = call.on_stop(error)
+            if isinstance(outcome, MoltZapError) and outcome is not error:
+                outcome.__cause__ = error
+            self._reply(call, outcome)
 
     def _serve(self, call: HostCall, steps: Steps[Any]) -> Steps[None]:
         try:

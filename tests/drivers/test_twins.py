@@ -5,7 +5,7 @@ import pytest
 from tests.twins import ROOT, TWINS, generate
 
 
-@pytest.mark.parametrize("source", TWINS)
-def test_a_blocking_twin_is_not_stale(source):
-    twin = (ROOT / TWINS[source]).read_text(encoding="utf-8")
-    assert twin == generate(source), f"edit only {source}, and then run `make twins`"
+@pytest.mark.parametrize("twin", TWINS)
+def test_a_blocking_twin_is_not_stale(twin):
+    text = (ROOT / twin).read_text(encoding="utf-8")
+    assert text == generate(twin), f"edit only {TWINS[twin]}, and then run `make twins`"

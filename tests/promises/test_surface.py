@@ -7,7 +7,7 @@ import pytest
 import typer
 from typer.main import get_command
 
-from moltzap_drivers import aio, blocking
+from moltzap_drivers import aio, blocking, threaded
 from tests.promises import compatibility, surface
 
 
@@ -85,10 +85,10 @@ def test_every_public_class_and_function_has_a_docstring_of_its_own():
     assert documented and [name for name, has in documented if not has] == []
 
 
-def test_blocking_mirrors_aio():
+def test_blocking_and_threaded_mirror_aio():
     def lines_of(module):
         prefix = f"{module.__name__}."
         lines = [line.removeprefix(prefix) for line in surface.lines() if line.startswith(prefix)]
-        return [line for line in lines if not line.startswith("HarnessEndpoint(")]
+        return sorted(line.replace(".aclose(", ".close(") for line in lines)
 
-    assert lines_of(aio) == lines_of(blocking) != []
+    assert lines_of(aio) == lines_of(blocking) == lines_of(threaded) != []

@@ -1,0 +1,18 @@
+# Generated from moltzap_drivers/handles/closing.py by `make twins`. Do not edit.
+"""What lets a host close a handle that it opened without a `with` block."""
+
+from collections.abc import Callable
+
+from moltzap_proto import MisuseError
+
+
+class Closable:
+    """A handle that can close what it stands for. Whoever opens it sets `_close`."""
+
+    _close: Callable[[], None] | None = None
+
+    def close(self) -> None:
+        """Close it, as leaving its block would. Doing so twice is harmless."""
+        if self._close is None:
+            raise MisuseError("this handle was made by its runner, and only that can close it")
+        self._close()
