@@ -38,11 +38,14 @@ BUGS = [
     ),
     Bug(
         "acknowledged-item-stays",
-        "mailbox.inbox:Inbox.acknowledge",
+        "mailbox.inbox:Inbox._remove",
         ".delete(DELIVERIES,",
         ".get(DELIVERIES,",
     ),
     Bug(
-        "cancel-consumes-item", "endpoint.deliverer:Deliverer._offer_again", "heapq.heappush(", "("
+        "cancel-consumes-item",
+        "endpoint.offers:Offers.offer_again",
+        "position < self._next",
+        "False",
     ),
 ]

@@ -1,6 +1,9 @@
-"""Handing items to a waiting host, so that a cancelled wait consumes nothing."""
+"""Handing items and results to a host that waits for them.
 
-import heapq
+A host can cancel a wait at any moment, even while the reply is on its way to it. So each call that
+takes something also says how to give it back, and a cancelled wait consumes nothing.
+"""
+
 import re
 from collections import Counter
 from functools import partial
@@ -12,8 +15,10 @@ from ..errors import ClosedError, CollectiveError, ListenError, ReadError, WaitT
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
+from ..mailbox.attempts import Attempts
 from ..mailbox.mailbox import Mailbox
 from ..values import CollectiveFailure, CollectiveResult, Delivery, OperationFailed
+from .offers import Hold, Offers, Waits
 from .sender import Sender, not_sent
 
 _OPERATION_ID = re.compile(r"col_[A-Za-z0-9_-]{43}")
@@ -27,54 +32,67 @@ def wait(box: Mailbox, topic: object, until: float | None, what: str) -> Steps[N
     yield Wait(topic, until, interruptible=True)
 
 
-class Offers:
-    """How far one listener has come through the inbox."""
-
-    def __init__(self, listener: str) -> None:
-        self.listener = listener
-        self.next = 0
-        self.returned: list[int] = []  # a heap of earlier numbers to offer after all
-        self.skipped: dict[str, int] = {}  # terminal items that an `Ask` has claimed
-
-
 class Deliverer:
+    """Serves the calls that receive and acknowledge items, and those that wait for a result.
+
+    The inbox has one listener at a time, or any number of workers. `Offers` chooses their items.
+    """
+
     def __init__(self, mailbox: Mailbox, collectives: Collectives, sender: Sender) -> None:
+        self.attempts = Attempts(mailbox.journal, mailbox.inbox, mailbox.clock)
+        self.waits = Waits(mailbox)
         self._box = mailbox
         self._collectives = collectives
         self._sender = sender
         self._offers: Offers | None = None
-        self._claims: Counter[str] = Counter()
+        self._reserved: Counter[str] = Counter()  # the operations whose result an `Ask` awaits
+        self._skipped: dict[str, Hold] = {}  # those results, once the listeners have come to them
+        mailbox.inbox.on_removed = self._on_removed
 
     @serves(calls.Receive)
     def receive(self, request: calls.Receive, call: HostCall) -> Steps[Delivery]:
-        offers = self._offers = self._offers or Offers(request.listener)
-        if offers.listener != request.listener:
-            detail = "another handle is receiving this agent's items; read them with inbox()"
-            raise ListenError("already-listening", detail)
-        until = self._box.kernel.after(request.timeout)
-        while offers is self._offers:
-            position, delivery = yield from self._next(offers)
-            if delivery is None:
+        kernel, offers = self._box.kernel, self._join(request)
+        held, until = offers.listeners[request.listener], kernel.after(request.timeout)
+        yield from offers.hold_again(request)
+        while offers.listeners.get(request.listener) is held:
+            hold = yield from offers.take(request)
+            if hold is None and offers.behind:
+                yield Wait(None, kernel.now, interruptible=True)
+            elif hold is None:
                 yield from wait(self._box, self._box.inbox, until, "an item")
-            elif (
-                _is_terminal(delivery) and (id := getattr(delivery.item, "id", "")) in self._claims
-            ):
-                offers.skipped[id] = position
+            elif (id := _operation_ended_by(hold.delivery)) in self._reserved:
+                self._skipped[id] = hold
+            elif request.holds:
+                yield from offers.hold(hold)
+                call.on_cancel = lambda: kernel.spawn(offers.hand_back(hold))  # noqa: B023
+                return hold.delivery
             else:
-                call.on_cancel = partial(self._offer_again, offers, position)
-                return delivery
+                call.on_cancel = partial(offers.offer_again, hold.position, hold.delivery)
+                return hold.delivery
         raise ListenError("not-listening", "the handle has stopped listening")
 
     @serves(calls.StopListening)
     def stop_listening(self, request: calls.StopListening, call: HostCall) -> Steps[None]:
-        yield from ()
-        if self._offers and self._offers.listener == request.listener:
-            self._offers = None
+        offers = self._offers
+        if offers and request.listener in offers.listeners:
+            for hold in list(offers.listeners[request.listener].values()):
+                yield from offers.hand_back(hold, died=request.died)
+            del offers.listeners[request.listener]
+            if not offers.listeners:
+                offers.close()
+                self._offers, self._skipped = None, {}
             self._box.kernel.wake(self._box.inbox)
+
+    @serves(calls.HandBack)
+    def hand_back(self, request: calls.HandBack, call: HostCall) -> Steps[None]:
+        offers = self._offers
+        if offers and (hold := offers.listeners.get(request.listener, {}).get(request.token)):
+            yield from offers.hand_back(hold)
 
     @serves(calls.Acknowledge)
     def acknowledge(self, request: calls.Acknowledge, call: HostCall) -> Steps[None]:
-        yield from self._box.inbox.acknowledge(request.token)
+        for token in (request.token, *request.also):
+            yield from self._box.inbox.acknowledge(token)
 
     @serves(calls.Result)
     def result(self, request: calls.Result, call: HostCall) -> Steps[Delivery]:
@@ -84,7 +102,8 @@ class Deliverer:
         asked = yield from self._collectives.requests.find(id)
         if asked and asked.admitted and asked.terms.op == "gather":
             raise ReadError("unknown-operation", "only its requester gets the result of a gather")
-        return (yield from self._ending(id, until))
+        with self.waits.during(call, request.handling):
+            return (yield from self._ending(id, until))
 
     @serves(calls.Ask)
     def ask(self, request: calls.Ask, call: HostCall) -> Steps[CollectiveResult]:
@@ -97,57 +116,70 @@ class Deliverer:
         assert id and call.task
         if call.task.cancelled:
             raise ClosedError("it was cancelled")  # nobody hears this; the result stays an item
-        claim = Reservation(self, self._box, id)
-        call.on_cancel = claim.give_back
+        reservation = Reservation(self, self._box, id)
+        call.on_cancel = reservation.give_back
         # Acknowledging only after the reply means that a crash before it cannot lose the item.
-        call.on_reply = claim.consume
-        claim.delivery = yield from self._ending(id, None)
-        item = claim.delivery.item
+        call.on_reply = reservation.consume
+        with self.waits.during(call, request.handling):
+            reservation.delivery = yield from self._ending(id, None)
+        item = reservation.delivery.item
         if isinstance(item, OperationFailed):
             raise CollectiveError(id, CollectiveFailure("operation-failed", detail=item.error))
         assert isinstance(item, CollectiveResult)
         return item
 
-    def claim(self, id: str) -> None:
-        self._claims[id] += 1
+    def reserve(self, id: str) -> None:
+        self._reserved[id] += 1
 
-    def release(self, id: str) -> None:
-        self._claims[id] -= 1
-        if not self._claims[id]:
-            del self._claims[id]
-            if self._offers and id in self._offers.skipped:
-                self._offer_again(self._offers, self._offers.skipped.pop(id))
+    def unreserve(self, id: str) -> None:
+        self._reserved[id] -= 1
+        if not self._reserved[id]:
+            del self._reserved[id]
+            if skipped := self._skipped.pop(id, None):
+                self.offer_again(skipped.position, skipped.delivery)
+
+    def offer_again(self, position: int, delivery: Delivery) -> None:
+        if self._offers:
+            self._offers.offer_again(position, delivery)
+
+    def _on_removed(self, delivery: Delivery) -> None:
+        if self._offers:
+            self._offers.release(delivery)
+
+    def _join(self, request: calls.Receive) -> Offers:
+        offers = self._offers or Offers(self._box, self.attempts, self.waits, request.worker)
+        if self._offers and request.listener not in offers.listeners:
+            if not offers.workers:
+                detail = "another handle is receiving this agent's items; read them with inbox()"
+                raise ListenError("already-listening", detail)
+            if not request.worker:
+                detail = "workers are receiving this agent's items; join them with worker=True"
+                raise ListenError("already-listening", detail)
+        offers.listeners.setdefault(request.listener, {})
+        self._offers = offers
+        return offers
 
     def _ending(self, id: str, until: float | None) -> Steps[Delivery]:
         while not (delivery := (yield from self._collectives.operations.ending(id))):
             yield from wait(self._box, id, until, f"the result of {id}")
         return delivery
 
-    def _next(self, offers: Offers) -> Steps[tuple[int, Delivery | None]]:
-        while offers.returned:
-            position = heapq.heappop(offers.returned)
-            if delivery := (yield from self._box.inbox.at(position)):
-                return position, delivery
-        position, delivery = yield from self._box.inbox.first_from(offers.next)
-        offers.next = position + 1 if delivery else position
-        return position, delivery
-
-    def _offer_again(self, offers: Offers, position: int) -> None:
-        heapq.heappush(offers.returned, position)
-        self._box.kernel.wake(self._box.inbox)
-
 
 class Reservation:
-    """Keeps a terminal item from the listener while an `Ask` waits for it."""
+    """Keeps an operation's result from the listeners while an `Ask` waits for it.
 
-    def __init__(self, listener: Deliverer, mailbox: Mailbox, id: str) -> None:
+    The `Ask` acknowledges the result itself, so the host sees it once. If the `Ask` is cancelled,
+    the result goes to the listeners after all.
+    """
+
+    def __init__(self, deliverer: Deliverer, mailbox: Mailbox, id: str) -> None:
         self.delivery: Delivery | None = None
-        self._listener = listener
+        self._deliverer = deliverer
         self._box = mailbox
         self._id = id
         self._held = True
         self._consumed = False
-        listener.claim(id)
+        deliverer.reserve(id)
 
     def consume(self) -> None:
         self._box.kernel.spawn(self._acknowledge())
@@ -169,8 +201,9 @@ class Reservation:
     def _release(self) -> None:
         if self._held:
             self._held = False
-            self._listener.release(self._id)
+            self._deliverer.unreserve(self._id)
 
 
-def _is_terminal(delivery: Delivery) -> bool:
-    return isinstance(delivery.item, CollectiveResult | OperationFailed)
+def _operation_ended_by(delivery: Delivery) -> str:
+    item = delivery.item
+    return item.id if isinstance(item, CollectiveResult | OperationFailed) else ""

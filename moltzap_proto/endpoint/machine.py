@@ -22,6 +22,7 @@ from .certifier import Certifier
 from .deliverer import Deliverer
 from .overview import Overview
 from .reader import Reader
+from .retries import Retries
 from .sender import Sender
 from .verifier import Verifier
 
@@ -69,6 +70,7 @@ class EndpointMachine(Machine):
         self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._reader = Reader(box)
         self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
+        self._serve_with(Retries(box, self._deliverer))
         self._serve_with(firewall, firewall.incoming)
 
     @property

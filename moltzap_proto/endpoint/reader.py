@@ -100,7 +100,13 @@ class Reader:
             problems.append(Problem(error.reason, error.detail))
         agent_id = box.identity.card.agent_id
         return Status(
-            agent_id, box.me, box.uplink.online, len(box.inbox), len(box.outbox), problems
+            agent_id,
+            box.me,
+            box.uplink.online,
+            len(box.inbox),
+            len(box.outbox),
+            problems,
+            box.inbox.parked,
         )
 
     @serves(calls.Flush)

@@ -1,8 +1,15 @@
-"""Items waiting for the host, kept in order until it acknowledges them."""
+"""The items that wait for the host, in order, until it acknowledges them.
+
+Each item has a position, which gives its place in the order, and a token, by which the host names
+it. An item that the host cannot handle can be parked: it is kept aside, and offered to nobody.
+"""
 
 import hashlib
 import hmac
+from collections.abc import Callable
 from functools import partial
+
+from msgspec import structs
 
 from ..codec import excerpt
 from ..contract import Notice
@@ -11,30 +18,49 @@ from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import number
 from ..posts.hashing import digest, domain, format_id
-from ..schema.endpoint import DELIVERIES, DELIVERY_NUMBERS, INBOX_COUNTS, InboxCounts
+from ..schema.endpoint import (
+    ATTEMPTS,
+    DELIVERIES,
+    DELIVERY_NUMBERS,
+    INBOX_COUNTS,
+    PARKED,
+    PARKED_NUMBERS,
+    InboxCounts,
+)
 from ..values import Delivery, Guidance, InboundItem
 
 _SOURCE = domain("delivery")
 _NAME_LENGTH = len("dlv_") + 20
+_MAX_REASON = 1000  # characters
 
 
 class Inbox:
-    """Also the topic that is woken when there may be something new to offer."""
+    """The stored items. Its length is the number that are neither acknowledged nor parked.
+
+    A task that wants an item waits on this object, which is woken when there may be one.
+    """
 
     def __init__(self, kernel: Kernel, journal: Journal, token_key: bytes) -> None:
         self._kernel = kernel
         self._journal = journal
         self._token_key = token_key
         self._counts = InboxCounts()
+        self.on_removed: Callable[[Delivery], None] = lambda delivery: None
 
     def __len__(self) -> int:
         return self._counts.unread
+
+    @property
+    def parked(self) -> int:
+        return self._counts.parked
 
     def load(self) -> Steps[None]:
         self._counts = (yield from self._journal.get(INBOX_COUNTS, b"")) or InboxCounts()
 
     def add(self, source: str, item: InboundItem, guidance: Guidance | None = None) -> Delivery:
-        """`source` is the post or operation id, so an item keeps its token if it is made again."""
+        """Add a new item. Its token comes from `source`, the id of its post or operation, so an
+        item that is made again after a power cut has the token that the host already knows.
+        """
         name = format_id("dlv", digest(_SOURCE, source.encode())[:15])
         delivery = Delivery(name + self._seal(name), item, guidance)
         self.restore(delivery)
@@ -43,23 +69,47 @@ class Inbox:
         return delivery
 
     def restore(self, delivery: Delivery) -> None:
+        """Put an item at the end of the inbox, without telling observers that it is new."""
         self._journal.keep(DELIVERIES, number(self._counts.added), delivery)
         self._journal.keep(DELIVERY_NUMBERS, delivery.delivery_token.encode(), self._counts.added)
         self._count(added=1, unread=1)
         self._kernel.wake(self)
 
-    def acknowledge(self, token: str) -> Steps[bool]:
-        """Returns whether the item was still there."""
+    def find(self, token: str) -> Steps[tuple[int, Delivery] | None]:
+        """An item and its position, or None if it has been acknowledged or parked."""
         name, seal = token[:_NAME_LENGTH], token[_NAME_LENGTH:]
         if not (token.isascii() and hmac.compare_digest(seal, self._seal(name))):
             detail = f"{excerpt(token)} is not a delivery token of this agent"
             raise DeliveryAcknowledgeError("unknown-token", detail)
         position = yield from self._journal.get(DELIVERY_NUMBERS, token.encode())
         if position is None:
+            return None
+        return position, (yield from self._journal.require(DELIVERIES, number(position)))
+
+    def acknowledge(self, token: str) -> Steps[bool]:
+        """Forget an item, parked or not. Returns whether it was still there."""
+        if found := (yield from self.find(token)):
+            self._remove(*found)
+            return True
+        return (yield from self._take_parked(token)) is not None
+
+    def rewrite(self, position: int, delivery: Delivery) -> None:
+        self._journal.keep(DELIVERIES, number(position), delivery)
+
+    def park(self, position: int, delivery: Delivery, reason: str) -> None:
+        reason = reason[:_MAX_REASON].encode(errors="replace").decode()
+        self._remove(position, delivery)
+        self._journal.put(PARKED, number(position), structs.replace(delivery, parked=reason))
+        self._journal.put(PARKED_NUMBERS, delivery.delivery_token.encode(), position)
+        self._count(parked=1)
+        self._journal.sync()
+
+    def unpark(self, token: str) -> Steps[bool]:
+        """Put a parked item at the end of the inbox, as new. Returns whether it was parked."""
+        if (yield from self.find(token)) or not (delivery := (yield from self._take_parked(token))):
             return False
-        self._journal.delete(DELIVERIES, number(position))
-        self._journal.delete(DELIVERY_NUMBERS, token.encode())
-        self._count(added=0, unread=-1)
+        self.restore(structs.replace(delivery, attempt=1, parked=None))
+        self._journal.sync()
         return True
 
     def at(self, position: int) -> Steps[Delivery | None]:
@@ -75,11 +125,29 @@ class Inbox:
                 return int.from_bytes(rows[0][0]), rows[0][1]
         return self._counts.added, None
 
+    def _remove(self, position: int, delivery: Delivery) -> None:
+        self._journal.delete(DELIVERIES, number(position))
+        self._journal.delete(DELIVERY_NUMBERS, delivery.delivery_token.encode())
+        self._journal.delete(ATTEMPTS, number(position))
+        self._count(unread=-1)
+        self.on_removed(delivery)
+
+    def _take_parked(self, token: str) -> Steps[Delivery | None]:
+        position = yield from self._journal.get(PARKED_NUMBERS, token.encode())
+        if position is None:
+            return None
+        delivery = yield from self._journal.require(PARKED, number(position))
+        self._journal.delete(PARKED, number(position))
+        self._journal.delete(PARKED_NUMBERS, token.encode())
+        self._count(parked=-1)
+        return delivery
+
     def _seal(self, name: str) -> str:
         """A token proves that it is ours, so an acknowledged one need not be remembered."""
         return hashlib.blake2s(name.encode(), key=self._token_key, digest_size=4).hexdigest()
 
-    def _count(self, added: int, unread: int) -> None:
+    def _count(self, added: int = 0, unread: int = 0, parked: int = 0) -> None:
         self._counts.added += added
         self._counts.unread += unread
+        self._counts.parked += parked
         self._journal.put(INBOX_COUNTS, b"", self._counts)

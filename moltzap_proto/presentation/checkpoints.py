@@ -1,7 +1,11 @@
-"""What each conversation has been shown of the others.
+"""Remembering what each conversation has been shown of the others, so that context is news.
 
-A checkpoint is the number of a source's messages that a viewer is past. Beside its checkpoints a
-viewer has spans of serials in which it is past everything, which save looking at every source.
+The conversation that is given context is the viewer, and those that it comes from are sources. A
+checkpoint is the number of a source's messages that a viewer has already been shown, or spared.
+
+Reading every source's checkpoint would make a turn's cost grow with the number of conversations.
+So each message also has a serial, which counts up across all of the agent's conversations, and a
+viewer keeps the spans of serials in which it has seen everything. Only the gaps are looked at.
 """
 
 from collections.abc import Generator
@@ -64,6 +68,7 @@ class Checkpoints:
         return peeked.context
 
     def peek(self, meta: ConversationMeta, options: ContextOptions) -> Program[Peek]:
+        """What is new for a conversation. No checkpoint moves until `commit`."""
         if not (options.max_conversations and options.max_messages_per_conv):
             return nothing()
         viewer, depth = meta.id, options.max_messages_per_conv
@@ -87,6 +92,7 @@ class Checkpoints:
         return Peek(context, viewer, positions, None if seen == before else seen)
 
     def commit(self, peeked: Peek) -> Program[None]:
+        """Count a context as seen. A checkpoint never moves back."""
         for source, position in peeked.positions.items():
             if position > (yield from self._read(peeked.viewer, source, int, 0)):
                 yield self._put(peeked.viewer, source, position)

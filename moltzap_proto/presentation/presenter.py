@@ -36,19 +36,28 @@ _HOW_TO_ANSWER = "Your whole reply must be one of those two objects."
 
 
 class Presenter:
-    """Its methods are programs, which a host runs against an endpoint and a key-value store.
+    """Gives a host one turn at a time, and settles it: acknowledged, or handed back.
 
-    A program may be closed at any yield. The next one picks up what it left, so nothing is lost.
+    Its methods are programs: generators that a host runs against an endpoint and a key-value
+    store. A program may be closed at any yield. The next picks up what it left, so nothing is lost.
     """
 
-    def __init__(self, status: Status, options: ContextOptions | None, listener: str = "") -> None:
+    def __init__(
+        self,
+        status: Status,
+        options: ContextOptions | None,
+        listener: str = "",
+        worker: bool = False,
+    ) -> None:
         self._me = agent_address(status.agent_name)
         self._checkpoints = Checkpoints(status.agent_id)
         self._options = options
         self._listener = listener
+        self._worker = worker
         self._asking = False
         self._received: Delivery | None = None  # taken from the endpoint, and in no turn yet
         self._open: tuple[Turn, deque[str], Peek] | None = None
+        self._handed_back: calls.Retry | None = None  # until the endpoint has been told
 
     def next_turn(self, timeout: float | None) -> Program[Turn]:
         """Settle the open turn, and wait for another."""
@@ -58,8 +67,9 @@ class Presenter:
         try:
             if self._open:
                 yield from self.done(self._open[0])
+            yield from self._tell_of_hand_back()
             if self._received is None:
-                self._received = yield calls.Receive(self._listener, timeout=timeout)
+                self._received = yield calls.Receive(self._listener, self._worker, timeout=timeout)
             assert self._received
             turn = yield from self._present(self._received)
             self._received = None
@@ -68,11 +78,17 @@ class Presenter:
             self._asking = False
 
     def done(self, turn: Turn) -> Program[None]:
-        """Items go first: a crash in between then repeats context, and never drops a turn's."""
+        """Acknowledge a turn's items, and then commit its context.
+
+        In that order, a crash in between can only repeat some context. It never drops any.
+        """
         opened = self._open
         if opened is None or opened[0] is not turn:
             return
         _, tokens, peeked = opened
+        if self._worker and tokens:  # at once, or another worker would get the turn's later items
+            yield calls.Acknowledge(tokens[0], list(tokens)[1:])
+            tokens.clear()
         while tokens:
             yield calls.Acknowledge(token := tokens[0])
             if tokens and tokens[0] == token:
@@ -80,6 +96,17 @@ class Presenter:
         yield from self._checkpoints.commit(peeked)
         if self._open is opened:
             self._open = None
+
+    def retry(self, turn: Turn, after: float) -> Program[None]:
+        """Hand a turn back, so that it comes again in `after` seconds, with its context.
+
+        This is noted before the first yield, so a host that is being cancelled still hands it back.
+        """
+        if self._open and self._open[0] is turn:
+            if tokens := self._open[1]:  # the first item's retry holds back those that follow it
+                self._handed_back = calls.Retry(tokens[0], after, turn.attempt)
+            self._open = None
+        yield from self._tell_of_hand_back()
 
     def reply(self, turn: Turn, text: str, key: str | None) -> Program[SendResult]:
         """Send what `text` states to the turn's conversation, under the idempotency `key`."""
@@ -101,6 +128,12 @@ class Presenter:
         sent: SendResult = yield calls.Send(SendInput(to, text), key)
         meta: ConversationMeta = yield calls.Describe(sent.to)
         return ConversationWithParticipants(**structs.asdict(meta), sent=sent)
+
+    def _tell_of_hand_back(self) -> Program[None]:
+        if retry := self._handed_back:
+            yield retry
+            if self._handed_back is retry:
+                self._handed_back = None
 
     def _present(self, first: Delivery) -> Program[Turn]:
         asked = first.item.post_id if isinstance(first.item, CollectiveRequest) else None
@@ -148,6 +181,7 @@ def _compose(deliveries: list[Delivery], waiting: Waiting, context: Context, me:
         guidance=guidance,
         item=item,
         prompt="\n".join(filter(None, [context.text, quoted, *guidance_lines(guidance)])),
+        attempt=deliveries[0].attempt,
     )
 
 

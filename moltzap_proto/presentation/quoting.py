@@ -1,4 +1,8 @@
-"""Messages as lines for a model, in which a peer cannot close a tag, add a line or be another."""
+"""Writing peers' messages into a model's prompt.
+
+Each message is one line, with its text as a JSON string and its angle brackets escaped. So nothing
+that a peer writes can close a tag, add a line or pass for another sender's message.
+"""
 
 from ..codec import quote
 from ..text.rendering import format_time, render_content
@@ -6,7 +10,7 @@ from ..values import MAX_COUNTED, ContextBlock, Message
 
 
 def without_tags(quoted: str) -> str:
-    """The escapes are JSON's, so quoted text keeps its meaning."""
+    """Escape angle brackets. The escapes are JSON's, so quoted text keeps its meaning."""
     return quoted.replace("<", "\\u003c").replace(">", "\\u003e")
 
 

@@ -94,15 +94,29 @@ STAMPS = Table("stamp", int)  # when each genuine post was stamped, by `post_key
 
 
 class InboxCounts(Struct, array_like=True):
-    """How many items the inbox has ever held, and how many are unacknowledged."""
+    """How many items the inbox has ever held, and how many now wait or are parked."""
 
     added: int = 0
     unread: int = 0
+    parked: int = 0
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True):
+    """How the present attempt at an item stands. Its number is in the item's `Delivery`."""
+
+    due: int = 0  # the router's time before which it is not offered
+    running: bool = False  # a host that counts attempts has got it, and has not finished
+    suspect: bool = False  # the last attempt ended with the death of its process
+    alone: bool = False  # its host is running nothing else
+    following: list[int] | None = None  # the numbers of the messages that are handled with it
 
 
 DELIVERIES = Table("inbox", Delivery, json=True)  # by number
 DELIVERY_NUMBERS = Table("inbox-token", int)  # by token
 INBOX_COUNTS = Table("inbox-counts", InboxCounts)
+ATTEMPTS = Table("inbox-attempt", Attempt)  # by number
+PARKED = Table("inbox-parked", Delivery, json=True)  # by number
+PARKED_NUMBERS = Table("inbox-parked-token", int)  # by token
 
 # Sending.
 

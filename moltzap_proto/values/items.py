@@ -18,8 +18,13 @@ InboundItem: TypeAlias = Multicast | CollectiveRequest | CollectiveResult | Oper
 
 
 class Delivery(Value, frozen=True):
-    """An inbox item and the token that acknowledges it."""
+    """An inbox item and the token that acknowledges it.
+
+    `attempt` rises with each retry. A parked item has the reason for that in `parked`.
+    """
 
     delivery_token: str
     item: InboundItem
     guidance: Guidance | None = None
+    attempt: int = 1
+    parked: str | None = None

@@ -21,6 +21,7 @@ class Status(Value, frozen=True):
     unread: int
     pending: int
     problems: list[Problem]
+    parked: int = 0
 
 
 class Verification(Value, frozen=True):

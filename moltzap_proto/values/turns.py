@@ -124,6 +124,7 @@ class Turn(Value, frozen=True, kw_only=True):
     guidance: Guidance | None
     item: InboundItem
     prompt: str
+    attempt: int = 1
 
 
 def address_of(delivery: Delivery) -> str:

@@ -66,7 +66,13 @@ class McpClientMachine(Serving):
 
     @serves(calls.Attach)
     def _attach(self, request: calls.Attach, call: HostCall) -> Steps[DaemonInfo]:
-        return self._link.attach()
+        daemon = yield from self._link.attach()
+        if request.worker and daemon.revision < calls.Receive(worker=True).revision:
+            raise self._link.incompatible(
+                "it is of an older version, which has no workers; upgrade it, and restart it with "
+                "moltzap stop"
+            )
+        return daemon
 
     @serves(calls.Shutdown)
     def _shut_down(self, request: calls.Shutdown, call: HostCall) -> Steps[None]:
@@ -77,20 +83,40 @@ class McpClientMachine(Serving):
     def _receive(self, request: calls.Receive, call: HostCall) -> Steps[Delivery]:
         if request.listener not in self._listeners:
             self._listeners[request.listener] = RemoteListener(self._link)
-        return self._listeners[request.listener].receive(call, request.timeout)
+        return self._listeners[request.listener].receive(call, request)
 
     @serves(calls.StopListening)
     def _stop_listening(self, request: calls.StopListening, call: HostCall) -> Steps[None]:
         if listener := self._listeners.pop(request.listener, None):
             listener.stop()
-            request = calls.StopListening(listener.name)  # so that the place is free on return
-            yield from self._ask(Exchange(self._link, waits=False), request)
+            if not listener.holds:  # else the daemon would take the hang-up for a death
+                listener.hang_up()
+            request = structs.replace(request, listener=listener.name)
+            try:
+                yield from self._ask(Exchange(self._link, waits=False), request)
+            finally:
+                listener.hang_up()
 
     @serves(calls.Acknowledge)
     def _acknowledge(self, request: calls.Acknowledge, call: HostCall) -> Steps[None]:
         yield from self._ask(Exchange(self._link, waits=False), request)
+        self._forget(request.token, *request.also)
+
+    @serves(calls.Park)
+    def _park(self, request: calls.Park, call: HostCall) -> Steps[None]:
+        yield from self._ask(Exchange(self._link, waits=False), request)
+        self._forget(request.token)
+
+    @serves(calls.Retry)
+    def _retry(self, request: calls.Retry, call: HostCall) -> Steps[None]:
+        """The item is forgotten first, because it may come again before the reply to this does."""
+        self._forget(request.token)
+        yield from self._ask(Exchange(self._link, waits=False), request)
+
+    def _forget(self, *tokens: str) -> None:
         for listener in self._listeners.values():
-            listener.forget(request.token)
+            for token in tokens:
+                listener.forget(token)
 
     @serves(calls.ReadInbox)
     def _read_inbox(self, request: calls.ReadInbox, call: HostCall) -> Steps[Page[Delivery]]:

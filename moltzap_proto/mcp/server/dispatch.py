@@ -115,7 +115,7 @@ class Server:
         for call in filter(None, [*visit.calls, visit.unconfirmed]):
             self._cancel(call)
         if visit.listener is not None:
-            self._start(next(self._call_ids), calls.StopListening(visit.listener))
+            self._start(next(self._call_ids), calls.StopListening(visit.listener, died=True))
 
     def answer(self, actions: list[Action]) -> list[Action]:
         """Turn the replies to our calls into responses, and return the other actions."""
