@@ -29,16 +29,23 @@ class CodecError(ValueError):
     """The data is not JSON that we admit. The message says why."""
 
 
+class NotJsonError(CodecError):
+    """A Python value holds something of a type that JSON does not have."""
+
+
 def check_bounds(data: bytes, limit: int) -> None:
     """Refuse oversized or deeply nested JSON before any decoder sees it."""
     if len(data) > limit:
         raise CodecError(f"{len(data):,} bytes is over the limit of {describe_size(limit)}")
-    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
-        return
+    if data.count(b"[") + data.count(b"{") > MAX_DEPTH and depth(data) > MAX_DEPTH:
+        raise CodecError(_TOO_DEEP)
+
+
+def depth(data: bytes) -> int:
+    """How deeply JSON is nested, found without decoding it."""
     outside_strings = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]
     brackets = b"".join(outside_strings).translate(None, _NOT_BRACKETS)
-    if max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0) > MAX_DEPTH:
-        raise CodecError(_TOO_DEEP)
+    return max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0)
 
 
 def decode(data: bytes, limit: int) -> Any:
@@ -71,7 +78,9 @@ def admit(value: object, limit: int) -> Any:
         raise CodecError(_TOO_DEEP) from None
     except UnicodeError:
         raise CodecError("not well-formed Unicode") from None
-    except (TypeError, ValueError) as error:
+    except TypeError as error:
+        raise NotJsonError(f"not JSON: {error}") from None
+    except ValueError as error:
         raise CodecError(f"not JSON: {error}") from None
     return decode(data, limit)
 

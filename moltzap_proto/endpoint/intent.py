@@ -9,6 +9,7 @@ from .. import codec
 from ..addresses import parse_address
 from ..errors import SendError
 from ..forms.form import Form, parse_form
+from ..instances import admit_value
 from ..limits import MAX_ANSWER, MAX_CONTENT, MAX_DEADLINE, MIN_DEADLINE, describe_size
 from ..posts.hashing import digest
 from ..values import Collective, CollectiveResponse, SendInput, TextPart
@@ -31,7 +32,10 @@ class Intent(Struct, frozen=True):
     @property
     def needs(self) -> list[str]:
         """The capabilities that every member must have to understand this send."""
-        return []
+        needs = []
+        if self.question and not self.question.form.flat:
+            needs.append("nested-forms")
+        return needs
 
     def fingerprint(self) -> bytes:
         asked = self.question and (
@@ -108,9 +112,10 @@ def _read_response(response: object) -> CollectiveResponse:
         if response.content is not None:
             raise _invalid("a decline has no content")
         return response
-    if not isinstance(response.content, dict):
-        raise _invalid("an answer's content is an object with the form's fields")
     try:
-        return CollectiveResponse("accept", codec.admit(response.content, MAX_ANSWER), id)
+        content = admit_value(response.content, MAX_ANSWER)
     except codec.CodecError as error:
         raise _invalid(f"the answer cannot be sent: {error}") from None
+    if not isinstance(content, dict):
+        raise _invalid("an answer's content is an object with the form's fields")
+    return CollectiveResponse("accept", content, id)

@@ -42,6 +42,17 @@ class Faults:
         return "; ".join(clauses)
 
 
+def format_path(path: Path) -> str:
+    """A place in an answer, such as `lines[2].price`. A top-level field is just its name."""
+    steps = (
+        f".{step}"
+        if isinstance(step, str) and _PLAIN_KEY.fullmatch(step)
+        else f"[{step if isinstance(step, int) else excerpt(str(step), _MAX_KEY)}]"
+        for step in path[1:]
+    )
+    return "".join([*map(str, path[:1]), *steps])
+
+
 def _format_step(step: str | int) -> str:
     key = str(step)
     return key if _PLAIN_KEY.fullmatch(key) else excerpt(key, _MAX_KEY)

@@ -1,14 +1,22 @@
-"""The kinds of field in a form, and the values that each one accepts."""
+"""The kinds of field in a flat form, and the values that each one accepts.
+
+Pickled forms name these classes and list their fields, so both stay as they are.
+"""
 
 import math
 import re
-from typing import Any, TypeGuard
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias, TypeGuard
 
 import msgspec
 
 from ..codec import CodecError, decode, quote
 from ..limits import MAX_ANSWER
+from ..values import FieldProblem
+from .faults import Path, format_path
 from .formats import FORMATS
+
+Schema: TypeAlias = dict[str, Any]
 
 _NUMBER = re.compile(r"-?[0-9][0-9.eE+-]*")  # only a sieve: the codec decides
 _BOOLEANS = {"true": True, "false": False}
@@ -25,6 +33,11 @@ def is_number(value: object) -> TypeGuard[int | float]:
 def is_integer(value: object) -> TypeGuard[int | float]:
     """Whether `value` is an integer as JSON Schema counts them, which includes `1.0`."""
     return is_number(value) and value % 1 == 0
+
+
+def is_count(value: object) -> bool:
+    """Whether `value` can be a length or a number of items."""
+    return is_integer(value) and value >= 0
 
 
 def is_text_list(value: object) -> TypeGuard[list[str]]:
@@ -49,11 +62,24 @@ class Bounds(msgspec.Struct, frozen=True):
 
 
 class Field(msgspec.Struct, frozen=True):
-    """One field of a form."""
+    """What one value of an answer must be. A field that holds no others defines `problem`."""
 
     def problem(self, value: object) -> str | None:
         """What `value` must be instead, or None if it fits. Never repeats the value."""
         raise NotImplementedError
+
+    def fits(self, value: object) -> bool:
+        """The verdict alone, which is all that a peer's answer needs."""
+        return self.problem(value) is None
+
+    def problems(self, value: object, path: Path) -> Iterator[FieldProblem]:
+        """What is wrong in `value`, found at `path`. There is something unless it `fits`."""
+        if detail := self.problem(value):
+            yield FieldProblem(format_path(path), "invalid", detail)
+
+    def cost(self) -> int:
+        """The most checks that any one value, here or deeper, is put through."""
+        return 1
 
     def coerce(self, value: object) -> object:
         """What `value` can only have meant, or else `value` itself."""
@@ -61,23 +87,29 @@ class Field(msgspec.Struct, frozen=True):
 
 
 class OneChoice(Field, frozen=True):
+    """One string out of `options`."""
+
     options: tuple[str, ...]
 
     def problem(self, value: object) -> str | None:
-        return None if value in self.options else f"must be one of {_listed(self.options)}"
+        return None if value in self.options else f"must be one of {listed(self.options)}"
 
 
 class SeveralChoices(Field, frozen=True):
+    """A list of strings out of `options`, which may repeat one."""
+
     options: tuple[str, ...]
     count: Bounds
 
     def problem(self, value: object) -> str | None:
         if not is_text_list(value) or not set(self.options).issuperset(value):
-            return f"must be a list of choices from {_listed(self.options)}"
+            return f"must be a list of choices from {listed(self.options)}"
         return None if len(value) in self.count else f"the number of choices must be {self.count}"
 
 
 class Boolean(Field, frozen=True):
+    """True or false."""
+
     def problem(self, value: object) -> str | None:
         return None if isinstance(value, bool) else "must be true or false"
 
@@ -86,6 +118,8 @@ class Boolean(Field, frozen=True):
 
 
 class Text(Field, frozen=True):
+    """A string, whose length is counted in code points."""
+
     length: Bounds
     format: str | None
 
@@ -100,6 +134,8 @@ class Text(Field, frozen=True):
 
 
 class Number(Field, frozen=True):
+    """A number, which is `whole` if it has to be an integer."""
+
     whole: bool
     bounds: Bounds = Bounds()
 
@@ -120,26 +156,6 @@ class Number(Field, frozen=True):
         return number
 
 
-def build_field(schema: dict[str, Any]) -> Field:
-    """The field that a normalised schema states."""
-    get = schema.get
-    match schema["type"]:
-        case "string" if "enum" in schema or "oneOf" in schema:
-            return OneChoice(_options(schema, "oneOf"))
-        case "string":
-            return Text(Bounds(get("minLength"), get("maxLength")), get("format"))
-        case "array":
-            count = Bounds(get("minItems"), get("maxItems"))
-            return SeveralChoices(_options(schema["items"], "anyOf"), count)
-        case "boolean":
-            return Boolean()
-        case kind:
-            return Number(kind == "integer", Bounds(get("minimum"), get("maximum")))
-
-
-def _options(schema: dict[str, Any], titled: str) -> tuple[str, ...]:
-    return tuple(schema.get("enum") or (option["const"] for option in schema[titled]))
-
-
-def _listed(options: tuple[str, ...]) -> str:
+def listed(options: Iterable[object]) -> str:
+    """Options for an error message, quoted because a peer wrote them."""
     return ", ".join(map(quote, options))

@@ -1,17 +1,25 @@
-"""Answer forms: the flat JSON Schemas that say what an answer must hold."""
+"""`Form`, which judges answers, and `parse_form`, which makes one from a schema or a class."""
 
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import msgspec
 
 from ..codec import CodecError, admit, decode, encode
 from ..errors import CollectiveError
+from ..instances import is_class, schema_of
 from ..limits import MAX_CONTENT, MAX_FORM, describe_size
 from ..values import CollectiveFailure, FieldProblem
+from .building import build_field, build_flat_field, build_object
+from .expanding import NOT_CHECKED, subschemas
 from .faults import Faults
-from .fields import Field, build_field
+from .fields import Field, Schema
+from .nested import Properties
 from .schemas import normalise
+
+_MAX_PROBLEMS = 100  # of a nested form, where a long list can repeat one mistake thousands of times
 
 
 class Form(msgspec.Struct, frozen=True):
@@ -20,43 +28,65 @@ class Form(msgspec.Struct, frozen=True):
     schema: dict[str, Any]
     _fields: dict[str, Field]
     _required: frozenset[str]
+    _nested: Properties | None = None
 
     def __repr__(self) -> str:
         return f"Form(schema={self.schema!r})"
 
+    @property
+    def flat(self) -> bool:
+        """Whether every agent can answer this form, even one of the first release."""
+        return self._nested is None
+
+    @property
+    def hints(self) -> list[str]:
+        """The top-level fields that hold, at any depth, a pattern or format that nobody checks."""
+        fields = self.schema["properties"]
+        return [name for name, field in fields.items() if any(_hints(field))]
+
+    def fits(self, content: dict[str, Any]) -> bool:
+        """Whether `content` has no `problems`. This is quicker than listing them."""
+        return self._root.fits(content)
+
     def problems(self, content: dict[str, Any]) -> list[FieldProblem]:
-        """Every field that fails, as JSON Schema judges: declared ones first, in their order."""
-        found = []
-        for name, field in self._fields.items():
-            if name not in content:
-                if name in self._required:
-                    found.append(FieldProblem(name, "missing"))
-            elif detail := field.problem(content[name]):
-                found.append(FieldProblem(name, "invalid", detail))
-        found += [FieldProblem(name, "unexpected") for name in content if name not in self._fields]
-        return found
+        """The fields that fail, as JSON Schema judges: declared ones first, in their order.
+
+        Each is named by its path, such as `lines[2].price`. A nested form lists up to 100.
+        """
+        found = self._root.problems(content, ())
+        return list(islice(found, None if self.flat else _MAX_PROBLEMS))
 
     def coerce(self, content: dict[str, Any]) -> dict[str, Any]:
         """A copy of `content` with `"3"` as a number, `"true"` as a boolean and null as absent.
 
-        Each applies only where the form leaves no doubt. The rest is left for `problems`.
+        Each applies at any depth, but only where the form leaves no doubt. The rest is left for
+        `problems`.
         """
-        coerced = {}
-        for name, value in content.items():
-            if name not in self._fields:
-                coerced[name] = value
-            elif value is not None or name in self._required:
-                coerced[name] = self._fields[name].coerce(value)
-        return coerced
+        return self._root.coerce(content)
+
+    def same_as(self, other: object) -> bool:
+        """Whether `other`, which is anything that `parse_form` takes, states the same rules.
+
+        Titles, descriptions and defaults do not count, and nor does the order of fields or options.
+        """
+        return build_field(self.schema) == build_field(parse_form(other).schema)
+
+    @property
+    def _root(self) -> Properties:
+        return self._nested or Properties(self._fields, self._required)
 
 
 def parse_form(schema: object) -> Form:
-    """Check and normalise a JSON Schema, as a dict or JSON text. A `Form` is returned as it is.
+    """Check and normalise a form. A `Form` is returned as it is.
 
-    Raises `CollectiveError` (`schema-invalid`), which names each failing path and its remedy.
+    It may be a JSON Schema, as a dict or as JSON text, or a class: a Pydantic model, a msgspec
+    Struct, a dataclass or a TypedDict. Raises `CollectiveError` (`schema-invalid`), which names
+    each failing path and its remedy.
     """
     if isinstance(schema, Form):
         return schema
+    if is_class(schema):
+        return _form_of_class(schema)
     try:
         # MAX_FORM applies to what travels, and so only once annotations are dropped.
         if isinstance(schema, str):
@@ -64,14 +94,18 @@ def parse_form(schema: object) -> Form:
         else:
             admitted = admit(schema, MAX_CONTENT)
     except CodecError as error:
-        rule = f"a form is a JSON Schema of at most {describe_size(MAX_FORM)}"
+        rule = f"a form is a class, or a JSON Schema of at most {describe_size(MAX_FORM)}"
         raise _refusal(f"{error}; {rule}") from None
     faults = Faults()
     normal = normalise(admitted, (), faults)
     if faults:
         raise _refusal(faults.describe())
-    fields = {name: build_field(field) for name, field in normal["properties"].items()}
-    return Form(normal, fields, frozenset(normal.get("required", ())))
+    required = frozenset(normal.get("required", ()))
+    if "additionalProperties" not in normal:  # which only a nested normal form states
+        fields = {name: build_flat_field(field) for name, field in normal["properties"].items()}
+        return Form(normal, fields, required)
+    nested = build_object(normal)
+    return Form(normal, nested.declared, required, nested)
 
 
 def travelled_form(schema: dict[str, Any]) -> Form:
@@ -83,6 +117,22 @@ def travelled_form(schema: dict[str, Any]) -> Form:
 @lru_cache(maxsize=64)
 def _remembered(encoded: bytes) -> Form:
     return parse_form(encoded.decode())
+
+
+@lru_cache(maxsize=64)
+def _form_of_class(cls: type) -> Form:
+    try:
+        schema = schema_of(cls)
+    except ValueError as error:
+        raise _refusal(str(error)) from None
+    return parse_form(schema)
+
+
+def _hints(schema: Schema | bool) -> Iterator[bool]:
+    if isinstance(schema, dict):
+        yield NOT_CHECKED in schema.get("description", "")
+        for inner in subschemas(schema):
+            yield from _hints(inner)
 
 
 def _refusal(detail: str) -> CollectiveError:

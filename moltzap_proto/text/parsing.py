@@ -6,7 +6,7 @@ from typing import Any
 from ..codec import CodecError, decode
 from ..errors import MessageTextError, StatedOperation
 from ..forms.faults import Faults
-from ..forms.fields import Bounds, Number, is_text_list
+from ..forms.fields import Bounds, Number
 from ..forms.schemas import normalise
 from ..limits import MAX_DEADLINE, MIN_DEADLINE
 from ..values import Collective, CollectiveResponse, Op, SendInput
@@ -107,8 +107,8 @@ def _answer(to: str, stated: dict[str, Any]) -> SendInput:
         faults.add(("action",), 'must be "accept" or "decline"')
     if not isinstance(stated.get("id", ""), str):
         faults.add(("id",), "must be the request's id, as a string")
-    if action != "decline" and "content" in stated:
-        _check_content(stated["content"], faults)
+    if action != "decline" and not isinstance(stated.get("content", {}), dict):
+        faults.add(("content",), "must be an object that maps the form's fields to values")
     if faults:
         raise MessageTextError("answer", faults.describe())
     response = CollectiveResponse(action, stated.get("content"), stated.get("id"))
@@ -128,13 +128,3 @@ def _check_keys(
         if key not in allowed:
             faults.add((key,), unexpected)
     return faults
-
-
-def _check_content(content: object, faults: Faults) -> None:
-    """Note the values that no form could accept. The endpoint knows the form, and does the rest."""
-    if not isinstance(content, dict):
-        faults.add(("content",), "must be an object that maps the form's fields to values")
-        return
-    for name, value in content.items():
-        if isinstance(value, dict | list) and not is_text_list(value):
-            faults.add(("content", name), "must be a string, number, boolean or list of strings")

@@ -1,6 +1,6 @@
 """The values that hosts send and receive. Names are snake case in Python and camel case in JSON.
 
-They depend on nothing else in the core, so every layer may use them. The modules here sort them by
+They depend on little else in the core, so every layer may use them. The modules here sort them by
 subject, and the rest of the core imports them all from this package.
 """
 

@@ -1,10 +1,11 @@
 """Questions, what each member made of one, and how it ended."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, overload
 
 import msgspec
 
-from .base import Value, Variant
+from ..instances import from_content, is_class
+from .base import T, Value, Variant
 from .firewall import Withheld
 
 Op: TypeAlias = Literal["gather", "all_gather"]
@@ -65,6 +66,36 @@ class CollectiveResult(Variant, frozen=True, tag="collectiveResult"):
     closed_at: int
     closed_by: ClosedBy
     close_post_id: str | None = None
+
+    @overload
+    def answers(self, cls: None = None) -> "Answers[dict[str, Any]]": ...
+    @overload
+    def answers(self, cls: type[T]) -> "Answers[T]": ...
+    def answers(self, cls: type[Any] | None = None) -> "Answers[Any]":
+        """The content of each member who answered, by address, or an instance of `cls` made of it.
+
+        A class can have rules that its form does not, and a peer's answer must never raise. So one
+        that the class rejects is left out, and listed in the mapping's `rejected`.
+        """
+        if cls is not None and not is_class(cls):
+            raise TypeError(f"answers takes a class or nothing, not {type(cls).__name__}")
+        answers: Answers[Any] = Answers()
+        for each in self.outcomes:
+            if isinstance(each.outcome, Answered):
+                content = each.outcome.content
+                try:
+                    answers[each.member] = from_content(content, cls) if cls else content
+                except ValueError as error:
+                    answers.rejected[each.member] = str(error)
+        return answers
+
+
+class Answers(dict[str, T]):
+    """A result's answers by address. `rejected` says why the class refused any that it did."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rejected: dict[str, str] = {}
 
 
 class OperationFailed(Variant, frozen=True, tag="operationFailed"):

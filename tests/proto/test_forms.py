@@ -1,6 +1,5 @@
 import copy
 import datetime
-import enum
 import pickle
 from typing import Literal
 
@@ -95,32 +94,24 @@ def test_other_spellings_are_normalised(field, normal):
 @pytest.mark.parametrize(
     ("field", "path"),
     [
-        (True, "x"),
-        ({}, "x.type"),
-        ({"type": "object", "properties": {}}, "x.type"),
-        ({"type": ["string", "integer"]}, "x.type"),
+        (1, "x"),
+        ({"type": "text"}, "x.type"),
+        ({"type": []}, "x.type"),
         ({"$ref": "#/$defs/X"}, "x.$ref"),
-        ({"type": "string", "pattern": "a"}, "x.pattern"),
+        ({"type": "string", "pattern": 1}, "x.pattern"),
         ({"type": "string", "choices": ["a"]}, "x.choices"),
-        ({"type": "string", "format": "uuid"}, "x.format"),
         ({"type": "string", "minLength": -1}, "x.minLength"),
         ({"type": "string", "maxLength": 1.5}, "x.maxLength"),
         ({"type": "string", "title": 1}, "x.title"),
         ({"type": "string", "enum": []}, "x.enum"),
-        ({"type": "string", "enum": ["a", 1]}, "x.enum"),
-        ({"type": "string", "enum": ["a"], "minLength": 2}, "x.minLength"),
-        ({"type": "string", "enum": ["a"], "oneOf": TITLED}, "x.oneOf"),
-        ({"oneOf": TITLED * 2}, "x.oneOf.2.const"),
-        ({"anyOf": [{"type": "string"}, {"type": "integer"}]}, "x.anyOf.0"),
-        ({"anyOf": [{"type": "number", "maximum": 1}, {"type": "null"}], "maximum": 2}, "x."),
-        ({"type": "integer", "enum": [1, 2]}, "x.enum"),
+        ({"type": "string", "minimum": 1}, "x.minimum"),
         ({"type": "number", "minimum": True}, "x.minimum"),
-        ({"type": "number", "exclusiveMinimum": 0}, "x.exclusiveMinimum"),
+        ({"type": "number", "multipleOf": 0}, "x.multipleOf"),
         ({"type": "boolean", "default": "yes"}, "x.default"),
-        ({"type": "array"}, "x.items"),
-        ({"type": "array", "items": {"type": "string"}}, "x.items"),
-        ({"type": "array", "items": {"type": "integer", "enum": [1]}}, "x.items.type"),
-        ({"type": "array", "items": {"enum": ["a"]}, "uniqueItems": True}, "x.uniqueItems"),
+        ({"anyOf": []}, "x.anyOf"),
+        ({"not": {"type": "string"}}, "x.not"),
+        ({"properties": {}, "patternProperties": {"a": {}}}, "x.patternProperties"),
+        ({"items": {"properties": {"y": {"contains": {}}}}}, "x.items.properties.y.contains"),
     ],
 )
 def test_what_cannot_be_enforced_is_refused_by_path(field, path):
@@ -128,17 +119,15 @@ def test_what_cannot_be_enforced_is_refused_by_path(field, path):
 
 
 def test_a_refusal_names_every_failing_path():
-    fields = {"a": {"type": "string", "pattern": "x"}, "b": {"type": ["string", "null"]}}
-    root = {"required": ["b", "c"], "allOf": [], "additionalProperties": {}}
-    detail = refusal({"properties": fields, **root})
-    paths = ["type", "properties.a.pattern", "properties.b", "required.c", "allOf"]
-    for path in [*paths, "additionalProperties"]:
+    fields = {"a": {"type": "string", "regex": "x"}, "b": {"type": "text"}}
+    detail = refusal({"properties": fields, "required": ["b", "c"], "anyOf": [{}, {}]})
+    for path in ["type", "properties.a.regex", "properties.b.type", "required.c", "anyOf"]:
         assert f"{path}: " in detail
 
 
 def test_one_mistake_in_every_field_is_named_in_full():
-    fields = {f"f{n}": {"type": "string", "pattern": "x"} for n in range(MAX_FIELDS)}
-    assert refusal({"type": "object", "properties": fields}).count(".pattern") == MAX_FIELDS
+    fields = {f"f{n}": {"type": "string", "regex": "x"} for n in range(MAX_FIELDS)}
+    assert refusal({"type": "object", "properties": fields}).count(".regex") == MAX_FIELDS
 
 
 def test_a_refusal_is_one_bounded_line():
@@ -273,28 +262,6 @@ def test_a_pydantic_model_is_a_form():
     assert [problem.field for problem in form.problems(content | wrong)] == list(wrong)
 
 
-class Day(enum.Enum):
-    MON = "mon"
-
-
-@pytest.mark.parametrize(
-    ("annotation", "default", "path", "advice"),
-    [
-        (Day, ..., "x.$ref", "Literal"),
-        (Day | None, None, "x.$ref", "Literal"),
-        (list[Day], ..., "x.items.$ref", "Literal"),
-        (Lunch, ..., "x.$ref", "nested"),
-        (int | None, ..., "x", "optional"),
-        (int, pydantic.Field(gt=0), "x.exclusiveMinimum", "ge"),
-        (set[Literal["a", "b"]], ..., "x.uniqueItems", "list"),
-    ],
-)
-def test_pydantic_users_are_told_what_to_write(annotation, default, path, advice):
-    detail = refusal(pydantic.create_model("M", x=(annotation, default)).model_json_schema())
-    assert detail.startswith(f"properties.{path}: ")
-    assert advice in detail
-
-
 words = st.sampled_from(["", "a", "b", "ab", "💩", "1", "true"])
 numbers = st.integers(-3, 3) | st.integers(-6, 6).map(lambda n: n / 2)
 counts = st.sampled_from([0, 1, 2, 2.0])
@@ -391,6 +358,6 @@ def test_any_field_is_refused_or_keeps_its_meaning(field, changes, value):
         assert "properties.x" in error.failure.detail
         return
     assert parse_form(form.schema) == form
-    if value is not None:  # normalising drops a null alternative
+    if value is not None and not form.hints:  # a flat form drops a null alternative
         oracle = jsonschema_rs.Draft202012Validator(schema, validate_formats=True)
         assert (not form.problems({"x": value})) == oracle.is_valid({"x": value})

@@ -130,14 +130,13 @@ def test_wrong_deadlines(deadline):
         (question(action="decline", id="a"), ["action", "id"]),
         (question(requestedSchema=None), ["requestedSchema"]),
         (
-            question(deadline=0, requestedSchema={"properties": {"a": {}}}),
-            ["deadline", "requestedSchema.type", "requestedSchema.properties.a.type"],
+            question(deadline=0, requestedSchema={"properties": {"a": {"type": 1}}}),
+            ["deadline", "requestedSchema.properties.a.type", "requestedSchema.type"],
         ),
         ('{"action": "accept"}', ["content"]),
         ('{"action": "accept", "content": "mon"}', ["content"]),
         ('{"action": "decline", "content": {}}', ["content"]),
         ('{"action": ["cancel"], "id": 1}', ["action", "id"]),
-        ('{"action": "accept", "content": {"slot": {}, "b": [1]}}', ["content.slot", "content.b"]),
     ],
 )
 def test_the_detail_names_every_failing_path(text, paths):

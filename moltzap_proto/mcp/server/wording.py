@@ -72,9 +72,10 @@ OP = (
 )
 DEADLINE = "Whole seconds that the members have to answer, up to 30 days. A question needs it."
 FORM = (
-    'The answer form: a JSON Schema with "type":"object", flat "properties" and optionally '
-    '"required". A field is a string (optionally with "enum"), number, integer, boolean, or an '
-    'array whose "items" have a string "enum". No nesting and no "pattern". A question needs it.'
+    'The answer form: a JSON Schema with "type":"object", "properties" and optionally "required". '
+    "Fields may be nested objects, lists, enums and unions, but every agent can answer plain "
+    'strings, numbers, booleans and string enums. A "pattern" is only a hint, and is not checked. '
+    "A question needs it."
 )
 RESPONSE = "Only for answering or declining a request from your inbox."
 CONTENT = "With accept: the form's fields and your values for them."
