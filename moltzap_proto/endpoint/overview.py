@@ -14,8 +14,8 @@ from ..limits import MAX_PAGE
 from ..mailbox.mailbox import Mailbox
 from ..posts.hashing import format_id
 from ..posts.identity import conversation_id
-from ..schema.endpoint import DELIVERIES, MEMBERS, MESSAGES, RECENT
-from ..values import MAX_COUNTED, ConversationMeta, News, Page, Source, Waiting, address_of
+from ..schema.endpoint import DELIVERIES, LATE_MESSAGES, MEMBERS, MESSAGES, RECENT
+from ..values import MAX_COUNTED, ConversationMeta, Message, News, Page, Source, Waiting, address_of
 from .reader import read_address
 from .sender import PATIENCE
 
@@ -101,12 +101,32 @@ class Overview:
         return conversation_id(cards.values())
 
     def _source(self, id: bytes, limit: int) -> Steps[Source]:
+        """A conversation's last `limit` messages, in the order in which the host could read them.
+
+        That is the order of the log, but for a message that the firewall has released since. It is
+        new to the host, however far back in the history it stands.
+        """
         activity = yield from self._box.conversations.activity(id)
-        rows, _ = yield from self._journal.scan(
-            MESSAGES, id, id + END, limit=min(max(limit, 1), _MAX_MESSAGES), reverse=True
-        )
-        newest = [message for _, message in reversed(rows)]
-        return Source(format_id("cnv", id), activity.serial, activity.messages, newest)
+        limit = min(max(limit, 1), _MAX_MESSAGES)
+        places = range(activity.messages, max(activity.messages - limit, 0), -1)
+        start = id + number(places.stop + 1)
+        late_rows, _ = yield from self._journal.scan(LATE_MESSAGES, start, id + END, limit=limit)
+        late = {int.from_bytes(key[-8:]): id + number(sequence) for key, sequence in late_rows}
+        late_keys = set(late.values())
+        rows, _ = yield from self._journal.scan(MESSAGES, id, id + END, limit=limit, reverse=True)
+        in_order = (message for key, message in rows if key not in late_keys)
+        newest: list[Message] = []
+        size = 0
+        for place in places:
+            if place in late:
+                message = yield from self._journal.get(MESSAGES, late[place])
+                size += len(codec.encode(message))
+            else:
+                message = next(in_order, None)
+            if message is None or size > MAX_PAGE:
+                break
+            newest.append(message)
+        return Source(format_id("cnv", id), activity.serial, activity.messages, newest[::-1])
 
     def _look_up(self, id: bytes) -> Steps[ConversationMeta]:
         return self._meta(id, (yield from self._journal.require(MEMBERS, id)).names)

@@ -14,6 +14,7 @@ from ..posts.window import Window
 from ..schema.endpoint import (
     ACTIVITY,
     HEADS,
+    LATE_MESSAGES,
     MEMBERS,
     MESSAGES,
     RECENT,
@@ -130,6 +131,9 @@ class Conversations:
         self.serial += 1
         conversation.activity = Activity(self.serial, was.messages + 1)
         self._journal.put(MESSAGES, conversation.id + number(record.sequence), message)
+        if record.sequence < conversation.window.head.sequence:
+            place = conversation.id + number(conversation.activity.messages)
+            self._journal.put(LATE_MESSAGES, place, record.sequence)
         self._journal.put(ACTIVITY, conversation.id, conversation.activity)
         self._journal.put(RECENT, number(self.serial), conversation.id)
         if was.serial:

@@ -87,6 +87,9 @@ HEADS = Table("head", Head)  # by conversation
 RECORDS = Table("record", Record)  # by conversation and sequence number
 MESSAGES = Table("message", Message, json=True)  # what the host may read, keyed as `RECORDS`
 ACTIVITY = Table("activity", Activity)  # by conversation
+# The sequence number of each message that was admitted when later records had come already, as a
+# released one is. It is by conversation, and by how many messages that had with this one.
+LATE_MESSAGES = Table("message-late", int)
 RECENT = Table("recent", bytes)  # each conversation's id, by the serial of its `Activity`
 STAMPS = Table("stamp", int)  # when each genuine post was stamped, by `post_key`
 
