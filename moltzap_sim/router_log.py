@@ -94,6 +94,7 @@ class RouterLog:
         self.entries: list[Entry] = []
         self.by_id: dict[bytes, Entry] = {}
         self.conversations: dict[bytes, list[Entry]] = {}
+        self.feeds: dict[str, list[Entry]] = {}  # by agent
         self._replies: dict[tuple[bytes, bytes], list[Entry]] = {}
         self._identities: dict[str, Identity] = {}
         self._world = world
@@ -133,6 +134,8 @@ class RouterLog:
         entry = Entry(self, record, conversation)
         conversation.append(entry)
         self.entries.append(entry)
+        for name in entry.members:
+            self.feeds.setdefault(name, []).append(entry)
         self.by_id.setdefault(entry.post.id, entry)
         if entry.post.role is not Role.MESSAGE:
             self._replies.setdefault((record.conversation, entry.post.request), []).append(entry)

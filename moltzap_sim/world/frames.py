@@ -1,6 +1,6 @@
 """Reading and writing a link's messages from outside its two ends, for faults that tamper."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from wsproto.frame_protocol import FrameProtocol, Opcode
@@ -11,6 +11,17 @@ Rewriter: TypeAlias = Callable[[bytes], Iterable[bytes]]
 
 def frame(message: bytes, *, from_agent: bool) -> bytes:
     return bytes(FrameProtocol(from_agent, []).send_data(message.decode()))
+
+
+def messages_in(data: bytes, *, from_agent: bool) -> Iterator[bytes]:
+    """The JSON-RPC messages in one `Write`."""
+    if data.startswith((b"GET ", b"HTTP/")):
+        data = data.partition(b"\r\n\r\n")[2]
+    reader = FrameProtocol(not from_agent, [])
+    reader.receive_bytes(data)
+    for found in reader.received_frames():
+        if isinstance(found.payload, str):
+            yield found.payload.encode()
 
 
 def rewrite(data: bytes, rewriter: Rewriter, *, from_agent: bool) -> bytes:

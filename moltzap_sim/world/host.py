@@ -84,6 +84,11 @@ class Host:
         self._ticking: Timer | None = None
         self._deadline = math.inf
 
+    @property
+    def commit_in_flight(self) -> proto.Commit | None:
+        """The commit that its machine has asked for, and that its disk has not finished."""
+        return next((each for each in self._storage if type(each) is proto.Commit), None)
+
     def start(self) -> None:
         """The machine is built at the next step, so that a clock fault can come first."""
         if not self.up:
@@ -110,7 +115,8 @@ class Host:
 
     def restart_if_failed(self) -> None:
         """A failed store stops a machine, so a mended disk comes with a restart."""
-        if self.stopped and self.disk.failed and not (self.disk.full or self.disk.failure_rates):
+        disk = self.disk
+        if self.stopped and disk.failed and not (disk.full or disk.failure_rates or disk.damaged):
             self.start()
 
     def stop(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import moltzap_proto as proto
 from moltzap_drivers.stores.base import Store
+from moltzap_proto.link.dialect import FIRST_RELEASE
 
 URL = "ws://router.invalid/ws"
 
@@ -20,8 +21,9 @@ class Registrar:
         self._router.handle(proto.Tick(), 0)
         self._settle()
 
-    def register(self, name: str, secret: bytes) -> str:
+    def register(self, name: str, secret: bytes, first_release: bool) -> str:
         """Gives the router's id."""
+        self._client._dialect = FIRST_RELEASE if first_release else type(self._client)._dialect
         self._client.handle(proto.Call(next(self._ids), proto.calls.Register(name, secret, URL)), 0)
         (reply,) = self._settle()
         if reply.error:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from random import Random
 from typing import Literal, Protocol
@@ -47,6 +47,7 @@ class Way:
         self.rates: list[float] = []
         self.fragment_sizes: list[int] = []
         self.rewriters: list[frames.Rewriter] = []
+        self.taps: list[Callable[[Socket, bytes], None]] = []  # hear each write, and its writer
         self.stalls = 0
 
 
@@ -66,12 +67,14 @@ class Link:
         self.patience = patience
         self.up, self.down = Way(), Way()
         self.cuts = 0
+        self.dials = 0
         self.sockets: dict[Socket, None] = {}  # of both sides, oldest first
 
     def ways(self, direction: Direction) -> list[Way]:
         return {"up": [self.up], "down": [self.down], "both": [self.up, self.down]}[direction]
 
     def dial(self, host: Computer, connection: int) -> "Socket":
+        self.dials += 1
         router = self.random.choice(self.routers) if self.routers[1:] else self.routers[0]
         ours, theirs = Socket(self, host, self.down), Socket(self, router, self.up)
         ours.id, ours.peer, theirs.peer = connection, theirs, ours
@@ -124,6 +127,8 @@ class Socket:
     def write(self, data: bytes) -> None:
         self._undrained += len(data)
         way = self.peer.way
+        for tap in way.taps:
+            tap(self, data)
         for rewriter in way.rewriters:
             data = frames.rewrite(data, rewriter, from_agent=way is self._link.up)
         start = 0

@@ -8,6 +8,7 @@ from random import Random
 from typing import Any
 
 from moltzap_proto import Durability, EndpointMachine, Machine, Policy, RouterMachine
+from moltzap_proto.link.dialect import FIRST_RELEASE
 
 from .assessing import assess_in_place
 from .happenings import FaultBegan, FaultEnded, Happening, Observer
@@ -23,6 +24,12 @@ SECOND = "#2"  # ends the name of an agent's second computer
 EPOCH = 1_767_225_600  # 2026-01-01T00:00:00Z
 _PATIENCE = 30.0  # the longest that real heartbeats take to give up on a silent peer
 _STEPS_WAIT = 1.0
+
+
+class _FirstReleaseEndpoint(EndpointMachine):
+    """Today's endpoint, speaking only the first release's link and stating no capability."""
+
+    _dialect = FIRST_RELEASE
 
 
 class World:
@@ -53,6 +60,9 @@ class World:
         self.random = self.random_for("faults")
         self.steps = 0
         self.faults_due = 0  # how many planned beginnings and ends of faults are still to come
+        self.in_force: dict[int, Fault] = {}  # the faults that have begun and not ended, by number
+        self.router_options = dict(router_options or {})
+        self.first_release: set[str] = set()  # who registers or starts as the first release did
         self.secrets: dict[str, bytes] = {}
         self.policies: dict[str, Policy | None] = {}  # a change takes effect at a restart
         self.router_id = ""
@@ -63,7 +73,7 @@ class World:
         self._fault_numbers = itertools.count()
         self._at_step: dict[int, list[Callable[[], None]]] = {}
         self.plan(faults)
-        machine = partial(RouterMachine, shared=routers > 1, **router_options or {})
+        machine = partial(RouterMachine, shared=routers > 1, **self.router_options)
         names = [ROUTER, *(f"{ROUTER}-{number + 1}" for number in range(1, routers))]
         self.routers = [self._add_host(name, machine) for name in names]
         self.router = self.routers[0]
@@ -99,7 +109,7 @@ class World:
         if name in self._hosts:
             raise ValueError(f"the name {name!r} is taken in this world")
         secret = self.random_for(f"secret/{name}").randbytes(32)
-        self.router_id = self._registrar.register(name, secret)
+        self.router_id = self._registrar.register(name, secret, name in self.first_release)
         self.secrets[name], self.policies[name] = secret, policy
         host = self._add_endpoint(name, name)
         host.start()
@@ -181,11 +191,11 @@ class World:
         self._tell("", FaultBegan(fault, number))
         course = fault.inflict(self)
         lasting = next(course, True) is None
+        if lasting:
+            self.in_force[number] = fault
 
         def heal() -> None:
-            nonlocal lasting
-            if lasting:
-                lasting = False
+            if self.in_force.pop(number, None):
                 self._tell("", FaultEnded(fault, number))
                 next(course, None)
 
@@ -210,14 +220,18 @@ class World:
 
     def _add_endpoint(self, label: str, name: str) -> Host:
         """Add a computer called `label`, on which the agent `name` runs."""
-        machine = partial(
-            EndpointMachine,
-            name=name,
-            secret=self.secrets[name],
-            server_url=URL,
-            router_id=self.router_id,
-        )
-        host = self._add_host(label, lambda **rest: machine(policy=self.policies[name], **rest))
+
+        def machine(**rest: Any) -> Machine:
+            return (_FirstReleaseEndpoint if name in self.first_release else EndpointMachine)(
+                name=name,
+                secret=self.secrets[name],
+                server_url=URL,
+                router_id=self.router_id,
+                policy=self.policies[name],
+                **rest,
+            )
+
+        host = self._add_host(label, machine)
         host.assess = lambda *asked: assess_in_place(self.schedule, self.policies[name], *asked)
         patience = math.inf if self._heartbeat else _PATIENCE
         host.link = Link(self.schedule, self.random_for(f"link/{label}"), self.routers, patience)

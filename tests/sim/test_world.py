@@ -26,6 +26,7 @@ from moltzap_sim import (
     FailedCommit,
     FailingDisk,
     Fault,
+    FirstRelease,
     Fragment,
     FullDisk,
     Jitter,
@@ -328,6 +329,15 @@ def test_a_second_process_takes_the_agents_place(copied):
     world.run(1)
     assert unread(world) == []
     assert len(world.wait(world.call("bob#2", calls.ReadInbox()))) == (1 if copied else 2)
+
+
+def test_an_agent_of_the_first_release_speaks_its_link_until_it_is_upgraded():
+    world, said = pair(), []
+    world.link("bob").up.rewriters.append(lambda message: said.append(message) or [message])
+    world.inject(FirstRelease("bob", lasts=1))
+    world.run(2)
+    hellos = [json.loads(message)["params"] for message in said if b'"hello"' in message]
+    assert [hello["version"] for hello in hellos] == [1, 2]
 
 
 def test_damage_stops_whoever_reads_it_until_it_is_put_right():

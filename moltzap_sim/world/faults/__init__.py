@@ -4,7 +4,7 @@ from ..plan import Fault
 from .clocks import ClockJump, ClockSkew, Suspend
 from .disks import Damage, FailedCommit, FailingDisk, FullDisk, LostStore, Rollback, SlowDisk
 from .links import Bandwidth, Delay, Fragment, Jitter, LostNotifications, Partition, Reset, Stall
-from .processes import Crash, Pause, PowerCut, SecondProcess
+from .processes import Crash, FirstRelease, Pause, PowerCut, SecondProcess
 
 __all__ = [
     "Bandwidth",
@@ -16,6 +16,7 @@ __all__ = [
     "FailedCommit",
     "FailingDisk",
     "Fault",
+    "FirstRelease",
     "Fragment",
     "FullDisk",
     "Jitter",

@@ -117,11 +117,12 @@ class Damage(Fault, frozen=True, tag="damage"):
             raise ValueError(f'Damage: how must be "garble", "flip" or "remove", not {self.how!r}')
 
     def inflict(self, world: World) -> Iterator[None]:
-        host, prefix = world.host(self.target), f"{self.table}/".encode() if self.table else b""
-        disk = host.disk
+        host = world.host(self.target)
+        disk, prefix = host.disk, f"{self.table}/".encode() if self.table else b""
         keys = sorted(key for key in disk.rows if key.startswith(prefix))
         keys = [key for key in keys if key not in disk.damaged]
         if not keys:
+            yield
             return
         key = world.random.choice(keys)
         row = bytearray(disk.rows[key])
@@ -132,5 +133,6 @@ class Damage(Fault, frozen=True, tag="damage"):
         disk.damaged[key] = None if self.how == "remove" else bytes(row)
         yield
         disk.damaged.pop(key, None)
-        if host.stopped and host.stopped.error:
-            host.start()
+        for each in world.routers if host in world.routers else [host]:
+            each.disk.failed = True  # it may have read the row already, and be about to stop
+            each.restart_if_failed()

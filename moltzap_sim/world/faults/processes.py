@@ -1,4 +1,4 @@
-"""Faults of a process: it is killed, it is frozen, or it is started twice."""
+"""Faults of a process: it is killed, frozen, started twice, or of an old version."""
 
 from collections.abc import Iterator
 
@@ -55,6 +55,24 @@ class SecondProcess(Fault, frozen=True, tag="second-process"):
         second.start()
         yield
         second.crash()
+
+
+class FirstRelease(Fault, frozen=True, tag="first-release"):
+    """An agent runs with only the first release's capabilities, and is upgraded when this ends.
+
+    Both changes take a restart. Its peers learn of them once it has connected again.
+    """
+
+    agent: str
+
+    def inflict(self, world: World) -> Iterator[None]:
+        host = world.agent_host(self.agent)
+        for change in world.first_release.add, world.first_release.discard:
+            change(host.name)
+            if host.up:
+                host.crash()
+                host.start()
+            yield
 
 
 def outage(host: Host, *, power: bool = False) -> Iterator[None]:
