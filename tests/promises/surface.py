@@ -21,6 +21,7 @@ MODULES = [
     "moltzap_drivers",
     "moltzap_drivers.aio",
     "moltzap_drivers.blocking",
+    "moltzap_drivers.testing",
     "moltzap_drivers.threaded",
     "moltzap_sim",
     "moltzap_sim.ledger",
