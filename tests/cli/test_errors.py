@@ -45,7 +45,7 @@ def test_a_wrong_argument(moltzap, router, arguments, stdin, cause):
     [
         (b'{"type": "object",}', "line 1 column"),
         (b"[" * 100_000, "nested more than 32 deep"),
-        (b'{"type":"object","properties":{"a":{"type":"string","pattern":"x"}}}', "a.pattern"),
+        (b'{"type":"object","properties":{"a":{"type":"string","regex":"x"}}}', "a.regex"),
         ("{}".encode("utf-16"), "save it as UTF-8"),
     ],
     ids=["broken", "deep", "unsupported", "utf-16"],

@@ -153,9 +153,9 @@ async def test_a_refused_question_asks_nobody(net):
         assert [entry.member for entry in error.failure.members] == ["agent:xavier", "agent:yann"]
         assert "agent:xavier" in str(error) and "agent:yann" in str(error)
 
-        form = {"type": "object", "properties": {"code": {"type": "string", "pattern": "x"}}}
+        form = {"type": "object", "properties": {"code": {"type": "string", "regex": "x"}}}
         error = await refusal(alice.gather("agent:bob", "?", form, deadline=5))
-        assert error.failure.kind == "schema-invalid" and "properties.code.pattern" in str(error)
+        assert error.failure.kind == "schema-invalid" and "properties.code.regex" in str(error)
 
         with pytest.raises(SendError, match="membership-invalid"):
             await alice.all_gather("agent:bob", "?", FORM, deadline=5)
