@@ -45,20 +45,20 @@ BUGS = [
     Bug(
         "early-close-accepted",
         "collectives.all_gather:AllGather.on_close",
-        "not settled and ",
-        "False and ",
+        "elif stamp > row.terms.deadline_at",
+        "elif True",
     ),
     Bug(
         "close-after-a-day-accepted",
         "collectives.all_gather:AllGather.on_close",
-        "if stamp > ",
-        "if 0 > ",
+        "stamp > self._last_chance",
+        "False",
     ),
     Bug(
         "hidden-answer-is-silence",
-        "collectives.all_gather:AllGather.on_close",
-        " in answers.items():",
-        " in [each for each in answers.items() if each[0] in body.keys]:",
+        "collectives.all_gather:AllGather._conclude",
+        "self._succeed(outcomes,",
+        "self._succeed({m: o for m, o in outcomes.items() if o != rules.UNREADABLE},",
     ),
     Bug(
         "answer-counts-anywhere",
@@ -69,8 +69,8 @@ BUGS = [
     Bug(
         "request-id-taken-twice",
         "collectives.gather:Gather.join",
-        "raise Fault(",
-        "Fault(",
+        "(yield from surroundings.requests.find(item.id))",
+        "(yield from ())",
     ),
     Bug(
         "expired-request-shown",

@@ -5,6 +5,10 @@ requester ends the operation with a close that holds the answers' keys. Everyone
 then derives the result from that close and the log, by the same rules, and so they all agree.
 """
 
+from collections.abc import Mapping
+
+import msgspec
+
 from .. import codec
 from ..forms.form import Form
 from ..kernel.kernel import Steps
@@ -13,7 +17,7 @@ from ..posts.body import Body, Terms
 from ..posts.identity import Fault
 from ..posts.post import Draft, Head, Post, Role, close_key, parse_post
 from ..schema.endpoint import Answer, Operation, OperationState, Receipt
-from ..values import ClosedBy, CollectiveRequest, Outcome, TextPart
+from ..values import Answered, ClosedBy, CollectiveRequest, Outcome, TextPart
 from . import rules
 from .base import Asking, BaseOperation, Surroundings
 from .operations import Ending
@@ -33,14 +37,24 @@ class AllGather(BaseOperation):
         box, cards, form = surroundings.mailbox, asking.cards, asking.form
         box.outbox.check_room(1)
         asked = [name for name in cards if name != box.me]
-        terms = Terms("all_gather", asking.deadline_at, form.schema, rules.answer_limit(len(asked)))
+        limit = rules.answer_limit(len(asked))
+        terms = Terms("all_gather", asking.deadline_at, form.schema, limit, enough=asking.enough)
         group = yield from box.conversations.among(cards)
         body = codec.encode(Body([TextPart(asking.question)], terms))
         draft = Draft(group.id, group.window.head, list(cards.values()), body)
         sealed = box.outbox.add(draft)
         id = rules.all_gather_id(sealed.id)
         row = Operation(
-            id, asking.to, box.me, asked, asking.question, terms, [sealed.id], group.id, sealed.key
+            id,
+            asking.to,
+            box.me,
+            asked,
+            asking.question,
+            terms,
+            [sealed.id],
+            group.id,
+            sealed.key,
+            terms.enough,
         )
         surroundings.operations.begin(row, form, asking.deadline_at)
         return Receipt.of(asking.to, draft, sealed, id)
@@ -65,8 +79,19 @@ class AllGather(BaseOperation):
         yield from ()
         post, group = request.post, request.conversation
         asked = [name for name in group.members if name != post.author]
+        if terms.enough is not None and not 1 <= terms.enough <= len(asked):
+            raise Fault("collective-malformed", "its enough is out of range")
         row = Operation(
-            item.id, item.to, post.author, asked, item.question, terms, [post.id], group.id, key
+            item.id,
+            item.to,
+            post.author,
+            asked,
+            item.question,
+            terms,
+            [post.id],
+            group.id,
+            key,
+            terms.enough,
         )
         surroundings.operations.begin(row, form, terms.deadline_at + rules.CLOSE_GRACE)
 
@@ -82,11 +107,14 @@ class AllGather(BaseOperation):
             or (yield from self._operations.answer_of(row, member))
         ):
             return
-        key, _ = answer.open_answer(self._box) if self.ours else (None, None)
+        key, body = answer.open_answer(self._box) if self.ours else (None, None)
+        fits = False
+        if row.enough and body is not None:
+            fits = isinstance(rules.judge(body, self._form, row.terms.answer_limit), Answered)
         outcome = rules.UNREADABLE if answer.forked else None
         counted = Answer(outcome, answer.record.sequence, key)
-        standing = yield from self._operations.count(row, member, counted)
-        if self.ours and standing.answered == len(row.asked):
+        standing = yield from self._operations.count(row, member, counted, fits=fits)
+        if self.ours and self._ends_by(standing):
             yield from self._post_close()
 
     def on_close(self, close: Certified) -> Steps[None]:
@@ -102,20 +130,18 @@ class AllGather(BaseOperation):
         except Fault:
             yield from self.fail(UNREADABLE_CLOSE)
             raise
-        answers = yield from self._operations.answers(row)
-        settled = len(answers) == len(row.asked)
-        # Otherwise a requester could shut out a member whose answer it does not want.
-        if not settled and stamp <= row.terms.deadline_at:
-            yield from self.fail(EARLY_CLOSE)
+        if body.keys is msgspec.UNSET:
+            yield from self._conclude(close, {}, "withdrawn")
             return
-        outcomes: dict[str, Outcome] = {}
-        for member, answer in answers.items():
-            record = yield from self._box.conversations.record(post.conversation, answer.sequence)
-            outcomes[member] = answer.outcome or rules.judge_revealed(
-                parse_post(record.post), body.keys.get(member), self._form, row.terms.answer_limit
-            )
-        closed_by: ClosedBy = "settled" if settled else "deadline"
-        yield from self._succeed(outcomes, stamp, closed_by, post.formatted_id)
+        outcomes, enough = yield from self._open_answers(close, body.keys)
+        if enough:
+            yield from self._conclude(close, outcomes, "enough")
+        elif len(outcomes) == len(row.asked):
+            yield from self._conclude(close, outcomes, "settled")
+        elif stamp > row.terms.deadline_at:
+            yield from self._conclude(close, outcomes, "deadline")
+        else:  # or a requester could shut out a member whose answer it does not want
+            yield from self.fail(EARLY_CLOSE)
 
     def on_due(self, time: int) -> Steps[None]:
         """The requester closes at the deadline, and everyone gives up on a close a day later."""
@@ -124,6 +150,13 @@ class AllGather(BaseOperation):
     def on_rejected(self, post: Post, reason: str) -> Steps[None]:
         """Without its one request or its one close, an all_gather can have no result."""
         return self.fail(reason)
+
+    def withdraw(self) -> Steps[None]:
+        return self._post_close(reveal=False)
+
+    def replies(self) -> Steps[dict[str, Outcome | None]]:
+        """The requester could open the answers, but its host sees them when the members do."""
+        return dict.fromkeys((yield from self._operations.answers(self.row)))
 
     @property
     def _last_chance(self) -> int:
@@ -134,14 +167,44 @@ class AllGather(BaseOperation):
         """A post in another conversation is not in every member's log, so it cannot count."""
         return certified.post.conversation == self.row.conversation
 
-    def _post_close(self) -> Steps[None]:
+    def _open_answers(
+        self, close: Certified, keys: Mapping[str, bytes]
+    ) -> Steps[tuple[dict[str, Outcome], bool]]:
+        """The outcomes of the answers that count, and whether they are enough.
+
+        They count in the log's order, up to the one that is enough. Keys for later ones are
+        ignored, so that the requester cannot choose how many it takes.
+        """
+        outcomes: dict[str, Outcome] = {}
+        fitting, limit = 0, self.row.terms.answer_limit
+        for member, answer in (yield from self._operations.answers(self.row)).items():
+            record = yield from self._box.conversations.record(
+                close.post.conversation, answer.sequence
+            )
+            outcomes[member] = answer.outcome or rules.judge_revealed(
+                parse_post(record.post), keys.get(member), self._form, limit
+            )
+            fitting += isinstance(outcomes[member], Answered)
+            if fitting == self.row.enough:
+                return outcomes, True
+        return outcomes, False
+
+    def _conclude(
+        self, close: Certified, outcomes: Mapping[str, Outcome], closed_by: ClosedBy
+    ) -> Steps[None]:
+        if closed_by in ("enough", "withdrawn"):
+            yield from self._requests.end(self.row.id, closed_by)
+        yield from self._succeed(outcomes, close.record.stamp, closed_by, close.post.formatted_id)
+
+    def _post_close(self, *, reveal: bool = True) -> Steps[None]:
+        """Put our one close in the outbox. It may already be with the router, so it stands."""
         row = self.row
         assert row.conversation
         if (yield from self._operations.standing(row)).state is OperationState.CLOSING:
             return
         answers = yield from self._operations.answers(row)
         keys = {member: answer.key for member, answer in answers.items() if answer.key}
-        body = codec.encode(rules.CloseBody(keys))
+        body = codec.encode(rules.CloseBody(keys) if reveal else rules.CloseBody())
         conversation = yield from self._box.conversations.find(row.conversation)
         seen = conversation.window.head if conversation else Head()
         self._box.outbox.add(

@@ -22,6 +22,11 @@ from . import rules
 from .kinds import KINDS
 from .requests import Requests
 
+_CAUSES = {
+    "enough": "the requester has enough answers",
+    "withdrawn": "the requester has withdrawn it",
+}
+
 
 class PreparedAnswer(Struct, frozen=True):
     """An answer that is fit to send. A decline has no `content`."""
@@ -54,7 +59,7 @@ class Answering:
         if request.receipt:
             raise CollectiveError(id, CollectiveFailure("request-answered"))
         if self._has_expired(request):
-            raise CollectiveError(id, CollectiveFailure("request-expired"))
+            raise _expired(id, request)
         if content is not None and (fields := form.problems(content)):
             raise CollectiveError(id, CollectiveFailure("answer-invalid", fields=fields))
         body = rules.encode_answer(content)
@@ -67,6 +72,8 @@ class Answering:
     def recheck(self, reply: PreparedAnswer) -> Steps[None]:
         """After a wait, make sure that the request has not closed meanwhile."""
         request = yield from self._box.journal.require(REQUESTS, reply.id.encode())
+        if request.cause:
+            raise _expired(reply.id, request)
         if self._has_expired(request):
             raise CollectiveError(reply.id, CollectiveFailure("deadline-passed"))
 
@@ -93,3 +100,8 @@ class Answering:
     def _has_expired(self, request: Request) -> bool:
         ended = request.state is RequestState.ENDED
         return ended or self._box.clock.time() > request.terms.deadline_at
+
+
+def _expired(id: str, request: Request) -> CollectiveError:
+    detail = request.cause and _CAUSES[request.cause]
+    return CollectiveError(id, CollectiveFailure("request-expired", detail=detail))

@@ -14,7 +14,7 @@ from ..mailbox.mailbox import Mailbox
 from ..posts.body import Terms
 from ..posts.identity import Card
 from ..posts.post import Post
-from ..schema.endpoint import Operation, Receipt
+from ..schema.endpoint import Operation, Receipt, Standing
 from ..values import (
     ClosedBy,
     CollectiveRequest,
@@ -52,6 +52,7 @@ class Asking(Struct, frozen=True):
     question: str
     form: Form
     deadline_at: int
+    enough: int | None = None
 
 
 class BaseOperation(ABC):
@@ -115,12 +116,26 @@ class BaseOperation(ABC):
     def on_rejected(self, post: Post, reason: str) -> Steps[None]:
         """The router says that it will not take this request or close of ours."""
 
+    @abstractmethod
+    def withdraw(self) -> Steps[None]:
+        """End our own operation before its time."""
+
+    @abstractmethod
+    def replies(self) -> Steps[dict[str, Outcome | None]]:
+        """Whom it no longer waits for, in order, each with its outcome if the host may know it."""
+
     @property
     def ours(self) -> bool:
         return self.row.requester == self._box.me
 
     def fail(self, error: str) -> Steps[None]:
         return self._end(OperationFailed(self.row.id, self.row.to, error))
+
+    def _ends_by(self, standing: Standing) -> ClosedBy | None:
+        """Why the requester need wait for no more answers, if that is so."""
+        if standing.fitting == self.row.enough:
+            return "enough"
+        return "settled" if standing.answered == len(self.row.asked) else None
 
     def _succeed(
         self,

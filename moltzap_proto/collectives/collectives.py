@@ -19,6 +19,7 @@ from . import rules
 from .answering import Answering
 from .base import Asking, BaseOperation, Screen, Surroundings
 from .deadlines import Deadlines
+from .gather import spare_member
 from .kinds import KINDS
 from .operations import Operations
 from .requests import Requests
@@ -94,12 +95,14 @@ class Collectives:
         post = certified.post
         if operation := (yield from self._begun_by(post.request, post.author)):
             yield from operation.on_close(certified)
+        elif post.author != self._box.me and self._box.me in post.wraps:
+            yield from spare_member(self._surroundings, certified)  # only a gather's has wraps
 
     def on_rejected(self, post: Post, reason: str) -> Steps[bool]:
         """The router will not take a post of ours. `reason` is the error for the host.
 
-        Returns whether it was the request or the close of an open operation. If so the host needs
-        no other item, because that operation's ending will tell it.
+        Returns whether it was a close, or the request of an open operation. If so the host needs no
+        other item, because the operation's ending tells it how things stand.
         """
         if post.role is Role.ANSWER:
             return False
@@ -108,7 +111,7 @@ class Collectives:
         operation = yield from self._begun_by(request, reader)
         if operation:
             yield from operation.on_rejected(post, reason)
-        return operation is not None
+        return operation is not None or post.role is Role.CLOSE
 
     def _begun_by(self, request: bytes, member: str) -> Steps[BaseOperation | None]:
         """The operation in which the post `request` asks `member`.

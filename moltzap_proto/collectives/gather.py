@@ -2,6 +2,9 @@
 
 Each request travels in the direct conversation of the requester and one member, so members know
 nothing of each other. Only the requester has an operation. A member has just a request.
+
+If a gather ends early, those who have not answered get a close, so that they can stop working on
+it. A member that is too old to know such a close ignores it.
 """
 
 from msgspec import structs
@@ -12,9 +15,9 @@ from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..posts.body import Body, Terms
 from ..posts.identity import Fault
-from ..posts.post import Draft, Post
+from ..posts.post import Draft, Post, Role
 from ..schema.endpoint import AWAITED_ANSWERS, Answer, Operation, Receipt
-from ..values import ClosedBy, CollectiveRequest, NoAnswer, TextPart
+from ..values import Answered, ClosedBy, CollectiveRequest, EarlyEnding, NoAnswer, Outcome, TextPart
 from . import rules
 from .base import Asking, BaseOperation, Surroundings
 from .operations import Ending
@@ -45,14 +48,15 @@ class Gather(BaseOperation):
             sealed = box.outbox.add(draft)
             posts.append(sealed.id)
             box.journal.keep(AWAITED_ANSWERS, sealed.id + member.encode(), id)
-        row = Operation(id, asking.to, box.me, asked, asking.question, terms, posts)
+        row = Operation(
+            id, asking.to, box.me, asked, asking.question, terms, posts, enough=asking.enough
+        )
         surroundings.operations.begin(row, form, asking.deadline_at)
         return structs.replace(Receipt.of(asking.to, draft, sealed, id), post_id=None)
 
     @classmethod
     def identify(cls, request: Certified, terms: Terms) -> str | None:
-        direct = len(request.conversation.members) == 2
-        if not direct or terms.nonce is None or len(terms.nonce) != rules.NONCE_SIZE:
+        if not _is_direct(request) or terms.nonce is None or len(terms.nonce) != rules.NONCE_SIZE:
             return None
         return rules.gather_id(request.author, terms.nonce)
 
@@ -66,6 +70,8 @@ class Gather(BaseOperation):
         terms: Terms,
         form: Form,
     ) -> Steps[None]:
+        if terms.enough is not None:
+            raise Fault("collective-malformed", "a gather's terms have no enough")
         # The requester chooses the nonce that the id comes from, so it could use one twice.
         if (yield from surroundings.requests.find(item.id)):
             raise Fault("collective-repeated", f"{item.id} has been asked before")
@@ -78,16 +84,19 @@ class Gather(BaseOperation):
 
     def on_answer(self, answer: Certified) -> Steps[None]:
         post, stamp, terms = answer.post, answer.record.stamp, self.row.terms
-        if stamp > terms.deadline_at:
+        if stamp > terms.deadline_at or not _is_direct(answer):
             return
         # Without this row the member's later posts find no operation, so only its first counts.
         self._box.journal.delete(AWAITED_ANSWERS, post.request + post.author.encode())
         _, body = answer.open_answer(self._box)
         limit = terms.answer_limit
         outcome = rules.UNREADABLE if body is None else rules.judge(body, self._form, limit)
-        standing = yield from self._operations.count(self.row, post.author, Answer(outcome))
-        if standing.answered == len(self.row.asked):
-            yield from self.finish(stamp, "settled")
+        place = (yield from self._operations.standing(self.row)).answered
+        standing = yield from self._operations.count(
+            self.row, post.author, Answer(outcome, place), fits=isinstance(outcome, Answered)
+        )
+        if closed_by := self._ends_by(standing):
+            yield from self.finish(stamp, closed_by)
 
     def on_close(self, close: Certified) -> Steps[None]:
         """No close has a say in a gather's result."""
@@ -110,11 +119,31 @@ class Gather(BaseOperation):
         else:
             yield from self.finish(self._box.clock.time(), "settled")
 
+    def withdraw(self) -> Steps[None]:
+        return self.finish(self._box.clock.time(), "withdrawn")
+
+    def replies(self) -> Steps[dict[str, Outcome | None]]:
+        answers = yield from self._operations.answers(self.row)
+        # A member who was not asked may yet be, so it is awaited until the gather ends.
+        return {member: each.outcome for member, each in answers.items() if each != _NOT_ASKED}
+
     def finish(self, time: int, closed_by: ClosedBy) -> Steps[None]:
         """End with the answers that have come."""
         answers = yield from self._operations.answers(self.row)
         outcomes = {member: answer.outcome for member, answer in answers.items() if answer.outcome}
+        if closed_by in ("enough", "withdrawn"):
+            for member, request in zip(self.row.asked, self.row.posts, strict=True):
+                if member not in outcomes:
+                    yield from self._post_close(member, request, closed_by)
         yield from self._succeed(outcomes, time, closed_by)
+
+    def _post_close(self, member: str, request: bytes, closed_by: EarlyEnding) -> Steps[None]:
+        box = self._box
+        pair = yield from box.contacts.known(sorted((box.me, member)))
+        direct = yield from box.conversations.among(pair)
+        body = codec.encode(rules.GatherCloseBody(self.row.id, closed_by))
+        readers = list(pair.values())
+        box.outbox.add(Draft(direct.id, direct.window.head, readers, body, Role.CLOSE, request))
 
     def _end(self, item: Ending) -> Steps[None]:
         for post, member in zip(self.row.posts, self.row.asked, strict=True):
@@ -125,3 +154,18 @@ class Gather(BaseOperation):
         """The member to whom one of our requests went."""
         posts = self.row.posts
         return self.row.asked[posts.index(request.id)] if request.id in posts else None
+
+
+def _is_direct(certified: Certified) -> bool:
+    """Whether a post is where a gather's belong: in a conversation of its author and us alone."""
+    return len(certified.conversation.members) == 2
+
+
+def spare_member(surroundings: Surroundings, close: Certified) -> Steps[None]:
+    """As a member, end the request that a gather's close names."""
+    _, opened = close.open(surroundings.mailbox.identity)
+    body, post = rules.decode_gather_close(opened), close.post
+    request = (yield from surroundings.requests.find(body.id)) if body.id.isascii() else None
+    # Every member knows the gather's id, so it must be the requester who says this.
+    if request and (request.requester, request.post) == (post.author, post.request):
+        yield from surroundings.requests.end(body.id, body.closed_by)

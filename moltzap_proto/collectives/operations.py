@@ -5,6 +5,8 @@ takes part in. This module keeps their rows and their states. The rules that mov
 one state to the next belong to its kind, in `gather` and `all_gather`.
 """
 
+from collections.abc import Hashable
+
 from msgspec import structs
 
 from ..forms.form import Form, travelled_form
@@ -37,10 +39,15 @@ TRANSITIONS = {
 }
 
 
+def replies_to(id: str) -> Hashable:
+    """The topic that is woken by each reply to an operation, and by its ending."""
+    return "replies", id
+
+
 class Operations:
     """The stored operations, their counted answers, and their endings.
 
-    Whoever waits for news of an operation waits on its id.
+    Whoever waits for the ending of an operation waits on its id.
     """
 
     def __init__(self, mailbox: Mailbox) -> None:
@@ -66,21 +73,29 @@ class Operations:
     def standing(self, operation: Operation) -> Steps[Standing]:
         return self._journal.require(PROGRESS, operation.id.encode())
 
+    def exists(self, id: str) -> Steps[bool]:
+        """Whether this endpoint has, or has had, an operation with this id."""
+        return bool(
+            (yield from self._journal.get(PROGRESS, id.encode())) or (yield from self.ending(id))
+        )
+
     def answer_of(self, operation: Operation, member: str) -> Steps[Answer | None]:
         return self._journal.get(ANSWERS, (operation.id + member).encode())
 
-    def count(self, operation: Operation, member: str, answer: Answer) -> Steps[Standing]:
-        """Record the answer of a member who has none yet."""
+    def count(
+        self, operation: Operation, member: str, answer: Answer, *, fits: bool = False
+    ) -> Steps[Standing]:
+        """Record the answer of a member who has none yet, and whether it is known to fit."""
         self._journal.put(ANSWERS, (operation.id + member).encode(), answer)
-        return (yield from self._tally(operation, 1))
+        return (yield from self._tally(operation, 1, fits))
 
     def uncount(self, operation: Operation, member: str) -> Steps[None]:
         """Wait after all for a member who had been given up."""
         self._journal.delete(ANSWERS, (operation.id + member).encode())
-        yield from self._tally(operation, -1)
+        yield from self._tally(operation, -1, 0)
 
     def answers(self, operation: Operation) -> Steps[dict[str, Answer]]:
-        """The counted answers, by member."""
+        """The counted answers, by member, in the order in which they came."""
         prefix = start = operation.id.encode()
         answers: dict[str, Answer] = {}
         more = True
@@ -90,7 +105,7 @@ class Operations:
             )
             answers.update((key.removeprefix(prefix).decode(), answer) for key, answer in rows)
             start = rows[-1][0] + b"\0" if rows else start
-        return answers
+        return dict(sorted(answers.items(), key=lambda entry: entry[1].sequence))
 
     def await_close(self, operation: Operation, due: int) -> Steps[None]:
         """Note that our close is in the outbox, and that it has until `due` to come back."""
@@ -115,15 +130,19 @@ class Operations:
         self._journal.delete(PROGRESS, item.id.encode())
         self._journal.sync()
         self._box.kernel.wake(item.id)
+        self._box.kernel.wake(replies_to(item.id))
 
     def ending(self, id: str) -> Steps[Delivery | None]:
         """What `announce` has given the host, whether or not the host has acknowledged it."""
         return self._journal.get(ENDINGS, id.encode())
 
-    def _tally(self, operation: Operation, change: int) -> Steps[Standing]:
+    def _tally(self, operation: Operation, answered: int, fitting: int) -> Steps[Standing]:
         was = yield from self.standing(operation)
-        standing = structs.replace(was, answered=was.answered + change)
+        standing = structs.replace(
+            was, answered=was.answered + answered, fitting=was.fitting + fitting
+        )
         self._journal.keep(PROGRESS, operation.id.encode(), standing)
+        self._box.kernel.wake(replies_to(operation.id))
         return standing
 
     def _leave(self, operation: Operation, state: State) -> Steps[Standing]:

@@ -9,6 +9,7 @@ from ..kernel.kernel import Steps
 from ..kernel.tables import END, number
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import Terms
+from ..posts.hashing import format_id
 from ..posts.post import Post
 from ..schema.endpoint import (
     LATEST_REQUEST,
@@ -19,7 +20,7 @@ from ..schema.endpoint import (
     Request,
 )
 from ..schema.endpoint import RequestState as State
-from ..values import CollectiveFailure, CollectiveRequest, Guidance
+from ..values import CollectiveFailure, CollectiveRequest, EarlyEnding, Guidance
 
 _LISTED = 10  # requests named in an error
 _SWEPT = 4  # expired requests that are ended for each new one, so that they cannot pile up
@@ -67,13 +68,18 @@ class Requests:
         else:
             self._enter(item.id, request, State.ENDED)
 
-    def end(self, id: str) -> Steps[None]:
-        """Take no answer to this request any more. One that was answered stays answered."""
+    def end(self, id: str, cause: EarlyEnding | None = None) -> Steps[None]:
+        """Take no answer to this request any more. One that was answered stays answered.
+
+        With a `cause`, the requester has ended it early, and the host is spared reading it too.
+        """
         request = yield from self.find(id)
         if request and request.state is State.OPEN:
-            self._enter(id, request, State.ENDED)
+            self._enter(id, structs.replace(request, cause=cause), State.ENDED)
+            if cause:
+                yield from self._box.inbox.retract(format_id("pst", request.post))
         elif request and request.state is State.UNSCREENED:
-            self._enter(id, request, State.ENDED_UNSCREENED)
+            self._enter(id, structs.replace(request, cause=cause), State.ENDED_UNSCREENED)
 
     def record_answer(
         self, id: str, request: Request, fingerprint: bytes, receipt: Receipt

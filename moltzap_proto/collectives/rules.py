@@ -1,7 +1,7 @@
 """How answers and closes are written, and how everyone derives outcomes from them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,7 +11,9 @@ from ..limits import DAY, KIB, MAX_ALL_ANSWERS, MAX_ANSWER, MAX_POST
 from ..posts.hashing import digest, domain, format_id
 from ..posts.identity import Card, Fault
 from ..posts.post import Post
-from ..values import Answered, Declined, Invalid, Outcome, Value
+from ..values import Answered, Declined, EarlyEnding, Invalid, Outcome, Value
+
+T = TypeVar("T")
 
 MAX_LEAD = 31 * DAY * 1000  # from a request's stamp to its deadline
 CLOSE_GRACE = DAY * 1000  # from the deadline to the last stamp at which a close counts
@@ -68,13 +70,32 @@ def judge_revealed(answer: Post, key: bytes | None, form: Form, limit: int) -> O
 
 
 class CloseBody(Value, frozen=True):
-    """A close's body: the content keys of the answers that counted, by member name."""
+    """An all_gather's close: the content keys of the answers that counted, by member name.
 
-    keys: dict[str, bytes]
+    A withdrawal has no `keys` at all. That is not the same as an empty set of them, which closes
+    an all_gather that nobody has answered.
+    """
+
+    keys: dict[str, bytes] | msgspec.UnsetType = msgspec.UNSET
+
+
+class GatherCloseBody(Value, frozen=True):
+    """A gather's close, which tells one member that its answer is no longer wanted."""
+
+    id: str
+    closed_by: EarlyEnding
 
 
 def decode_close(body: bytes) -> CloseBody:
+    return _decode(body, CloseBody, "its close is not a set of keys")
+
+
+def decode_gather_close(body: bytes) -> GatherCloseBody:
+    return _decode(body, GatherCloseBody, "its close does not say which gather has ended, and why")
+
+
+def _decode(body: bytes, shape: type[T], complaint: str) -> T:
     try:
-        return msgspec.convert(codec.decode(body, MAX_POST), CloseBody)
+        return msgspec.convert(codec.decode(body, MAX_POST), shape)
     except (codec.CodecError, msgspec.ValidationError):
-        raise Fault("collective-malformed", "its close is not a set of keys") from None
+        raise Fault("collective-malformed", complaint) from None

@@ -11,6 +11,7 @@ from functools import partial
 from .. import calls
 from ..codec import excerpt
 from ..collectives.collectives import Collectives
+from ..collectives.kinds import KINDS
 from ..errors import ClosedError, CollectiveError, ListenError, ReadError, WaitTimeoutError
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
@@ -100,7 +101,7 @@ class Deliverer:
         if not _OPERATION_ID.fullmatch(id):
             raise ReadError("unknown-operation", f"{excerpt(id)} is not an operation id")
         asked = yield from self._collectives.requests.find(id)
-        if asked and asked.admitted and asked.terms.op == "gather":
+        if asked and asked.admitted and not KINDS[asked.terms.op].blind:
             raise ReadError("unknown-operation", "only its requester gets the result of a gather")
         with self.waits.during(call, request.handling):
             return (yield from self._ending(id, until))

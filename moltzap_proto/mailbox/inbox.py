@@ -45,6 +45,8 @@ class Inbox:
         self._journal = journal
         self._token_key = token_key
         self._counts = InboxCounts()
+        # For each item that is not yet committed, by token: whether observers should hear of it.
+        self._to_tell: dict[str, bool] = {}
         self.on_removed: Callable[[Delivery], None] = lambda delivery: None
 
     def __len__(self) -> int:
@@ -61,12 +63,23 @@ class Inbox:
         """Add a new item. Its token comes from `source`, the id of its post or operation, so an
         item that is made again after a power cut has the token that the host already knows.
         """
-        name = format_id("dlv", digest(_SOURCE, source.encode())[:15])
-        delivery = Delivery(name + self._seal(name), item, guidance)
+        delivery = Delivery(self._token(source), item, guidance)
         self.restore(delivery)
-        notice = Notice("delivery", delivery)
-        self._journal.after_commit(partial(self._kernel.emit, notice))
+        self._to_tell[delivery.delivery_token] = True
+        self._journal.after_commit(partial(self._tell, delivery))
         return delivery
+
+    def retract(self, source: str) -> Steps[None]:
+        """Take back an item that the host need no longer see.
+
+        One that a handler has begun on stays, so that its conversation still waits for that.
+        """
+        token = self._token(source)
+        found = yield from self.find(token)
+        if found and not (yield from self._journal.get(ATTEMPTS, number(found[0]))):
+            self._remove(*found)
+            if token in self._to_tell:
+                self._to_tell[token] = False
 
     def restore(self, delivery: Delivery) -> None:
         """Put an item at the end of the inbox, without telling observers that it is new."""
@@ -141,6 +154,14 @@ class Inbox:
         self._journal.delete(PARKED_NUMBERS, token.encode())
         self._count(parked=-1)
         return delivery
+
+    def _tell(self, delivery: Delivery) -> None:
+        if self._to_tell.pop(delivery.delivery_token, True):
+            self._kernel.emit(Notice("delivery", delivery))
+
+    def _token(self, source: str) -> str:
+        name = format_id("dlv", digest(_SOURCE, source.encode())[:15])
+        return name + self._seal(name)
 
     def _seal(self, name: str) -> str:
         """A token proves that it is ours, so an acknowledged one need not be remembered."""

@@ -23,6 +23,7 @@ class Terms(Value, frozen=True, forbid_unknown_fields=True):
     requested_schema: dict[str, Any]
     answer_limit: int
     nonce: bytes | None = None
+    enough: int | None = None  # only for an all_gather, whose members must agree on its ending
 
 
 class Body(Value, frozen=True):

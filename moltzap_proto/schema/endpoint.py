@@ -23,6 +23,7 @@ from ..values import (
     CollectiveResult,
     Decision,
     Delivery,
+    EarlyEnding,
     Guidance,
     Message,
     OperationFailed,
@@ -188,6 +189,7 @@ class Operation(Struct, frozen=True):
     posts: list[bytes]
     conversation: bytes | None = None  # of an all_gather
     request_key: bytes | None = None
+    enough: int | None = None  # how many answers that fit the form end it
 
 
 class OperationState(Enum):
@@ -204,13 +206,14 @@ class Standing(Struct, frozen=True, array_like=True):
     due: int  # when the log must be consulted again
     answered: int = 0
     state: OperationState = OperationState.OPEN
+    fitting: int = 0  # how many of the answers are known to fit the form
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
     """An answer that counts. Its outcome is known at once in a gather, and else at the close."""
 
     outcome: Outcome | None = None
-    sequence: int = 0
+    sequence: int = 0  # orders the answers: in an all_gather, it is the number of the record
     key: bytes | None = None  # for the requester to reveal
 
 
@@ -247,6 +250,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     state: RequestState = RequestState.UNSCREENED
     answer: bytes | None = None  # its hash
     receipt: Receipt | None = None
+    cause: EarlyEnding | None = None  # why the requester no longer wants an answer
 
     @property
     def admitted(self) -> bool:

@@ -37,6 +37,8 @@ _ENDINGS = {
     "settled": "everyone replied",
     "deadline": "the deadline passed",
     "offline": "the deadline passed with the router out of reach, so answers may be missing",
+    "enough": "enough members answered",
+    "withdrawn": "the requester withdrew it",
 }
 _EXPECTATIONS = {
     "required": " [a reply is required]",

@@ -6,10 +6,11 @@ import msgspec
 
 from ..instances import from_content, is_class
 from .base import T, Value, Variant
-from .firewall import Withheld
+from .firewall import Guidance, Withheld
 
 Op: TypeAlias = Literal["gather", "all_gather"]
-ClosedBy: TypeAlias = Literal["settled", "deadline", "offline"]
+ClosedBy: TypeAlias = Literal["settled", "deadline", "offline", "enough", "withdrawn"]
+EarlyEnding: TypeAlias = Literal["enough", "withdrawn"]  # before everyone has had their time
 
 
 class Answered(Variant, frozen=True, tag="answered"):
@@ -96,6 +97,23 @@ class Answers(dict[str, T]):
     def __init__(self) -> None:
         super().__init__()
         self.rejected: dict[str, str] = {}
+
+
+class Progress(Value, frozen=True):
+    """Who has `replied` to a question so far, and for whom it is still `waiting`.
+
+    A gather's `outcomes` are those of the members who have replied. An all_gather has none while
+    it is open. Once either has ended it has `closed_by`, and an outcome for every member.
+    """
+
+    id: str
+    op: Op
+    to: str
+    replied: list[str]
+    waiting: list[str]
+    outcomes: list[MemberOutcome]
+    closed_by: ClosedBy | None = None
+    guidance: Guidance | None = None
 
 
 class OperationFailed(Variant, frozen=True, tag="operationFailed"):

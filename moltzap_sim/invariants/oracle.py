@@ -147,9 +147,10 @@ class Oracle:
     def revealed(self, close: Entry) -> Mapping[str, bytes] | None:
         """The keys in a close, or None if it cannot be read."""
         try:
-            return None if close.forked or close.body is None else decode_close(close.body).keys
+            keys = None if close.forked or close.body is None else decode_close(close.body).keys
         except Fault:
             return None
+        return keys if isinstance(keys, dict) else None
 
     def gather_ending(self, questions: list[Question], asked: int) -> Ending:
         outcomes, stamps = {}, []

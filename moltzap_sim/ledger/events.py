@@ -133,7 +133,7 @@ class CollectiveEnded(CoreEvent, frozen=True):
     op: Literal["gather", "all_gather"]
     requester: str
     outcomes: list[MemberOutcome]
-    closed_by: Literal["settled", "deadline", "offline"] | None = None
+    closed_by: Literal["settled", "deadline", "offline", "enough", "withdrawn"] | None = None
     error: str | None = None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from ...values import CollectiveResult
+from ...values import CollectiveResult, Delivery, OperationFailed
 
 _FIRST_ENDINGS = ("settled", "deadline", "offline")
 
@@ -22,7 +22,16 @@ def _result(result: CollectiveResult) -> CollectiveResult:
     return structs.replace(result, closed_by="deadline")
 
 
-_FOR_REVISION_1: dict[type, Callable[[Any], Any]] = {CollectiveResult: _result}
+def _delivery(delivery: Delivery) -> Delivery:
+    """A withdrawn all_gather hides answers that were given, which must not look like silence."""
+    item = delivery.item
+    if isinstance(item, CollectiveResult) and item.close_post_id and item.closed_by == "withdrawn":
+        failure = OperationFailed(item.id, item.to, "the requester withdrew the all_gather")
+        return structs.replace(delivery, item=failure)
+    return delivery
+
+
+_FOR_REVISION_1: dict[type, Callable[[Any], Any]] = {CollectiveResult: _result, Delivery: _delivery}
 
 
 def for_revision_1(value: Any) -> Any:
