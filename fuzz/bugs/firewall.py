@@ -14,7 +14,7 @@ BUGS = [
     Bug("field-names-unchecked", "firewall.candidates:_lines", "f'{name}: '", "''"),
     Bug(
         "answer-not-replaced",
-        "firewall.incoming:IncomingFilter._censor",
+        "firewall.incoming:IncomingFilter._censor_outcomes",
         "MemberOutcome(entry.member, _withheld(decision))",
         "entry",
     ),

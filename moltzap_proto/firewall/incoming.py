@@ -34,6 +34,7 @@ from ..values import (
     Message,
     Multicast,
     OperationFailed,
+    Progress,
     Withheld,
 )
 from . import candidates
@@ -66,6 +67,7 @@ class IncomingFilter:
         self._outgoing = outgoing
         self._me = agent_address(mailbox.me)
         self._screens = bool(policy and (policy.incoming or policy.assessed_rules("incoming")))
+        self._evaluating: set[str] = set()  # the operations whose answers are being checked
         self.lanes = Lanes(mailbox, CHECK_QUEUE, self._settle)
 
     def screen(self, record: Record, message: Message, request: CollectiveRequest | None) -> bool:
@@ -77,6 +79,15 @@ class IncomingFilter:
         entry = QueuedPost(screen, record.conversation, record.sequence, message, request, expired)
         self.lanes.add(message.address, entry)
         return True
+
+    def screen_progress(self, progress: Progress) -> Steps[Progress]:
+        """The answers so far as the host may see them. The result will find the same decisions."""
+        if not (self._queues and progress.outcomes):
+            return progress
+        if self._screens:
+            yield from self._evaluate_answers(progress)
+        outcomes, advice, _ = yield from self._censor_outcomes(progress)
+        return structs.replace(progress, outcomes=outcomes, guidance=advice)
 
     @serves(calls.ReadWithheld)
     def withheld_text(self, request: calls.ReadWithheld, call: HostCall) -> Steps[str]:
@@ -178,7 +189,11 @@ class IncomingFilter:
         source = f"{item.id}/{hidden}" if hidden else item.id
         self._operations.announce(item, guidance, source)
 
-    def _evaluate_answers(self, result: CollectiveResult) -> Steps[None]:
+    def _evaluate_answers(self, result: CollectiveResult | Progress) -> Steps[None]:
+        # One check at a time, or an answer that is with the provider would be judged twice.
+        kernel, busy = self._box.kernel, self._evaluating
+        yield from kernel.until(lambda: result.id not in busy, (self, result.id))
+        busy.add(result.id)
         base = yield from candidates.setting(self._box, "incoming", result.to, None)
         answers = [
             (check_id(result.id, e.member), candidates.answer(base, e.member, e.outcome.content))
@@ -187,6 +202,8 @@ class IncomingFilter:
         ]
         for start in range(0, len(answers), _ANSWERS_AT_ONCE):
             yield from self._evaluate(dict(answers[start : start + _ANSWERS_AT_ONCE]), [result.id])
+        busy.remove(result.id)
+        kernel.wake((self, result.id))
 
     def _evaluate(self, subjects: Mapping[str, Candidate], parked: list[str]) -> Steps[None]:
         """Decide on those that have no decision yet."""
@@ -203,11 +220,19 @@ class IncomingFilter:
         self, result: CollectiveResult
     ) -> Steps[tuple[CollectiveResult, Guidance | None, int]]:
         """The result as the host may see it, the advice on it, and how many texts are withheld."""
-        question, outcomes, hidden = result.question, [], 0
-        advice: Guidance | None = None
+        question = result.question
+        outcomes, advice, hidden = yield from self._censor_outcomes(result)
         unseen = yield from self._decisions.find(check_id(result.id, "question"))
         if unseen and unseen.stops:
-            question, hidden = _withheld(unseen), 1
+            question, hidden = _withheld(unseen), hidden + 1
+        return structs.replace(result, question=question, outcomes=outcomes), advice, hidden
+
+    def _censor_outcomes(
+        self, result: CollectiveResult | Progress
+    ) -> Steps[tuple[list[MemberOutcome], Guidance | None, int]]:
+        """Like `_censor`, for the outcomes alone."""
+        outcomes, hidden = [], 0
+        advice: Guidance | None = None
         for entry in result.outcomes:
             decision = yield from self._decisions.find(check_id(result.id, entry.member))
             if decision and decision.stops:
@@ -216,7 +241,7 @@ class IncomingFilter:
                 advice = advice or Guidance(decision.check_id, [])
                 advice.instructions.extend(decision.instructions(entry.member))
             outcomes.append(entry)
-        return structs.replace(result, question=question, outcomes=outcomes), advice, hidden
+        return outcomes, advice, hidden
 
 
 def _withheld(decision: Decision) -> Withheld:
