@@ -1,6 +1,7 @@
 """Sockets, stores and profiles for the MoltZap core. The runners are `aio` and `blocking`."""
 
 from . import moved as moved
+from .apps.app import AgentApp
 from .daemons.control import MoltzapdChild, MoltzapdChildError
 from .external import ExternalError, external
 from .handles.deliveries import InboundDelivery
@@ -13,6 +14,7 @@ from .stores.memory import MemoryStore
 from .stores.sqlite import SqliteStore
 
 __all__ = [
+    "AgentApp",
     "ExternalError",
     "FileKeyValueStore",
     "HarnessEndpoint",

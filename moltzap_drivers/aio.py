@@ -118,21 +118,27 @@ async def open_endpoint(
 
 @opener
 async def acquire_harness_endpoint(
-    url: str, *, token: str | None = None
+    url: str, *, token: str | None = None, worker: bool = False
 ) -> AsyncIterator[HarnessEndpoint]:
     """The agent of the daemon at this MCP URL. It rides out a restart of the daemon."""
     async with running(Daemon(url, token).client()) as reactor:
-        daemon = await reactor.call(calls.Attach())
-        yield HarnessEndpoint(reactor.call, daemon.agent_name)
+        daemon = await reactor.call(calls.Attach(worker))
+        yield HarnessEndpoint(reactor.call, daemon.agent_name, worker=worker)
 
 
 @opener
 async def connect(
-    profile: str | Profile | None = None, *, home: Home = None
+    profile: str | Profile | None = None, *, home: Home = None, worker: bool = False
 ) -> AsyncIterator[HarnessEndpoint]:
-    """Share a profile's agent through its daemon. If none runs, one is started and left running."""
+    """Share a profile's agent through its daemon. If none runs, one is started and left running.
+
+    Any number of `worker` handles can receive at once. Each item is held by one of them, and a
+    conversation stays in order.
+    """
     daemon = await run_sync(ensure_daemon, profile, home)
-    async with acquire_harness_endpoint(daemon.mcp_url, token=daemon.token) as endpoint:
+    async with acquire_harness_endpoint(
+        daemon.mcp_url, token=daemon.token, worker=worker
+    ) as endpoint:
         yield endpoint
 
 

@@ -118,20 +118,26 @@ def open_endpoint(
 
 
 @opener
-def acquire_harness_endpoint(url: str, *, token: str | None = None) -> Iterator[HarnessEndpoint]:
+def acquire_harness_endpoint(
+    url: str, *, token: str | None = None, worker: bool = False
+) -> Iterator[HarnessEndpoint]:
     """The agent of the daemon at this MCP URL. It rides out a restart of the daemon."""
     with running(Daemon(url, token).client()) as reactor:
-        daemon = reactor.call(calls.Attach())
-        yield HarnessEndpoint(reactor.call, daemon.agent_name)
+        daemon = reactor.call(calls.Attach(worker))
+        yield HarnessEndpoint(reactor.call, daemon.agent_name, worker=worker)
 
 
 @opener
 def connect(
-    profile: str | Profile | None = None, *, home: Home = None
+    profile: str | Profile | None = None, *, home: Home = None, worker: bool = False
 ) -> Iterator[HarnessEndpoint]:
-    """Share a profile's agent through its daemon. If none runs, one is started and left running."""
+    """Share a profile's agent through its daemon. If none runs, one is started and left running.
+
+    Any number of `worker` handles can receive at once. Each item is held by one of them, and a
+    conversation stays in order.
+    """
     daemon = run_sync(ensure_daemon, profile, home)
-    with acquire_harness_endpoint(daemon.mcp_url, token=daemon.token) as endpoint:
+    with acquire_harness_endpoint(daemon.mcp_url, token=daemon.token, worker=worker) as endpoint:
         yield endpoint
 
 

@@ -77,6 +77,7 @@ from .mcp.client.machine import McpClientMachine
 from .mcp.extension import ConnectError
 from .mcp.server.daemon import DaemonMachine
 from .mcp.server.lines import END_OF_INPUT
+from .presentation.app_rules import AppRules
 from .presentation.checkpoints import Checkpoints, Get, Program, Put
 from .presentation.presenter import Presenter
 from .router.machine import RouterMachine
@@ -144,6 +145,7 @@ __all__ = [
     "Action",
     "AllowedSenders",
     "Answered",
+    "AppRules",
     "Assess",
     "Assessed",
     "Call",

@@ -19,6 +19,7 @@ from moltzap_proto import (
     FailureDelivery,
     Get,
     Message,
+    OperationFailed,
     Page,
     Program,
     Put,
@@ -34,6 +35,7 @@ from . import inputs
 from .blocking_closing import Closable
 from .blocking_deliveries import InboundDelivery, Messages
 from .inputs import FormLike
+from .watching import watcher
 
 T = TypeVar("T")
 
@@ -44,14 +46,22 @@ class HarnessEndpoint(Closable):
     """One agent's sending and receiving.
 
     `call` takes one of `moltzap_proto.calls` and gives its reply. `listener` tells this handle
-    from others on the same endpoint.
+    from others on the same endpoint. A `worker` shares the inbox with other workers.
     """
 
-    def __init__(self, call: Callable[[Any], Any], name: str, *, listener: str = "") -> None:
+    def __init__(
+        self,
+        call: Callable[[Any], Any],
+        name: str,
+        *,
+        listener: str = "",
+        worker: bool = False,
+    ) -> None:
         self.address = f"agent:{name}"
         self.messages = Messages(self)
         self._call = call
         self._listener = listener
+        self._worker = worker
 
     def send(
         self,
@@ -111,11 +121,15 @@ class HarnessEndpoint(Closable):
 
     def receive(self, *, timeout: float | None = None) -> InboundDelivery:
         """The next item not yet offered to this handle. Raises `TimeoutError`."""
-        return self._wrap(self._request(calls.Receive(self._listener, timeout=timeout)))
+        request = calls.Receive(self._listener, self._worker, timeout=timeout)
+        return self._wrap(self._request(request))
 
-    def result(self, operation_id: str, *, timeout: float | None = None) -> InboundDelivery:
+    def result(
+        self, operation_id: str, *, timeout: float | None = None
+    ) -> InboundDelivery[CollectiveResult | OperationFailed]:
         """An operation's terminal item, acknowledged or not. Raises `TimeoutError`."""
-        return self._wrap(self._request(calls.Result(operation_id, timeout=timeout)))
+        delivery = self._request(calls.Result(operation_id, timeout=timeout))
+        return InboundDelivery(delivery, self)
 
     def flush(self, *, timeout: float | None = None) -> None:
         """Wait until the router has every accepted post. Raises `TimeoutError`."""
@@ -131,6 +145,17 @@ class HarnessEndpoint(Closable):
         """Unacknowledged items, oldest first. With none, waits up to `wait` seconds for one."""
         page = self._request(calls.ReadInbox(wait, cursor=cursor, limit=limit))
         return Page(list(map(self._wrap, page.items)), page.next_cursor)
+
+    def parked(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[InboundDelivery]:
+        """The parked items, oldest first. Each can be retried, or acknowledged to be rid of it."""
+        page = self._request(calls.ReadParked(cursor=cursor, limit=limit))
+        return Page(list(map(self._wrap, page.items)), page.next_cursor)
+
+    def unpark(self, token: str) -> bool:
+        """Put a parked item at the end of the inbox, at attempt 1. False if it is not parked."""
+        return self._request(calls.Unpark(token))
 
     def open_requests(
         self, *, cursor: str | None = None, limit: int | None = None
@@ -194,7 +219,8 @@ class HarnessEndpoint(Closable):
                     reply = self._call(request)
 
     def _request(self, request: calls.BaseCall[T]) -> T:
-        return cast(T, self._call(request))
+        watch = watcher.get()
+        return cast(T, self._call(watch(request) if watch else request))
 
     def _wrap(self, delivery: Delivery) -> InboundDelivery:
         return InboundDelivery(delivery, self)

@@ -18,6 +18,7 @@ from moltzap_proto import (
     FailureDelivery,
     Get,
     Message,
+    OperationFailed,
     Page,
     Program,
     Put,
@@ -33,6 +34,7 @@ from . import inputs
 from .closing import Closable
 from .deliveries import InboundDelivery, Messages
 from .inputs import FormLike
+from .watching import watcher
 
 T = TypeVar("T")
 
@@ -43,16 +45,22 @@ class HarnessEndpoint(Closable):
     """One agent's sending and receiving.
 
     `call` takes one of `moltzap_proto.calls` and gives its reply. `listener` tells this handle
-    from others on the same endpoint.
+    from others on the same endpoint. A `worker` shares the inbox with other workers.
     """
 
     def __init__(
-        self, call: Callable[[Any], Awaitable[Any]], name: str, *, listener: str = ""
+        self,
+        call: Callable[[Any], Awaitable[Any]],
+        name: str,
+        *,
+        listener: str = "",
+        worker: bool = False,
     ) -> None:
         self.address = f"agent:{name}"
         self.messages = Messages(self)
         self._call = call
         self._listener = listener
+        self._worker = worker
 
     async def send(
         self,
@@ -114,11 +122,15 @@ class HarnessEndpoint(Closable):
 
     async def receive(self, *, timeout: float | None = None) -> InboundDelivery:
         """The next item not yet offered to this handle. Raises `TimeoutError`."""
-        return self._wrap(await self._request(calls.Receive(self._listener, timeout=timeout)))
+        request = calls.Receive(self._listener, self._worker, timeout=timeout)
+        return self._wrap(await self._request(request))
 
-    async def result(self, operation_id: str, *, timeout: float | None = None) -> InboundDelivery:
+    async def result(
+        self, operation_id: str, *, timeout: float | None = None
+    ) -> InboundDelivery[CollectiveResult | OperationFailed]:
         """An operation's terminal item, acknowledged or not. Raises `TimeoutError`."""
-        return self._wrap(await self._request(calls.Result(operation_id, timeout=timeout)))
+        delivery = await self._request(calls.Result(operation_id, timeout=timeout))
+        return InboundDelivery(delivery, self)
 
     async def flush(self, *, timeout: float | None = None) -> None:
         """Wait until the router has every accepted post. Raises `TimeoutError`."""
@@ -134,6 +146,17 @@ class HarnessEndpoint(Closable):
         """Unacknowledged items, oldest first. With none, waits up to `wait` seconds for one."""
         page = await self._request(calls.ReadInbox(wait, cursor=cursor, limit=limit))
         return Page(list(map(self._wrap, page.items)), page.next_cursor)
+
+    async def parked(
+        self, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[InboundDelivery]:
+        """The parked items, oldest first. Each can be retried, or acknowledged to be rid of it."""
+        page = await self._request(calls.ReadParked(cursor=cursor, limit=limit))
+        return Page(list(map(self._wrap, page.items)), page.next_cursor)
+
+    async def unpark(self, token: str) -> bool:
+        """Put a parked item at the end of the inbox, at attempt 1. False if it is not parked."""
+        return await self._request(calls.Unpark(token))
 
     async def open_requests(
         self, *, cursor: str | None = None, limit: int | None = None
@@ -199,7 +222,8 @@ class HarnessEndpoint(Closable):
                     reply = await self._call(request)
 
     async def _request(self, request: calls.BaseCall[T]) -> T:
-        return cast(T, await self._call(request))
+        watch = watcher.get()
+        return cast(T, await self._call(watch(request) if watch else request))
 
     def _wrap(self, delivery: Delivery) -> InboundDelivery:
         return InboundDelivery(delivery, self)

@@ -4,12 +4,14 @@ The core's `Presenter` decides what a turn holds. These classes only run its pro
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Self, TypeVar
 
 from moltzap_proto import (
     ClosedError,
     ContextOptions,
     ConversationWithParticipants,
+    MoltZapError,
     Presenter,
     Program,
     SendResult,
@@ -30,6 +32,8 @@ class HarnessTurn:
 
     `text` is a lone message as it was written, and anything else rendered. `prompt` is the
     context, the turn and the owner's guidance together, with all that peers wrote quoted.
+
+    As a context manager it is done at the end of its block, or handed back on an exception.
     """
 
     def __init__(self, turn: Turn, client: "HarnessClient") -> None:
@@ -45,11 +49,22 @@ class HarnessTurn:
         self.guidance = turn.guidance
         self.item = turn.item
         self.prompt = turn.prompt
+        self.attempt = turn.attempt
         self._turn = turn
         self._client = client
 
     def __repr__(self) -> str:
         return f"HarnessTurn({self.address!r}, text={self.text!r})"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
+        if kind is None:
+            await self.done()
+            return
+        with suppress(MoltZapError):  # the next turn tries again, and must not hide this exception
+            await self.retry()
 
     async def reply(self, text: str, *, idempotency_key: str | None = None) -> SendResult:
         """Send what `text` states to this turn's conversation. An answer goes to its request."""
@@ -59,6 +74,10 @@ class HarnessTurn:
     async def done(self) -> None:
         """Acknowledge the items and commit the context, as asking for the next turn would."""
         await self._client._run(self._client._presenter.done(self._turn))
+
+    async def retry(self, *, after: float = 0) -> None:
+        """Hand the turn back. It comes again in `after` seconds, with what has joined it."""
+        await self._client._run(self._client._presenter.retry(self._turn, after))
 
 
 class Turns:
@@ -91,7 +110,7 @@ class HarnessClient(Closable):
         self.endpoint = endpoint
         self.turns = Turns(self)
         self._store = store
-        self._presenter = Presenter(status, context, endpoint._listener)
+        self._presenter = Presenter(status, context, endpoint._listener, endpoint._worker)
 
     @classmethod
     async def wrap(

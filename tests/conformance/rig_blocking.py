@@ -34,6 +34,8 @@ class InThread:
         return self._wrap(await asyncio.wrap_future(self._thread.submit(function, *args, **kwargs)))
 
     def _wrap(self, value):
+        if isinstance(value, list):
+            return [self._wrap(item) for item in value]
         if isinstance(value, Page):
             return Page([self._wrap(item) for item in value], value.next_cursor)
         if isinstance(value, blocking.InboundDelivery | blocking.HarnessEndpoint):
