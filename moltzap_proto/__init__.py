@@ -69,6 +69,7 @@ from .firewall.policy import ChatProvider, DecisionProvider, Finding, Judgment, 
 from .firewall.policy_file import parse_policy
 from .firewall.prompt import judgment_request, read_judgments
 from .forms.form import Form, parse_form
+from .instances import from_content, to_content
 from .kernel.machine import Machine
 from .link.bare import LinkMachine
 from .link.registration import RegistrationMachine
@@ -91,6 +92,7 @@ from .text.rendering import (
 from .urls import server_url
 from .values import (
     Answered,
+    Answers,
     Candidate,
     Collective,
     CollectiveFailure,
@@ -145,6 +147,7 @@ __all__ = [
     "Action",
     "AllowedSenders",
     "Answered",
+    "Answers",
     "AppRules",
     "Assess",
     "Assessed",
@@ -261,6 +264,7 @@ __all__ = [
     "Withheld",
     "Write",
     "calls",
+    "from_content",
     "group_members",
     "judgment_request",
     "parse_form",
@@ -273,5 +277,6 @@ __all__ = [
     "render_decision",
     "render_item",
     "server_url",
+    "to_content",
     "visible_text",
 ]

@@ -4,7 +4,7 @@ Each method makes one call on the core, which may run in this process or in a da
 holds no protocol logic and needs only a way to make a call, so it suits any way of doing I/O.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from typing import Any, TypeVar, cast
 
@@ -107,7 +107,7 @@ class HarnessEndpoint(Closable):
     async def answer(
         self,
         request: CollectiveRequest,
-        content: Mapping[str, Any],
+        content: object,
         *,
         idempotency_key: str | None = None,
     ) -> SendResult:

@@ -99,6 +99,7 @@ class Inbox:
         self.released: set[Source] = set()  # the host may have acknowledged these
         self.acknowledging: set[str] = set()
         self.gone: set[str] = set()
+        self.put_off: set[str] = set()  # retried or parked, so they may come again and late
         self.announced: Places = {}
         self.offered: Places = {}
         self.listener = ""
@@ -124,8 +125,10 @@ class Inboxes(Checker):
                     inbox.certified_at[record.hash] = self.log.time()
             case proto.Notice(topic="delivery"):
                 self._see(name, happening.value, inbox.announced)
-            case proto.Call(request=calls.Acknowledge(token=token)):
-                inbox.acknowledging.add(token)
+            case proto.Call(request=calls.Acknowledge(token=token, also=also)):
+                inbox.acknowledging.update([token, *also])
+            case proto.Call(request=calls.Retry(token=token) | calls.Park(token=token)):
+                inbox.put_off.add(token)
             case proto.Cancel():
                 inbox.offered.clear()  # what a cancelled wait took is offered again
                 inbox.taken.pop(happening.id, None)
@@ -145,6 +148,8 @@ class Inboxes(Checker):
                 inbox.released.add(("ending", id))
             case _ if reply.error:
                 pass
+            case calls.Receive(holds=True):  # requests may pass, and another worker may follow
+                self._see(name, reply.value, {})
             case calls.Receive():
                 inbox.listener = call.request.listener
                 inbox.taken[call.id] = reply.value.delivery_token
@@ -165,6 +170,7 @@ class Inboxes(Checker):
             if self.facts.ask(name, calls.ReadStatus()).unread != len(set(unread)):
                 self.fail("exactly-once", f"{name}'s status does not count its {len(unread)} items")
             self._check_offered(name, unread)
+            unread += [source(each.item) for each in self.facts.read_all(name, calls.ReadParked())]
             for origin, token in inbox.tokens.items():
                 excused = token in inbox.acknowledging or origin in inbox.released
                 # A request that a power cut took is not made again once it has expired.
@@ -177,7 +183,8 @@ class Inboxes(Checker):
 
     def _check_offered(self, name: str, unread: list[Source]) -> None:
         inbox, waiting = self._inboxes[name], self.facts.world.host(name).calls.values()
-        if any(isinstance(call.request, calls.Receive) for call in waiting):
+        receives = [call.request for call in waiting if isinstance(call.request, calls.Receive)]
+        if not inbox.put_off and any(not receive.holds for receive in receives):
             taken = set(inbox.taken.values())
             for kind, id in unread:
                 if inbox.tokens[kind, id] not in taken:
@@ -212,6 +219,8 @@ class Inboxes(Checker):
             self.fail(
                 "expired-not-shown", f"{name} was shown {entry}, which came after its deadline"
             )
+        if token in inbox.put_off:
+            return
         conversation, sequence = entry.record.conversation, entry.record.sequence
         if sequence <= places.get(conversation, 0):
             self.fail("in-order", f"{name} got {entry} after record {places[conversation]}")
