@@ -32,6 +32,13 @@ _HINTS = {
 }
 _LABELS = ("title", "description", "default")
 _IGNORED = ANNOTATIONS | {"discriminator", "contentSchema"}
+# Pydantic leaves a bound on a union, such as `int | float`, under its own name.
+_PYDANTIC_BOUNDS = {
+    "gt": "exclusiveMinimum",
+    "ge": "minimum",
+    "lt": "exclusiveMaximum",
+    "le": "maximum",
+}
 _TYPE_NAMES = (*TYPES, "integer")
 
 
@@ -214,7 +221,11 @@ def _child(parent: object, step: str) -> object:
 
 
 def _modernised(schema: Schema) -> Schema:
-    """`schema` with a Draft 7 tuple, or a map whose names follow a pattern, in our spelling."""
+    """`schema` with other spellings of tuples, bounds and maps replaced by ours."""
+    schema = {
+        keyword if (ours := _PYDANTIC_BOUNDS.get(keyword, keyword)) in schema else ours: value
+        for keyword, value in schema.items()
+    }
     if isinstance(schema.get("items"), list) and "prefixItems" not in schema:
         renamed = {"items": "prefixItems", "additionalItems": "items"}
         schema = {renamed.get(keyword, keyword): value for keyword, value in schema.items()}

@@ -10,9 +10,11 @@ from itertools import chain, repeat
 from typing import Any
 
 from ..values import FieldProblem
+from ..visible import visible_text
 from .faults import Path, format_path
 from .fields import Boolean, Bounds, Field, Number, listed
 
+_MAX_DETAIL = 500
 # JSON's types, with what an error calls each. An integer is a kind of number.
 TYPES = {
     "string": "a string",
@@ -57,6 +59,10 @@ def _invalid(path: Path, detail: str) -> FieldProblem:
     return FieldProblem(format_path(path), "invalid", detail)
 
 
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_DETAIL else text[:_MAX_DETAIL] + "…"
+
+
 def _from_text(value: object) -> object:
     """The number or boolean that a string spells, or else `value` itself."""
     return Boolean().coerce(Number(whole=False).coerce(value))
@@ -78,7 +84,11 @@ class Choice(Field, frozen=True):
         return identity(value) in self.options
 
     def problem(self, value: object) -> str | None:
-        return None if self.fits(value) else f"must be one of {listed(self.options.values())}"
+        return (
+            None
+            if self.fits(value)
+            else _shortened(f"must be one of {listed(self.options.values())}")
+        )
 
     def coerce(self, value: object) -> object:
         return value if self.fits(value) else self.options.get(identity(_from_text(value)), value)
@@ -272,10 +282,8 @@ class Union(Field, frozen=True):
             yield from meant[0].problems(value, path)
         else:
             firsts = (next(branch.problems(value, path)) for branch in meant or self.branches)
-            reasons = dict.fromkeys(
-                f"{each.field} {each.detail or f'is {each.reason}'}" for each in firsts
-            )
-            yield _invalid(path, f"fits no alternative: {listed(reasons)}")
+            reasons = "; ".join(dict.fromkeys(f"{x.field}: {x.detail or x.reason}" for x in firsts))
+            yield _invalid(path, f"fits no alternative ({_shortened(visible_text(reasons))})")
 
     def coerce(self, value: object) -> object:
         if self.fits(value):

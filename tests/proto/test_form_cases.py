@@ -1,8 +1,7 @@
 """Forms against the public JSON Schema Test Suite (json-schema-org), Draft 2020-12.
 
-The suite's schemas are not forms, so each becomes one field. A keyword without a type ignores
-values of other types, which no field does: those cases are left out, and the counts say how many
-remain.
+The suite's schemas are not forms, so each becomes the one field of a form. Every case must then get
+the suite's verdict, unless its schema is refused or holds a hint. The counts say how many remain.
 """
 
 import json
@@ -11,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from moltzap_proto.errors import CollectiveError
-from moltzap_proto.forms.form import parse_form
+from moltzap_proto import CollectiveError, parse_form
 
 FOLDER = os.environ.get("JSON_SCHEMA_CASES")
 pytestmark = pytest.mark.skipif(
@@ -22,58 +20,40 @@ pytestmark = pytest.mark.skipif(
 
 # The least that each file must yield; a later edition of the suite may hold more.
 CASES_RUN = {
-    "date": 75,
-    "date-time": 27,
-    "email": 21,
-    "enum": 11,
-    "maxItems": 5,
-    "maxLength": 6,
-    "maximum": 7,
-    "minItems": 5,
-    "minLength": 6,
-    "minimum": 9,
-    "type": 46,
-    "uri": 40,
+    "additionalProperties": 10,
+    "anyOf": 18,
+    "const": 54,
+    "date-time": 33,
+    "date": 81,
+    "email": 27,
+    "enum": 45,
+    "exclusiveMaximum": 4,
+    "exclusiveMinimum": 4,
+    "items": 29,
+    "maxItems": 6,
+    "maxLength": 7,
+    "maximum": 8,
+    "minItems": 6,
+    "minLength": 7,
+    "minimum": 11,
+    "multipleOf": 11,
+    "oneOf": 27,
+    "prefixItems": 11,
+    "properties": 20,
+    "ref": 40,
+    "required": 18,
+    "type": 80,
+    "uniqueItems": 69,
+    "uri": 46,
 }
-FIELD_TYPES = ["string", "number", "integer", "boolean"]
-STRING, NUMBER, ARRAY = ("string", [str]), ("number", [int, float]), ("array", [list])
-APPLIES_TO = {
-    "format": STRING,
-    "minLength": STRING,
-    "maxLength": STRING,
-    "minimum": NUMBER,
-    "maximum": NUMBER,
-    "minItems": ARRAY,
-    "maxItems": ARRAY,
-}
 
 
-def as_form(schema, data):
-    """The form and the answer that state a case, or None if none do."""
-    if "properties" in schema:
-        return schema, data
-    ((keyword, value),) = ((key, value) for key, value in schema.items() if key[0] != "$")
-    field = {keyword: value}
-    if keyword == "enum":
-        if not value or not all(isinstance(option, str) for option in value):
-            return None
-    elif keyword == "type":
-        if value == "array":
-            field["items"] = {"enum": ["unused"]}
-        elif value not in FIELD_TYPES and value not in ([kind] for kind in FIELD_TYPES):
-            return None
-    else:
-        field["type"], python_types = APPLIES_TO[keyword]
-        if type(data) not in python_types:
-            return None
-        if field["type"] == "array":  # choices are strings, and only their number matters here
-            data = [json.dumps(entry) for entry in data]
-            field["items"] = {"enum": [*data, "unused"]}
-    return one_field(field), {"x": data}
-
-
-def one_field(field):
-    return {"type": "object", "properties": {"x": field}, "required": ["x"]}
+def as_form(schema):
+    """A form whose field `x` is `schema`. Its references move with it, and it needs no base."""
+    if isinstance(schema, dict):
+        text = json.dumps({key: value for key, value in schema.items() if key != "$id"})
+        schema = json.loads(text if "enum" in schema else text.replace('"#', '"#/properties/x'))
+    return parse_form({"type": "object", "properties": {"x": schema}, "required": ["x"]})
 
 
 def load(name):
@@ -81,23 +61,21 @@ def load(name):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def run(name):
+    """Each case that a form can state, with our verdict and the suite's."""
+    for group in load(name):
+        try:
+            form = as_form(group["schema"])
+        except CollectiveError:
+            continue
+        for case in () if form.hints else group["tests"]:
+            verdict = not form.problems({"x": case["data"]})
+            assert verdict == form.fits({"x": case["data"]})
+            yield f"{group['description']}: {case['description']}", verdict, case["valid"]
+
+
 @pytest.mark.parametrize("name", CASES_RUN)
 def test_forms_agree_with_the_suite(name):
-    verdicts, expected = [], []
-    for group in load(name):
-        for case in group["tests"]:
-            if stated := as_form(group["schema"], case["data"]):
-                schema, content = stated
-                verdicts.append((case["description"], not parse_form(schema).problems(content)))
-                expected.append((case["description"], case["valid"]))
-    assert verdicts == expected
-    assert len(verdicts) >= CASES_RUN[name]
-
-
-@pytest.mark.parametrize("name", ["enum", "type"])
-def test_schemas_that_no_form_states_are_refused(name):
-    unstated = [group["schema"] for group in load(name) if not as_form(group["schema"], None)]
-    assert unstated
-    for schema in unstated:
-        with pytest.raises(CollectiveError, match=r"properties\.x"):
-            parse_form(one_field(schema))
+    cases = list(run(name))
+    assert [title for title, verdict, expected in cases if verdict != expected] == []
+    assert len(cases) >= CASES_RUN[name]
