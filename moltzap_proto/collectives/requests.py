@@ -76,10 +76,10 @@ class Requests:
         request = yield from self.find(id)
         if request and request.state is State.OPEN:
             self._enter(id, structs.replace(request, cause=cause), State.ENDED)
-            if cause:
-                yield from self._box.inbox.retract(format_id("pst", request.post))
         elif request and request.state is State.UNSCREENED:
             self._enter(id, structs.replace(request, cause=cause), State.ENDED_UNSCREENED)
+        if cause and request and request.state is not State.ANSWERED:
+            yield from self._box.inbox.retract(format_id("pst", request.post))
 
     def record_answer(
         self, id: str, request: Request, fingerprint: bytes, receipt: Receipt

@@ -9,7 +9,7 @@ from moltzap_proto import TextPart, codec
 from moltzap_proto.collectives import rules
 from moltzap_proto.link import messages
 from moltzap_proto.posts.body import Body, Terms, decode_body
-from moltzap_proto.posts.identity import Card
+from moltzap_proto.posts.identity import Card, conversation_id
 from moltzap_proto.posts.identity import Fault as BadPost
 from moltzap_proto.posts.post import NO_HASH, Draft, Head, Role, Sealed, seal
 
@@ -19,6 +19,7 @@ from ..world.wire import LATENCY
 from ..world.world import World
 
 FORM = {"type": "object", "properties": {"answer": {"type": "string"}}}
+_CAUSES = ("withdrawn", "enough", "bored")
 _CALL = b'"forged"'  # the id of its calls, whose replies its endpoint must not see
 
 
@@ -100,6 +101,39 @@ class Liar:
             self._append(self._answer(cue, b"null", request=request.id))
         return True
 
+    def false_enough(self, cue: Entry) -> bool:
+        """An all_gather with `enough`, closed too soon or too late, or with the wrong keys."""
+        if len(cue.members) < 3:
+            return False
+        random, now = self._random, self._log.time()
+        enough = random.choice([1, 1, 1, 2, 2, 0, len(cue.members)])
+        request = self._request(cue, deadline_at=now + 5000, enough=enough)
+        self._append(request)
+        stamp = now + random.choice([3, 100, 2000, 2000, 5100])
+        self._at(stamp, lambda: self._close_falsely(cue, request, honesty=random.choice([0, 9])))
+        return True
+
+    def false_withdrawal(self, cue: Entry) -> bool:
+        """A withdrawal that is someone else's to make, is garbled, or goes with another close."""
+        random, terms, now = self._random, self._terms(cue), self._log.time()
+        if terms and terms.nonce:
+            self._withdraw_peers_gather(cue, terms)
+        elif terms and cue.key:
+            self._append(self._close(cue, cue.post.id, cue.key, b"{}"))
+        if len(cue.members) == 2:
+            nonce = random.randbytes(rules.NONCE_SIZE)
+            request = self._request(cue, nonce=nonce)
+            id = rules.gather_id(self._log.identity(self._name).card, nonce)
+            said = {"id": random.choice([id, id, "col_é"]), "closedBy": random.choice(_CAUSES)}
+            closes = [self._seal(cue, codec.encode(said), role=Role.CLOSE, request=request.id)]
+        else:
+            request = self._request(cue)
+            bodies = random.sample([b"{}", b'{"why":1}', b'{"keys":{}}', b'{"keys":null}'], 2)
+            closes = [self._close(cue, request.id, request.key, body) for body in bodies]
+        self._append(request)
+        self._at(now + random.choice([3, 100, 5100]), lambda: self._append(*closes))
+        return True
+
     def partial_readers(self, cue: Entry) -> bool:
         """A message or a request that only some members can open."""
         readers = []
@@ -140,6 +174,7 @@ class Liar:
             {"requested_schema": {"type": "array"}},
             {"op": "gather" if len(cue.members) > 2 else "all_gather"},
             {"nonce": b"short"},
+            {"enough": random.choice([-1, 1, 2**64])},
         ]
         if random.random() < 0.5:
             self._append(self._seal(cue, random.choice(bodies)))
@@ -156,6 +191,8 @@ class Liar:
             stray_answer,
             usurped_close,
             false_close,
+            false_enough,
+            false_withdrawal,
             partial_readers,
             replay,
             false_seen,
@@ -171,11 +208,27 @@ class Liar:
         if self.times > 0 and self._name in cue.members and cue.author != self._name:
             self._world.schedule.after(LATENCY, act)
 
-    def _close_falsely(self, cue: Entry, request: Sealed) -> None:
+    def _withdraw_peers_gather(self, cue: Entry, terms: Terms) -> None:
+        """Tell the other members of a gather that its requester has withdrawn it."""
+        assert terms.nonce
+        id = rules.gather_id(self._log.identity(cue.author).card, terms.nonce)
+        body = codec.encode(rules.GatherCloseBody(id, "withdrawn"))
+        for entry in self._log.feeds[cue.author][-8:]:
+            if self._name not in entry.members and self._terms(entry) == terms:
+                cards = self._cards({self._name, *entry.members} - {cue.author})
+                draft = Draft(
+                    conversation_id(cards), Head(), cards, body, Role.CLOSE, entry.post.id
+                )
+                self._append(seal(draft, self._log.identity(self._name), self._random.randbytes))
+
+    def _close_falsely(self, cue: Entry, request: Sealed, honesty: int = 0) -> None:
+        """The greater `honesty` is, the likelier it is that each answer's true key is given."""
         random, entry = self._random, self._log.by_id.get(request.id)
         keys = {}
         for answer in self._log.replies(entry, Role.ANSWER) if entry else ():
-            if key := random.choice([answer.key, answer.key, None, random.randbytes(32), b"short"]):
+            if key := random.choice(
+                [answer.key] * (2 + honesty) + [None, random.randbytes(32), b"short"]
+            ):
                 keys[answer.author] = key
         body = codec.encode(rules.CloseBody(keys)) if random.random() < 0.9 else b'{"keys":7}'
         key = request.key if random.random() < 0.9 else random.randbytes(32)
@@ -241,7 +294,8 @@ class DishonestMember(Fault, frozen=True, tag="dishonest-member"):
     """An agent plays a `trick` on the next `times` posts that give it the chance.
 
     The tricks are `double-answer`, `bad-answer`, `last-moment-answer`, `stray-answer`,
-    `usurped-close`, `false-close`, `partial-readers`, `replay`, `false-seen` and `garbage`.
+    `usurped-close`, `false-close`, `false-enough`, `false-withdrawal`, `partial-readers`, `replay`,
+    `false-seen` and `garbage`.
     """
 
     agent: str

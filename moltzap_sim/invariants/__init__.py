@@ -20,6 +20,7 @@ from ..world.happenings import Crashed, FaultBegan, Happening
 from ..world.world import World
 from .checker import Checker, Facts, InvariantError
 from .delivery import Authenticity, Inboxes
+from .early_endings import EarlyEndings
 from .histories import Forks, Histories
 from .memory import Memory
 from .oracle import DAY
@@ -36,6 +37,7 @@ CHECKERS: list[type[Checker]] = [
     Histories,
     Forks,
     Results,
+    EarlyEndings,
     Privacy,
     Memory,
 ]

@@ -175,10 +175,11 @@ class Inboxes(Checker):
                 excused = token in inbox.acknowledging or origin in inbox.released
                 # A request that a power cut took is not made again once it has expired.
                 excused |= origin[0] == "request" and token not in inbox.present
-                if not (excused or origin in unread):
+                if not (excused or origin in unread or self._is_spared(name, origin)):
                     self.fail("kept-until-acknowledged", f"{name} has lost the {' '.join(origin)}")
             for entry in self.oracle.contents:
-                if (due := self._due(name, entry)) and due not in inbox.tokens:
+                due = self._due(name, entry)
+                if due and due not in inbox.tokens and not self._is_spared(name, due):
                     self.fail("exactly-once", f"{name} never got {entry}")
 
     def _check_offered(self, name: str, unread: list[Source]) -> None:
@@ -189,6 +190,11 @@ class Inboxes(Checker):
             for kind, id in unread:
                 if inbox.tokens[kind, id] not in taken:
                     self.fail("offered", f"{name}'s listener waits, and never got the {kind} {id}")
+
+    def _is_spared(self, name: str, origin: Source) -> bool:
+        """A request that has ended early is taken back, whether or not the host has seen it."""
+        question = self.oracle.put_to(name, origin[1]) if origin[0] == "request" else None
+        return bool(question and self.oracle.spared(name, question))
 
     def _due(self, name: str, entry: Entry) -> Source | None:
         if entry.author == name or not self.oracle.admits(name, entry):

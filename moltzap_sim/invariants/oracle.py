@@ -4,13 +4,19 @@ It borrows the core's parsers and hashes, and none of its decisions.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
 
 import moltzap_proto as proto
 from moltzap_proto import codec
-from moltzap_proto.collectives.rules import all_gather_id, decode_close, gather_id
+from moltzap_proto.collectives.rules import (
+    all_gather_id,
+    decode_close,
+    decode_gather_close,
+    gather_id,
+)
 from moltzap_proto.forms.form import travelled_form
 from moltzap_proto.posts.body import Terms, decode_body
 from moltzap_proto.posts.identity import Fault
@@ -21,6 +27,7 @@ from ..router_log import Entry, RouterLog
 
 DAY = 86_400_000
 UNREADABLE = proto.Invalid("unreadable")
+Replies = list[tuple[Entry, proto.Outcome]]
 
 
 class Question(Struct, frozen=True):
@@ -41,7 +48,7 @@ class Ending(Struct, frozen=True):
     """The parts of a result that the log decides. `outcomes` leaves out silent members."""
 
     outcomes: Mapping[str, proto.Outcome]
-    closed_by: Literal["settled", "deadline"]
+    closed_by: Literal["settled", "deadline", "enough", "withdrawn"]
     closed_at: int | None = None
     close_post_id: str | None = None
 
@@ -49,6 +56,18 @@ class Ending(Struct, frozen=True):
 def address(members: tuple[str, ...], me: str) -> str:
     others = [name for name in members if name != me]
     return f"agent:{others[0]}" if len(others) == 1 else f"group:{','.join(members)}"
+
+
+def up_to_enough(replies: Replies, enough: int | None) -> Replies:
+    """The replies up to the one that is enough, or all if there is none."""
+    for length in range(1, len(replies) + 1):
+        if enough and _fitting(replies[:length]) == enough:
+            return replies[:length]
+    return replies
+
+
+def _fitting(replies: Replies) -> int:
+    return sum(isinstance(outcome, proto.Answered) for _, outcome in replies)
 
 
 class Oracle:
@@ -59,10 +78,12 @@ class Oracle:
         self.contents: dict[Entry, list[Part]] = {}  # of messages and questions
         self.questions: dict[Entry, Question] = {}
         self.operations: dict[str, list[Question]] = {}
+        self._places: dict[Entry, int] = {}  # in the whole log
         self._log = log
         self._liars = liars
 
     def add(self, entry: Entry) -> None:
+        self._places[entry] = len(self._places)
         self.by_post_id[entry.post.formatted_id] = entry
         if entry.post.role is not Role.MESSAGE or entry.body is None:
             return
@@ -144,23 +165,53 @@ class Oracle:
         closes = self._log.replies(question.entry, Role.CLOSE)
         return next((close for close in closes if close.author == question.entry.author), None)
 
-    def revealed(self, close: Entry) -> Mapping[str, bytes] | None:
-        """The keys in a close, or None if it cannot be read."""
+    def revealed(self, close: Entry) -> Mapping[str, bytes] | Literal["withdrawn"] | None:
+        """The keys in an all_gather's close, or None if it cannot be read."""
+        if close.forked or close.body is None:
+            return None
         try:
-            keys = None if close.forked or close.body is None else decode_close(close.body).keys
+            keys = decode_close(close.body).keys
         except Fault:
             return None
+        # Read from the bytes, so that a parser which mistakes a close for a withdrawal is seen.
+        if "keys" not in codec.decode(close.body, len(close.body)):
+            return "withdrawn"
         return keys if isinstance(keys, dict) else None
 
-    def gather_ending(self, questions: list[Question], asked: int) -> Ending:
-        outcomes, stamps = {}, []
-        for question in questions:
-            for answer in self.counted(question):
-                key = answer.key_for(question.entry.author)
-                outcomes[answer.author] = self.outcome(question, answer, key)
-                stamps.append(answer.stamp)
+    def spared(self, name: str, question: Question) -> tuple[Entry, str] | None:
+        """The close that tells a member that a question has ended early, and the cause."""
+        if question.terms.op == "all_gather":
+            ending, close = self.all_gather_ending(question), self.close(question)
+            cause = ending if isinstance(ending, str) else ending.closed_by
+            return (close, cause) if close and cause in ("enough", "withdrawn") else None
+        for close in self._log.replies(question.entry, Role.CLOSE):
+            with suppress(Fault):
+                body = decode_gather_close(close.opened_with(close.key_for(name)) or b"")
+                theirs = close.author == question.entry.author and not close.forked
+                if theirs and body.id == question.id:
+                    return close, body.closed_by
+        return None
+
+    def replies(self, questions: list[Question]) -> Replies:
+        """An operation's on-time answers, in the log's order, as its requester reads them."""
+        requester = questions[0].entry.author
+        replies = [
+            (answer, self.outcome(question, answer, answer.key_for(requester)))
+            for question in questions
+            for answer in self.counted(question)
+        ]
+        return sorted(replies, key=lambda reply: self._places[reply[0]])
+
+    def gather_ending(
+        self, questions: list[Question], asked: int, enough: int | None = None
+    ) -> Ending:
+        """How a gather ends unless it is withdrawn. Its `enough` is not in the log."""
+        replies = up_to_enough(self.replies(questions), enough)
+        outcomes = {answer.author: outcome for answer, outcome in replies}
+        if _fitting(replies) == enough:
+            return Ending(outcomes, "enough", replies[-1][0].stamp)
         if len(outcomes) == asked:
-            return Ending(outcomes, "settled", max(stamps))
+            return Ending(outcomes, "settled", replies[-1][0].stamp)
         return Ending(outcomes, "deadline")
 
     def all_gather_ending(self, question: Question) -> Ending | Literal["failed", "open"]:
@@ -169,18 +220,27 @@ class Oracle:
             return "failed"
         if close is None:
             return "failed" if self._log.stored_time() >= deadline + DAY else "open"
-        keys, answers = self.revealed(close), list(self.counted(question, before=close))
-        settled = len(answers) == len(question.entry.members) - 1
-        early = close.stamp <= deadline and not settled
-        if keys is None or early or close.stamp > deadline + DAY:
+        keys, closed = self.revealed(close), (close.stamp, close.post.formatted_id)
+        if keys is None or close.stamp > deadline + DAY:
             return "failed"
-        outcomes = {
-            answer.author: self.outcome(question, answer, keys.get(answer.author))
-            for answer in answers
-        }
-        return Ending(
-            outcomes, "settled" if settled else "deadline", close.stamp, close.post.formatted_id
-        )
+        if isinstance(keys, str):
+            return Ending({}, "withdrawn", *closed)
+        opened = [
+            (answer, self.outcome(question, answer, keys.get(answer.author)))
+            for answer in self.counted(question, before=close)
+        ]
+        replies = up_to_enough(opened, question.terms.enough)
+        outcomes = {answer.author: outcome for answer, outcome in replies}
+        if _fitting(replies) == question.terms.enough:
+            return Ending(outcomes, "enough", *closed)
+        if len(replies) == len(question.entry.members) - 1:
+            return Ending(outcomes, "settled", *closed)
+        return Ending(outcomes, "deadline", *closed) if close.stamp > deadline else "failed"
+
+    def to_reveal(self, question: Question) -> list[Entry]:
+        """The answers whose keys an honest requester's close gives, unless it withdraws."""
+        opened = self.replies([question])
+        return [answer for answer, _ in up_to_enough(opened, question.terms.enough)]
 
     def outcome(self, question: Question, answer: Entry, key: bytes | None) -> proto.Outcome:
         return UNREADABLE if answer.forked else self.verdict(question, answer.opened_with(key))
@@ -207,6 +267,8 @@ class Oracle:
         else:
             return None
         if terms.deadline_at < 0 or not 0 < terms.answer_limit <= min(2**15, 2**20 // asked):
+            return None
+        if terms.enough is not None and not (asked > 1 and 1 <= terms.enough <= asked):
             return None
         if len(content) != 1 or not isinstance(content[0], proto.TextPart):
             return None

@@ -41,8 +41,9 @@ class Privacy(Checker):
         if question and question.terms.op == "all_gather" and entry.post.role is Role.ANSWER:
             self._check_blind(entry, question.entry.author)
         elif question and entry.post.role is Role.CLOSE and not self.facts.router_lies:
-            counted = [answer.key for answer in self.oracle.counted(question)]
-            if any(key not in counted for key in (self.oracle.revealed(entry) or {}).values()):
+            counted = [answer.key for answer in self.oracle.to_reveal(question)]
+            keys = self.oracle.revealed(entry)
+            if isinstance(keys, dict) and any(key not in counted for key in keys.values()):
                 self.fail("blind-answers", f"{entry} reveals a key of no answer that counts")
 
     def on_happening(self, name: str, happening: Happening) -> None:

@@ -1,6 +1,8 @@
 """Checks that every operation ends once, for all who are owed its end, as the log decides."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 import moltzap_proto as proto
 from moltzap_proto import calls
@@ -22,13 +24,20 @@ class Results(Checker):
         super().__init__(facts)
         self._endings: dict[tuple[str, str], Terminal] = {}
         self._takes_refusals: set[str] = set()
+        # What the log does not say of a gather: its `enough`, by requester and question.
+        self._enough: defaultdict[tuple[str, str], list[int | None]] = defaultdict(list)
+        self._withdrawn: set[tuple[str, str]] = set()  # requester and id
 
     def on_happening(self, name: str, happening: Happening) -> None:
-        if (
-            type(happening) is proto.Call
-            and getattr(happening.request, "failure_delivery", "") == "inbound"
-        ):
+        if type(happening) is not proto.Call:
+            return
+        request: Any = happening.request
+        if getattr(request, "failure_delivery", "") == "inbound":
             self._takes_refusals.add(name)
+        if collective := getattr(getattr(request, "input", None), "collective", None):
+            self._enough[name, str(request.input.text)].append(getattr(collective, "enough", None))
+        if getattr(request, "wire_name", "") == "Withdraw" or getattr(request, "withdraw", False):
+            self._withdrawn.add((name, request.operation_id))
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         if isinstance(item, Terminal) and (name, item.id) not in self._endings:
@@ -40,12 +49,19 @@ class Results(Checker):
         if entry.post.role is not Role.CLOSE or entry.author in self.facts.liars:
             return
         question = self.oracle.questions.get(entry.request) if entry.request else None
+        if question and question.terms.op == "gather":
+            return  # it has no say in the result, and `EarlyEndings` checks it
         keys = self.oracle.revealed(entry)
         if question is None or keys is None:
             self.fail("honest-close", f"{entry} closes no request, or cannot be read")
             return
-        answers = list(self.oracle.counted(question))
-        if entry.stamp <= question.terms.deadline_at and len(answers) < len(entry.members) - 1:
+        if isinstance(keys, str):
+            if (entry.author, question.id) not in self._withdrawn:
+                self.fail("honest-close", f"{entry} withdraws what its host has not")
+            return
+        answers = self.oracle.to_reveal(question)
+        early = entry.stamp <= question.terms.deadline_at
+        if early and self.oracle.all_gather_ending(question) == "failed" and not question.too_far:
             self.fail("honest-close", f"{entry} closes before the deadline, with answers to come")
         for answer in answers:
             if not answer.forked and keys.get(answer.author) != answer.key_for(entry.author):
@@ -100,15 +116,21 @@ class Results(Checker):
             self._differs("equal-results", name, item, due)
 
     def _judge_gather(self, name: str, item: Terminal, questions: list[Question]) -> None:
-        due = self.oracle.gather_ending(questions, len(parse_address(item.to, name)) - 1)
+        asked, terms = len(parse_address(item.to, name)) - 1, self._enough[name, questions[0].text]
+        endings = [self.oracle.gather_ending(questions, asked, each) for each in terms or [None]]
+        due = endings[-1]
         if isinstance(item, proto.OperationFailed):
             fits = any(question.too_far for question in questions)
         elif item.closed_by == "offline":
             held = {each.member[6:] for each in item.outcomes if each.outcome != proto.NoAnswer()}
             part = {member: due.outcomes[member] for member in held & due.outcomes.keys()}
             fits = bool(self.facts.faults) and _has_outcomes(item, name, part)
+        elif item.closed_by == "withdrawn":
+            fits = (name, item.id) in self._withdrawn and any(
+                _stops_short(item, name, each) for each in endings
+            )
         else:
-            fits = _fits(item, questions[0], due)
+            fits = any(_fits(item, questions[0], each) for each in endings)
         if not fits:
             self._differs("on-time-counts", name, item, due)
 
@@ -126,6 +148,14 @@ def _fits(item: proto.CollectiveResult, question: Question, due: Ending) -> bool
         )
         and _has_outcomes(item, question.entry.author, due.outcomes)
     )
+
+
+def _stops_short(item: proto.CollectiveResult, requester: str, due: Ending) -> bool:
+    """Whether a withdrawn gather has the first replies, but none that would have ended it."""
+    held = sum(each.outcome != proto.NoAnswer() for each in item.outcomes)
+    first = dict(list(due.outcomes.items())[:held])
+    unfinished = held < len(due.outcomes) or due.closed_by == "deadline"
+    return unfinished and _has_outcomes(item, requester, first)
 
 
 def _has_outcomes(

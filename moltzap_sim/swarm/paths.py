@@ -40,8 +40,8 @@ RARE_PATHS = (
             "already-listening",
         )
     ),
-    *(f"gather: {how}" for how in ("settled", "deadline", "offline")),
-    *(f"all_gather: {how}" for how in ("settled", "deadline")),
+    *(f"gather: {how}" for how in ("settled", "deadline", "offline", "enough", "withdrawn")),
+    *(f"all_gather: {how}" for how in ("settled", "deadline", "enough", "withdrawn")),
     *(f"outcome: {kind}" for kind in ("declined", "no-answer", "form", "unreadable")),
     *_FAILURES.values(),
     "failed: deadline too far",
