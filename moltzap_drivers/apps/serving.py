@@ -48,11 +48,13 @@ class Job:
         self.delivery = delivery
         self.token = delivery.delivery_token
         self.settled = False  # whether the handler has retried or parked the item itself
+        self.acknowledged = False
         self.took_following = False
 
     def __call__(self, request: calls.BaseCall[Any]) -> calls.BaseCall[Any]:
         if getattr(request, "token", None) == self.token:
             self.settled |= isinstance(request, calls.Retry | calls.Park)
+            self.acknowledged |= isinstance(request, calls.Acknowledge)
             self.took_following |= isinstance(request, calls.TakeFollowing)
         if hasattr(request, "handling"):  # it waits for a result, so requests may pass this item
             return structs.replace(request, handling=self.token)
@@ -117,7 +119,8 @@ class Serving:
         try:
             watcher.set(job)
             value = await self._handle(job)
-            if not job.settled:
+            # A handler that acknowledges a request itself leaves it open, to be answered later.
+            if not (job.settled or (job.acknowledged and value is None)):
                 await self._reply(job, value)
         except BaseException as error:
             if is_cancellation(error) or isinstance(error, _FATAL):

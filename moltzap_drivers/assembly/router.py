@@ -1,6 +1,5 @@
 """Putting a router's machine together with its store and its listening socket."""
 
-import ipaddress
 import logging
 import os
 import socket
@@ -14,6 +13,7 @@ from msgspec import Struct
 
 from moltzap_proto import Durability, Machine, RouterMachine, ServiceConfigError, server_url
 
+from ..io.hosts import is_loopback
 from ..stores.base import Store
 from .endpoint import StoreLike, epoch, listen, open_store
 
@@ -75,7 +75,7 @@ def router_parts(
         raise ServiceConfigError("a router is either open or by invitation; choose one")
     if invite_file is not None or open:
         limits = PUBLIC_RATES | limits
-    elif not _is_loopback(host):
+    elif not is_loopback(host):
         raise ServiceConfigError(
             f"other machines could reach a router on host {host!r}; say who may register, "
             "with --invite-file FILE or --open (in Python, invite_file= or open=True)"
@@ -91,7 +91,7 @@ def router_parts(
     )
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
-        if not (tls or _is_loopback(host)):
+        if not (tls or is_loopback(host)):
             log.warning("no TLS: invite codes, names and headers can be read on the network")
         if isinstance(store, str) and _is_url(store):
             store = stack.enter_context(closing(open_postgres(store)))
@@ -113,14 +113,6 @@ def open_postgres(url: str) -> "PostgresStore":
 
 def _is_url(store: FilePath) -> bool:
     return isinstance(store, str) and "://" in store
-
-
-def _is_loopback(host: str) -> bool:
-    """No other name is looked up, because what it leads to can change."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _read_invites(path: FilePath) -> list[str]:

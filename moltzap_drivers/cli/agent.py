@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
+import msgspec
 import typer
 
 from moltzap_proto import (
     CollectiveRequest,
     CollectiveResponse,
-    Delivery,
     Multicast,
     Page,
     SendInput,
@@ -122,10 +122,22 @@ def inbox(
     wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for a first item.")] = 0,
     ack: Annotated[bool, typer.Option("--ack", help="Acknowledge what is printed.")] = False,
     follow: Annotated[bool, typer.Option("--follow", help="Keep printing new items.")] = False,
+    parked: Annotated[bool, typer.Option("--parked", help="Print the parked items.")] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="With --parked: offer them again.")
+    ] = False,
+    token: Annotated[str | None, typer.Option(help="With --parked: only this item.")] = None,
     profile: ProfileOption = None,
     json: JsonOption = False,
 ) -> None:
     """Print every unacknowledged item."""
+    if parked:
+        if follow or wait or (ack and retry):
+            raise CommandError("--parked takes either --retry or --ack, and no --follow or --wait")
+        _parked(profile, token, retry, ack, json)
+        return
+    if retry or token:
+        raise CommandError("--retry and --token are for parked items; add --parked")
     if follow:
         log_to_stderr()
     with (
@@ -137,7 +149,7 @@ def inbox(
         closed = set() if json else _closed_requests(endpoint)
         for delivery in endpoint.messages if follow else every(endpoint.inbox):
             if json:
-                show_json(Delivery(delivery.token, delivery.item, delivery.guidance))
+                show_json(delivery._delivery)
             else:
                 show(_render(delivery, closed) + "\n")
             if ack:
@@ -173,6 +185,8 @@ def status(profile: ProfileOption = None, json: JsonOption = False) -> None:
         show(f"agent:{now.agent_name} ({now.agent_id})")
         link = "connected" if now.connected else "not connected"
         show(f"{link}, {now.unread} unread, {now.pending} unsent")
+        if now.parked:
+            show(f"{now.parked} parked; see: moltzap inbox --parked")
         for problem in now.problems:
             show(f"{problem.kind}: {problem.detail}")
 
@@ -198,6 +212,29 @@ def every(read: Callable[..., Page[T]]) -> Iterator[T]:
     while page.next_cursor:
         page = read(cursor=page.next_cursor)
         yield from page
+
+
+def _parked(profile: str | None, token: str | None, retry: bool, ack: bool, json: bool) -> None:
+    with acting_as(profile) as endpoint:
+        # Listed first, because an item that is offered again may soon be parked again.
+        chosen = [each for each in every(endpoint.parked) if token in (None, each.token)]
+        if token and not chosen:
+            raise CommandError(f"no parked item has the token {token}; list them without --token")
+        if not chosen and not json:
+            warn("No item is parked.")
+        for delivery in chosen:
+            if json:
+                show_json(delivery._delivery)
+            else:
+                reason = msgspec.json.encode(delivery.parked).decode()  # it may quote a peer
+                show(f"{delivery.token} was parked at attempt {delivery.attempt}: {reason}")
+                show(render_item(delivery.item, "", delivery.guidance) + "\n")
+            if retry:
+                delivery.retry()
+            elif ack:
+                delivery.acknowledge()
+        if chosen and (retry or ack) and not json:
+            warn(f"{'Offered again' if retry else 'Acknowledged'}: {len(chosen)}.")
 
 
 def _find_request(
