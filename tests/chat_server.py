@@ -10,10 +10,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers, body))
-        message = {"content": self.server.model(body["messages"])}
+        message = {"role": "assistant", "content": self.server.model(body["messages"])}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        head = {"id": "1", "object": "chat.completion", "created": 1, "model": "scripted"}
         self.send_response(200)
+        self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
+        self.wfile.write(json.dumps(head | {"choices": [choice]}).encode())
 
     def log_message(self, *arguments):
         pass

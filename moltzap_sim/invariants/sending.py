@@ -164,7 +164,8 @@ class Sending(Checker):
         said = self.oracle.verdict(question, entry.body)
         if response.content is None:
             return said == proto.Declined()
-        return said == proto.Answered(question.form.coerce(admit(response.content, MAX_ANSWER)))
+        content = admit(proto.to_content(response.content), MAX_ANSWER)
+        return said == proto.Answered(question.form.coerce(content))
 
     def _check_count(self, wording: Wording) -> None:
         logged, allowed = len(self._logged.get(wording, ())), len(self._unrefused.get(wording, ()))
