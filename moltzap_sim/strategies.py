@@ -1,14 +1,15 @@
 """Hypothesis strategies for fuzzing agents. They need the `fuzz` extra."""
 
 import json
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hypothesis import strategies as st
 
 from moltzap_proto import parse_form
+from moltzap_proto.forms.building import build_field
 
+from .answer_strategies import FORMATS, values
 from .dishonest.member import DishonestMember, Liar
 from .world import faults
 from .world.faults import Fault
@@ -17,12 +18,6 @@ from .world.world import ROUTER
 __all__ = ["addresses", "answers", "fault_plans", "forms", "forms_with_answers", "message_texts"]
 
 _WORDS = st.text(min_size=1, max_size=12)
-_FORMATS: Mapping[str, st.SearchStrategy[str]] = {
-    "email": st.from_regex(r"[a-z][a-z0-9]{0,7}@example\.org", fullmatch=True),
-    "uri": st.from_regex(r"https://example\.org/[a-z0-9]{0,8}", fullmatch=True),
-    "date": st.dates().map(lambda date: date.isoformat()),
-    "date-time": st.datetimes().map(lambda time: time.isoformat() + "Z"),
-}
 
 
 def fault_plans(
@@ -80,8 +75,11 @@ def addresses(names: Iterable[str]) -> st.SearchStrategy[str]:
     return address()
 
 
-def forms() -> st.SearchStrategy[dict[str, Any]]:
-    """Valid forms with every kind of field, each of which some answer fits."""
+def forms(*, nested: bool = False) -> st.SearchStrategy[dict[str, Any]]:
+    """Valid forms with every kind of flat field, each of which some answer fits.
+
+    With `nested` they also hold objects, lists, tuples, maps and unions.
+    """
     options = st.lists(_WORDS, min_size=1, max_size=4, unique=True)
     titled = options.map(lambda found: [{"const": each, "title": each} for each in found])
     items = options.map(lambda found: {"type": "string", "enum": found})
@@ -90,7 +88,7 @@ def forms() -> st.SearchStrategy[dict[str, Any]]:
         _field("string", minLength=st.integers(0, 3), maxLength=st.integers(3, 40)),
         _field("integer", minimum=st.integers(-9, 0), maximum=st.integers(0, 99)),
         _field("number", minimum=st.floats(-9, 0), maximum=st.floats(0, 99)),
-        _field("string", {"format": st.sampled_from(list(_FORMATS))}),
+        _field("string", {"format": st.sampled_from(list(FORMATS))}),
         _field("string", {"enum": options}),
         _field("string", {"oneOf": titled}),
         _field(
@@ -100,27 +98,26 @@ def forms() -> st.SearchStrategy[dict[str, Any]]:
             maxItems=st.integers(1, 4),
         ),
     )
-
-    @st.composite
-    def form(draw: st.DrawFn) -> dict[str, Any]:
-        properties = draw(st.dictionaries(_WORDS, fields, min_size=1, max_size=4))
-        required = [name for name in properties if draw(st.booleans())]
-        return {"type": "object", "properties": properties, "required": required}
-
-    return form()
+    if nested:
+        finer = st.one_of(
+            _field("number", {"exclusiveMinimum": st.integers(-9, 9)}),
+            _field("integer", {"multipleOf": st.integers(2, 9)}),
+            st.just({"enum": [1, "one", True, None]}),
+        )
+        fields = st.recursive(fields | finer, _containers, max_leaves=3)
+    return _objects(fields)
 
 
 def answers(form: object) -> st.SearchStrategy[dict[str, Any]]:
-    """Contents that fit a form. Raises `CollectiveError` if it is no form."""
-    schema = parse_form(form).schema
-    values = {name: _values(field) for name, field in schema["properties"].items()}
-    required = {name: values.pop(name) for name in schema.get("required", ())}
-    return st.fixed_dictionaries(required, optional=values)
+    """Contents that fit a form, which may be a class. Raises `CollectiveError` if it is no form."""
+    return values(build_field({"additionalProperties": False} | parse_form(form).schema))
 
 
-def forms_with_answers() -> st.SearchStrategy[tuple[dict[str, Any], dict[str, Any]]]:
+def forms_with_answers(
+    *, nested: bool = False
+) -> st.SearchStrategy[tuple[dict[str, Any], dict[str, Any]]]:
     """Pairs of a form and a content that fits it."""
-    return forms().flatmap(lambda form: st.tuples(st.just(form), answers(form)))
+    return forms(nested=nested).flatmap(lambda form: st.tuples(st.just(form), answers(form)))
 
 
 def message_texts() -> st.SearchStrategy[str]:
@@ -157,31 +154,21 @@ def _field(
     return st.fixed_dictionaries({"type": st.just(kind), **fixed}, optional=optional)
 
 
-def _values(field: Mapping[str, Any]) -> st.SearchStrategy[Any]:
-    least, most = field.get("minimum"), field.get("maximum")
-    if options := field.get("enum") or [
-        each["const"] for each in field.get("oneOf") or field.get("anyOf", ())
-    ]:
-        return st.sampled_from(options)
-    match field["type"]:
-        case "array":
-            each = _values(field["items"])
-            return st.lists(
-                each, min_size=int(field.get("minItems", 0)), max_size=_whole(field.get("maxItems"))
-            )
-        case "boolean":
-            return st.booleans()
-        case "integer":
-            return st.integers(_whole(least, math.ceil), _whole(most, math.floor))
-        case "number":
-            return st.floats(least, most, allow_nan=False, allow_infinity=False)
-    shortest, longest = int(field.get("minLength", 0)), _whole(field.get("maxLength"))
-    if "format" not in field:
-        return st.text(min_size=shortest, max_size=longest)
-    return _FORMATS[field["format"]].filter(
-        lambda text: shortest <= len(text) <= (longest or len(text))
+def _objects(fields: st.SearchStrategy[dict[str, Any]]) -> st.SearchStrategy[dict[str, Any]]:
+    @st.composite
+    def schema(draw: st.DrawFn) -> dict[str, Any]:
+        properties = draw(st.dictionaries(_WORDS, fields, min_size=1, max_size=4))
+        required = [name for name in properties if draw(st.booleans())]
+        return {"type": "object", "properties": properties, "required": required}
+
+    return schema()
+
+
+def _containers(fields: st.SearchStrategy[dict[str, Any]]) -> st.SearchStrategy[dict[str, Any]]:
+    return st.one_of(
+        _objects(fields),
+        _field("array", {"items": fields}, maxItems=st.integers(1, 4), uniqueItems=st.just(True)),
+        _field("array", {"prefixItems": st.lists(fields, min_size=1), "items": st.just(False)}),
+        _field("object", {"additionalProperties": fields}),
+        st.tuples(fields, st.just({"type": "null"}) | fields).map(lambda x: {"anyOf": list(x)}),
     )
-
-
-def _whole(number: float | None, rounding: Callable[[float], int] = int) -> int | None:
-    return None if number is None else rounding(number)

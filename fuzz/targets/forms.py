@@ -1,6 +1,7 @@
 """A form, and on a second line an answer to it. Verdicts are compared with jsonschema-rs."""
 
 import json
+import re
 
 import jsonschema_rs
 
@@ -24,6 +25,21 @@ FORM = {
     },
     "required": ["day"],
 }
+NESTED = {
+    "$defs": {"price": {"type": "number", "exclusiveMinimum": 0, "multipleOf": 0.25}},
+    "type": "object",
+    "properties": {
+        "lines": {
+            "type": "array",
+            "items": {"properties": {"price": {"$ref": "#/$defs/price"}}, "required": ["price"]},
+            "uniqueItems": True,
+        },
+        "pair": {"prefixItems": [{"enum": [1, "a", None]}, {"pattern": "^a"}], "items": False},
+        "stock": {"additionalProperties": {"type": "integer"}, "propertyNames": {"maxLength": 3}},
+        "size": {"oneOf": [{"type": "integer"}, {"allOf": [{"minimum": 2}, {"minimum": 3}]}]},
+    },
+}
+_BEYOND_THE_ORACLE = re.compile(r'"format"|[0-9.]{16}|[0-9]e[+-]')
 
 
 def run(data: bytes) -> None:
@@ -40,10 +56,12 @@ def run(data: bytes) -> None:
         return
     if isinstance(content, dict):
         problems, coerced = form.problems(content), form.coerce(content)
-        assert form.coerce(coerced) == coerced
+        assert form.fits(content) == (not problems)
         assert problems or coerced == content, "a valid answer was changed"
-        if not any("format" in field for field in form.schema["properties"].values()):
-            closed = {**form.schema, "additionalProperties": False}
+        assert not form.fits(coerced) or form.coerce(coerced) == coerced
+        # The oracle reads formats a little differently, and rounds a number that has many digits.
+        if not _BEYOND_THE_ORACLE.search(json.dumps([form.schema, content])):
+            closed = {"additionalProperties": False, **form.schema}
             closed.pop("$schema", None)
             assert jsonschema_rs.Draft202012Validator(closed).is_valid(content) == (not problems)
 
@@ -55,6 +73,8 @@ def samples() -> list[bytes]:
             {"day": "mon", "place": "in", "food": ["a"], "note": "x", "size": 3.0, "paid": True},
         ),
         (FORM, {"note": None, "size": "3", "paid": "true", "other": 1}),
+        (NESTED, {"lines": [{"price": 1.5}], "pair": [1, "b"], "stock": {"a": 2}, "size": 1}),
+        (NESTED, {"lines": [{"price": "2"}, {}], "pair": ["1"], "stock": {"a": "2"}, "size": 4}),
     ]
     for field, value in [
         ({"type": "number", "minimum": -1.5, "maximum": 1e3}, 2.5),

@@ -17,6 +17,7 @@ from moltzap_proto import (
     SendInput,
     SendResult,
     group_members,
+    parse_form,
     parse_message_text,
     render_collective_result,
     render_item,
@@ -24,7 +25,7 @@ from moltzap_proto import (
 
 from .. import blocking
 from .console import CommandError, log_to_stderr, new_app, show, show_json, text_argument, warn
-from .forms import content_from_arguments, form_from_options
+from .forms import content_from_arguments, content_from_file, form_from_options, unchecked_note
 from .serving import until_interrupted
 from .session import CATCH_UP, JsonOption, ProfileOption, acting_as
 
@@ -83,6 +84,8 @@ def ask(
 ) -> None:
     """Ask a question, wait for the answers and print them."""
     parsed, question = form_from_options(form, choices), text_argument(question)
+    if note := unchecked_note(parsed):
+        warn(note)
     with acting_as(profile) as endpoint:
         endpoint.catch_up(timeout=CATCH_UP)
         method = endpoint.all_gather if all else endpoint.gather
@@ -98,7 +101,10 @@ def ask(
 def answer(
     to: To,
     fields: Annotated[
-        list[str] | None, typer.Argument(metavar="[FIELD=VALUE]...", help="Choices as a,b.")
+        list[str] | None, typer.Argument(metavar="[FIELD=VALUE]...", help="Lists as a,b or JSON.")
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="A JSON file with the answer, or - for standard input.")
     ] = None,
     decline: Annotated[bool, typer.Option("--decline", help="Give no answer.")] = False,
     id: Annotated[str | None, typer.Option(help="The request, if several are open.")] = None,
@@ -108,9 +114,14 @@ def answer(
     """Answer the request that is open at an address."""
     if decline and fields:
         raise CommandError("give either FIELD=VALUE or --decline, not both")
+    if file and (decline or fields):
+        raise CommandError("--file holds the whole answer, so give no FIELD=VALUE or --decline")
+    written = content_from_file(file) if file else None
     with acting_as(profile, catch_up=True) as endpoint:
         if decline:
             response = CollectiveResponse("decline", id=id)
+        elif written is not None:
+            response = CollectiveResponse("accept", written, id)
         else:
             content = content_from_arguments(fields or (), _find_request(endpoint, to, id))
             response = CollectiveResponse("accept", content, id)
@@ -276,9 +287,8 @@ def _render(delivery: blocking.InboundDelivery, closed: set[str]) -> str:
 
 
 def _how_to_answer(request: CollectiveRequest) -> str:
-    return (
-        f"Answer with: moltzap answer {request.to} FIELD=VALUE... (or --decline) --id {request.id}"
-    )
+    fields = "FIELD=VALUE..." if parse_form(request.requested_schema).flat else "--file ANSWER.json"
+    return f"Answer with: moltzap answer {request.to} {fields} (or --decline) --id {request.id}"
 
 
 def _show_sent(result: SendResult, json: bool) -> None:

@@ -56,7 +56,7 @@ def judge(body: bytes, form: Form, limit: int) -> Outcome:
         return UNREADABLE
     if content is None:
         return Declined()
-    if not isinstance(content, dict) or form.problems(content):
+    if not isinstance(content, dict) or not form.fits(content):
         return Invalid("form")
     return Answered(content)
 

@@ -6,7 +6,9 @@ value and not on the size of the form, and a slower `problems` that explains a f
 
 from collections.abc import Hashable, Iterator
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, repeat
+from math import inf
 from typing import Any
 
 from ..values import FieldProblem
@@ -101,16 +103,21 @@ class FineNumber(Number, frozen=True):
     below: float | None = None
     step: float | None = None
 
+    def fits(self, value: Any) -> bool:
+        return (
+            value in self.bounds
+            and (-inf if self.above is None else self.above) < value
+            and (inf if self.below is None else self.below) > value
+            and not (self.whole and value % 1)
+            and (self.step is None or _is_multiple(value, self.step))
+        )
+
     def problem(self, value: Any) -> str | None:
-        if found := Number.problem(self, value):
-            return found
-        if self.above is not None and value <= self.above:
-            return f"must be more than {self.above}"
-        if self.below is not None and value >= self.below:
-            return f"must be less than {self.below}"
-        if self.step is not None and not _is_multiple(value, self.step):
-            return f"must be a multiple of {self.step}"
-        return None
+        if self.fits(value):
+            return None
+        rules = ("more than", self.above), ("less than", self.below), ("a multiple of", self.step)
+        finer = " and ".join(f"{words} {number}" for words, number in rules if number is not None)
+        return Number.problem(self, value) or f"must be {finer}"
 
 
 def _is_multiple(number: float, step: float) -> bool:
@@ -119,6 +126,7 @@ def _is_multiple(number: float, step: float) -> bool:
     return top * step_bottom % (bottom * step_top) == 0
 
 
+@lru_cache(maxsize=256, typed=True)  # a union asks about one number many times
 def _ratio(number: float) -> tuple[int, int]:
     return (number if isinstance(number, int) else Decimal(repr(number))).as_integer_ratio()
 

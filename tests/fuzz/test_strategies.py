@@ -33,7 +33,7 @@ def test_every_plan_heals(plan):
 
 
 @quick
-@given(strategies.forms_with_answers())
+@given(strategies.forms_with_answers() | strategies.forms_with_answers(nested=True))
 def test_answers_match_their_forms(pair):
     form, answer = pair
     assert parse_form(form).problems(answer) == []
