@@ -31,6 +31,16 @@ class Tick(Struct, frozen=True):
     """Event: the time that `next_deadline` named has come. An early one is harmless."""
 
 
+class ClockChanged(Struct, frozen=True):
+    """Event: the wall clock has been set, or the computer has slept, so there is a new `epoch`.
+
+    That is the Unix time at which `now` was zero. A runner need not send this. Without it, an
+    endpoint learns the time only from its router, and a router keeps the time that it started with.
+    """
+
+    epoch: float
+
+
 class Connected(Struct, frozen=True):
     """Event: a `Connect` succeeded, its TLS handshake included."""
 
@@ -233,7 +243,16 @@ StorageAction: TypeAlias = Load | Scan | Commit | Transact
 StorageEvent: TypeAlias = Loaded | Committed | StoreFailed
 StreamEvent: TypeAlias = Connected | Received | Drained | Disconnected
 Event: TypeAlias = (
-    Tick | Accepted | StreamEvent | StorageEvent | Changed | Assessed | Call | Cancel | Stop
+    Tick
+    | ClockChanged
+    | Accepted
+    | StreamEvent
+    | StorageEvent
+    | Changed
+    | Assessed
+    | Call
+    | Cancel
+    | Stop
 )
 StreamAction: TypeAlias = Connect | Write | Close | PauseReading | ResumeReading
 Action: TypeAlias = StreamAction | StorageAction | Assess | Reply | Report | Notice | Stopped

@@ -24,6 +24,7 @@ from .reactor import Reactor, Watch
 log = logging.getLogger("moltzap")
 _system_tls = cache(ssl.create_default_context)
 _ACCEPTS_AT_ONCE = 64
+_CLOCK_STEP = 1.0  # seconds; the two clocks are not read at one instant, so less may mean nothing
 _FAILED = 1011  # the websocket close code for an internal error
 
 
@@ -69,6 +70,7 @@ class Runner:
         self._reactor = reactor
         self._store = store
         self._on_loop = on_loop
+        self._epoch = time.time() - time.monotonic()  # as the machine last heard of it
         self._failure: BaseException | None = None
         self._failure_seen = False  # whether the host has had the error that stopped the machine
         self._ready = False  # whether a call has succeeded, so that the machine did start
@@ -122,7 +124,13 @@ class Runner:
         if isinstance(event, proto.Disconnected):
             self._forget(event.connection)
         try:
-            self._machine.handle(event, time.monotonic())
+            # In this order, a delay between the two readings can only look like a step back, which
+            # moves no stamp and no deadline.
+            wall, now = time.time(), time.monotonic()
+            if abs(wall - now - self._epoch) > _CLOCK_STEP:
+                self._epoch = wall - now
+                self._machine.handle(proto.ClockChanged(self._epoch), now)
+            self._machine.handle(event, now)
         except BaseException as error:
             self.fail(error)
 

@@ -15,6 +15,7 @@ from ..contract import (
     Call,
     Cancel,
     Changed,
+    ClockChanged,
     Close,
     Committed,
     Connected,
@@ -100,6 +101,10 @@ class Machine:
                 self._accept(event.connection)
             case Changed():
                 self._changed(event)
+            case ClockChanged():
+                if not math.isfinite(event.epoch):
+                    raise ValueError(f"an epoch must be a finite number, not {event.epoch}")
+                self._kernel.spawn(self._clock_changed(event.epoch))
             case Assessed():
                 self._assessed(event)
             case Stop():
@@ -145,6 +150,10 @@ class Machine:
 
     def _changed(self, event: Changed) -> None:
         """Only a machine that shares its store needs to know."""
+
+    def _clock_changed(self, epoch: float) -> Steps[None]:
+        """Only a machine that tells the time needs to know. As a task, it follows `_start`."""
+        yield from ()
 
     def _assessed(self, event: Assessed) -> None:
         raise ValueError(f"{type(self).__name__} asks for no assessments")

@@ -2,6 +2,9 @@
 
 It checks the router's challenge, agrees on a link version, matches replies to calls, and gives up
 on a router that stays silent. It never dials again: whoever owns it decides that.
+
+Its timers count from the last progress, never from the start of a dial or a call. A reply may queue
+behind minutes of feed on a slow link, and hanging up would only throw away what has arrived.
 """
 
 from collections.abc import Callable
@@ -12,14 +15,16 @@ from ..errors import NotConnectedError, RpcTimeoutError, ServiceRpcError
 from ..kernel.kernel import Kernel
 from ..urls import ServerUrl
 from . import messages
-from .handshake import ClientSocket
+from .handshake import MARKER_GAP, ClientSocket
 from .messages import Challenge, Envelope
-from .websocket import NORMAL, REFUSED, REPLACED, CloseInfo
+from .websocket import NORMAL, REFUSED, REPLACED, SLOWEST_RATE, CloseInfo
 
 T = TypeVar("T")
 
-DIAL_TIMEOUT = 10.0
+DIAL_TIMEOUT = 10.0  # for each step of a dial, and twice that for connecting with TLS
 CALL_TIMEOUT = 30.0
+ROUND_TRIP = 5.0  # on the worst link that must still work: 2 s each way, and a little to spare
+_TLS_ROUND_TRIPS = 3  # the runner reports nothing until TCP's handshake and TLS's are both over
 
 
 class Owner(Protocol):
@@ -49,11 +54,26 @@ class Client:
         self._versions = versions
         self._challenged = False
         self._last_id = 0
-        self._pending: dict[object, tuple[type[Any], Callable[[Any], None]]] = {}
+        self._pending: dict[object, tuple[type[Any], Callable[[Any], None], int]] = {}
         self._error: ServiceRpcError | None = None
-        self._waiting_since = kernel.now
+        self._called_at = kernel.now  # when we last went from no pending call to one
         self._timer: int | None = kernel.timers.set(kernel.now + DIAL_TIMEOUT, self._check_progress)
         self.socket = ClientSocket(kernel, self, heartbeat, url)
+
+    @property
+    def overdue_at(self) -> float:
+        """When even the worst link should have shown more progress, if we are waiting for any.
+
+        That is much sooner than the timeouts. It is for those who have somebody waiting on them.
+        """
+        if self._url.tls and not self.socket.connected:
+            return self._waiting_since + _TLS_ROUND_TRIPS * ROUND_TRIP
+        unanswered = sum(size for _, _, size in self._pending.values())
+        return self._waiting_since + ROUND_TRIP + min(unanswered, MARKER_GAP) / SLOWEST_RATE
+
+    @property
+    def _waiting_since(self) -> float:
+        return max(self._called_at, self.socket.progress_at)
 
     def call(
         self,
@@ -64,14 +84,15 @@ class Client:
     ) -> None:
         """`then` gets the result or the refusal, or the error that ended the connection."""
         if not self._pending:
-            self._waiting_since = self._kernel.now
+            self._called_at = self._kernel.now
         if self._timer is None:
             self._timer = self._kernel.timers.set(
                 self._kernel.now + CALL_TIMEOUT, self._check_progress
             )
         self._last_id += 1
-        self._pending[self._last_id] = (shape, then)
-        self.socket.send(messages.request(self._last_id, method, params))
+        request = messages.request(self._last_id, method, params)
+        self._pending[self._last_id] = (shape, then, len(request))
+        self.socket.send(request)
 
     def close(self, error: ServiceRpcError | None = None) -> None:
         self._error = self._error or error
@@ -84,7 +105,6 @@ class Client:
         pass  # callers bound what they have in flight
 
     def on_message(self, data: bytes) -> None:
-        self._waiting_since = self._kernel.now
         try:
             envelope = messages.decode_envelope(data)
             if envelope.method is None:
@@ -106,7 +126,7 @@ class Client:
         error = self._error or NotConnectedError("network-unavailable", detail)
         self._owner.on_lost(error, info)
         pending, self._pending = self._pending, {}
-        for _, then in pending.values():
+        for _, then, _ in pending.values():
             then(error)
 
     def _hint(self, info: CloseInfo) -> str:
@@ -140,7 +160,7 @@ class Client:
         if envelope.id not in self._pending:
             said = envelope.error.message if envelope.error else "a reply to no call"
             raise codec.CodecError(codec.excerpt(said, 200))
-        shape, then = self._pending[envelope.id]
+        shape, then, _ = self._pending[envelope.id]
         if error := envelope.error:
             outcome = ServiceRpcError(error.data.reason, codec.excerpt(error.message, 300)[1:-1])
         else:
@@ -149,13 +169,16 @@ class Client:
         then(outcome)
 
     def _check_progress(self) -> None:
-        """A reply may queue behind a long feed, so any message restarts the wait."""
         self._timer = None
-        due = self._waiting_since + CALL_TIMEOUT
-        if not self._challenged:
-            self.socket.abort(f"no answer in {DIAL_TIMEOUT:g} s")
-        elif self._pending and due <= self._kernel.now:
-            detail = f"the router at {self._url} did not reply in {CALL_TIMEOUT:g} s"
-            self.close(RpcTimeoutError("timeout", detail))
-        elif self._pending:
+        if self._challenged and not self._pending:
+            return
+        timeout = CALL_TIMEOUT if self._challenged else DIAL_TIMEOUT
+        if self._url.tls and not self.socket.connected:
+            timeout *= 2
+        if (due := self._waiting_since + timeout) > self._kernel.now:
             self._timer = self._kernel.timers.set(due, self._check_progress)
+        elif self._challenged:
+            detail = f"the router at {self._url} did not reply in {timeout:g} s"
+            self.close(RpcTimeoutError("timeout", detail))
+        else:
+            self.socket.abort(f"no answer in {timeout:g} s")

@@ -16,24 +16,61 @@ from wsproto.utilities import RemoteProtocolError
 
 from ..codec import excerpt
 from ..kernel.kernel import Kernel
+from ..limits import KIB, MIB
 from ..urls import ServerUrl
-from .websocket import NORMAL, REFUSED, CloseInfo, WebSocket, WebSocketOwner
+from .websocket import NORMAL, REFUSED, SLOWEST_RATE, CloseInfo, State, WebSocket, WebSocketOwner
 
 _PLAIN_TEXT = "text/plain; charset=utf-8"
+MARKER_GAP = 32 * KIB
+_MARKER = b"."
+_SIGN_OF_LIFE = 2.0  # the seconds between them, while a transfer is under way
+_MAX_IN_FLIGHT = 8 * MIB  # about the most that the buffers between two machines hold
+# Markers and signs of life are noise to the router, so an agent earns a frame for so many bytes.
+_BYTES_A_FRAME = MARKER_GAP // 4
 
 
 class ClientSocket(WebSocket):
-    """A websocket that we dial."""
+    """A websocket that we dial. It shows both ends that a slow transfer is getting on.
+
+    Into what it sends it puts a *marker*, which is a ping, every `MARKER_GAP` bytes. The router
+    answers each as it reads it, so pongs come back at the link's own pace. While it receives, it
+    sends a pong that nobody asked for every few seconds. Neither needs anything of the router that
+    a plain websocket does not do, so both work with every version.
+    """
 
     def __init__(
         self, kernel: Kernel, owner: WebSocketOwner, heartbeat: float | None, url: ServerUrl
     ) -> None:
         super().__init__(kernel, owner, heartbeat, None)
+        self.connected = False
+        self._unmarked = 0  # how much text we have sent since the last marker
+        self._receiving_since: float | None = None  # when text first came after our last message
         self._url = url
         self._handshake = H11Handshake(ConnectionType.CLIENT)
         self.dial(url.host, url.port, url.tls)
 
+    def send(self, message: bytes) -> None:
+        if self.state is not State.OPEN:
+            return
+        text, self._receiving_since = message.decode(), None
+        for start in range(0, len(text), MARKER_GAP):
+            piece = text[start : start + MARKER_GAP]
+            if self._unmarked + len(piece) > MARKER_GAP:
+                self._unmarked = 0
+                self._send(events.Ping(_MARKER))
+            self._unmarked += len(piece)
+            self._send(events.TextMessage(piece, message_finished=start + MARKER_GAP >= len(text)))
+
+    def on_text(self, finished: bool) -> None:
+        now = self.kernel.now
+        if self._receiving_since is None:
+            self._receiving_since = now
+        elif now >= self._receiving_since + _SIGN_OF_LIFE and not self.undrained:
+            self._receiving_since = now
+            self._send(events.Pong())
+
     def on_connected(self) -> None:
+        self.connected, self.progress_at = True, self.kernel.now
         self.write(self._handshake.send(events.Request(self._url.authority, self._url.path)))
 
     def on_handshake(self, data: bytes) -> None:
@@ -64,7 +101,13 @@ class ServerSocketOwner(WebSocketOwner, Protocol):
         """What a plain GET of this path shows."""
 
     def on_noise(self) -> None:
-        """A frame arrived that completes no message: a ping, a pong or a fragment."""
+        """A frame arrived that completes no message: a ping, a pong or a fragment.
+
+        Those that a transfer's markers and signs of life account for are not reported.
+        """
+
+    def on_slow_message(self) -> None:
+        """One message has been arriving for seconds. This repeats for as long as that goes on."""
 
 
 class _Frames(Connection):
@@ -98,6 +141,31 @@ class ServerSocket(WebSocket):
         self._server = owner
         self._http: h11.Connection | None = h11.Connection(h11.SERVER)
         self._wants_body = True
+        self.reads_silently = False  # whether the peer may give no sign of life while it receives
+        self._earned = 0  # bytes carried, either way, against which no noise has been set yet
+        self._slow_at: float | None = None  # when the message that is arriving will count as slow
+
+    def send(self, message: bytes) -> None:
+        self._earn(len(message))
+        if self.reads_silently:  # so allow it the time that the worst link would take
+            now = self.kernel.now
+            taken_at = max(self.excused_until, now) + len(message) / SLOWEST_RATE
+            self.excused_until = min(taken_at, now + _MAX_IN_FLIGHT / SLOWEST_RATE)
+        super().send(message)
+
+    def on_data(self, data: bytes) -> None:
+        self._earn(len(data))
+        super().on_data(data)
+
+    def on_text(self, finished: bool) -> None:
+        now = self.kernel.now
+        if finished:
+            self._slow_at = None
+        elif self._slow_at is None:
+            self._slow_at = now + _SIGN_OF_LIFE
+        elif now >= self._slow_at:
+            self._slow_at = now + _SIGN_OF_LIFE
+            self._server.on_slow_message()
 
     def on_handshake(self, data: bytes) -> None:
         assert self._http
@@ -135,7 +203,16 @@ class ServerSocket(WebSocket):
             return
         self._http = None
         self.write(accepted)
-        self.opened(_Frames(self._server.on_noise, trailing))
+        self.opened(_Frames(self._on_noise, trailing))
+
+    def _earn(self, size: int) -> None:
+        self._earned = min(self._earned + size, _MAX_IN_FLIGHT)
+
+    def _on_noise(self) -> None:
+        if self._earned >= _BYTES_A_FRAME:
+            self._earned -= _BYTES_A_FRAME
+        else:
+            self._server.on_noise()
 
     def _refuse(self, status: int, text: str) -> None:
         self._answer(HttpResponse(status, text), REFUSED)

@@ -2,6 +2,10 @@
 
 It turns a stream of bytes into whole text messages within a size limit, pings a silent peer, and
 closes in such a way that the peer can still read why.
+
+It also tells a slow link from a dead one. A receiver can see that bytes keep coming. A sender
+cannot: the kernels and proxies on the way take megabytes at once, and a ping queues behind them.
+The agent's end makes up for that in both directions, as `ClientSocket` describes.
 """
 
 from enum import Enum, auto
@@ -27,6 +31,7 @@ REPLACED = 4001
 
 HEARTBEAT = 15.0
 CONGESTED = 64 * KIB
+SLOWEST_RATE = 8000  # bytes a second, on the worst link that must still work
 _LINGER = 1.0
 
 
@@ -68,6 +73,9 @@ class WebSocket(Stream):
         super().__init__(kernel, connection)
         self.state = State.OPENING
         self.message_limit = MAX_MESSAGE
+        # When text last moved, either way. Heartbeats do not count, since a stuck peer keeps those.
+        self.progress_at = kernel.now
+        self.excused_until = kernel.now  # the peer cannot be expected to see a ping before this
         self._owner = owner
         self._heartbeat = heartbeat
         self._frames: Connection | None = None
@@ -89,6 +97,9 @@ class WebSocket(Stream):
 
     def on_handshake(self, data: bytes) -> None:
         raise NotImplementedError
+
+    def on_text(self, finished: bool) -> None:
+        """Some of a message has arrived, which is the last of it if `finished`."""
 
     def opened(self, frames: Connection) -> None:
         self.state, self._frames = State.OPEN, frames
@@ -144,6 +155,8 @@ class WebSocket(Stream):
                 self._add_text(event)
             elif isinstance(event, events.Ping) and self.undrained < CONGESTED:
                 self._send(event.response())
+            elif isinstance(event, events.Pong) and event.payload:  # a heartbeat's has none
+                self.progress_at = self.kernel.now
             elif isinstance(event, events.BytesMessage):
                 self.close(UNSUPPORTED, "messages must be text", linger=True)
             elif isinstance(event, events.CloseConnection):  # also wsproto's word for a bad frame
@@ -152,6 +165,8 @@ class WebSocket(Stream):
                 self.finish(info, linger=False)
 
     def _add_text(self, event: events.TextMessage) -> None:
+        self.progress_at = self.kernel.now
+        self.on_text(event.message_finished)
         self._message += event.data.encode()
         if len(self._message) > self.message_limit:
             reason = f"a message is over the limit of {describe_size(self.message_limit)}"
@@ -169,11 +184,11 @@ class WebSocket(Stream):
         """
         if self._heartbeat is None:
             return
-        if self._pinged:
-            self.abort(f"the peer was silent for {self._heartbeat:g} s after a ping")
-            return
-        due = self._heard_at + self._heartbeat
+        due = (self.excused_until if self._pinged else self._heard_at) + self._heartbeat
         if due <= self.kernel.now:
+            if self._pinged:
+                self.abort(f"the peer was silent for {self._heartbeat:g} s after a ping")
+                return
             self._send(events.Ping())
             self._pinged, due = True, self.kernel.now + self._heartbeat
         self._timer = self.kernel.timers.set(due, self._check_heartbeat)

@@ -1,6 +1,10 @@
 """The router's time, as well as an endpoint can know it.
 
 Deadlines are on the router's clock, so that members agree on them whatever their own clocks say.
+
+Between two readings of that clock, the monotonic `now` carries the estimate on. But `now` stands
+still while a computer sleeps, and only the wall clock shows for how long. A wall clock that was set
+forward looks just the same, so after either the estimate is a guess, until the router is asked.
 """
 
 import math
@@ -24,7 +28,8 @@ class RouterClock:
         self._kernel = kernel
         self._journal = journal
         self._epoch = self._offset = self._stored = epoch
-        self.measured_at: float | None = None
+        self._least = -math.inf  # the offset is known to be no less than this
+        self.measured_at: float | None = None  # None while the estimate rests on our wall clock
 
     def load(self) -> Steps[None]:
         self._offset += (yield from self._journal.get(CLOCK_SKEW, b"")) or 0
@@ -38,19 +43,38 @@ class RouterClock:
         """The `now` by which `time` will have come, whatever the rounding."""
         return None if math.isinf(time) else (time + 1) / 1000 - self._offset
 
+    def follow_wall_clock(self, epoch: float) -> bool:
+        """Take in a step of our wall clock. Returns whether the estimate has moved forward.
+
+        The router's clock never goes back, so a step back only undoes what we had guessed.
+        """
+        step, self._epoch = epoch - self._epoch, epoch
+        self._stored += step
+        before = self._offset
+        if step > 0 or self.measured_at is None:
+            self._offset, self.measured_at = max(self._offset + step, self._least), None
+            self._kernel.wake(self)
+        self._store_skew()
+        return self._offset > before
+
     def observe(self, time: int, asked_at: float | None = None) -> None:
         """Learn that the router's clock has shown `time`.
 
         A record's stamp may be old, so it can only move the estimate forward. A reply was made
         after `asked_at`, so it bounds the estimate from both sides.
         """
-        offset = max(self._offset, time / 1000 - self._kernel.now)
+        least = time / 1000 - self._kernel.now
+        offset, self._least = max(self._offset, least), max(self._least, least)
         if asked_at is not None:
+            self._least = least  # it also corrects for a monotonic clock that runs fast
             offset = min(offset, time / 1000 - asked_at)
             self.measured_at = self._kernel.now
         moved, self._offset = abs(offset - self._offset), offset
         if moved > _NOTICEABLE:
             self._kernel.wake(self)
-        if abs(offset - self._stored) > 1:
-            self._stored = offset
-            self._journal.put(CLOCK_SKEW, b"", offset - self._epoch)
+        self._store_skew()
+
+    def _store_skew(self) -> None:
+        if self.measured_at is not None and abs(self._offset - self._stored) > 1:
+            self._stored = self._offset
+            self._journal.put(CLOCK_SKEW, b"", self._offset - self._epoch)

@@ -7,13 +7,15 @@ from ..contract import Load, Loaded, Scan
 from ..errors import StoreError
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import damaged
-from ..limits import MAX_PAGE
+from ..limits import KIB, MAX_PAGE
 from ..link import messages
 from ..link.websocket import CONGESTED, State, WebSocket
 from ..posts.record import Record
 from ..schema.router import FEEDS, RECORDS, feed_key
 
 _BATCH = 512
+# An agent can keep only whole messages, and one of the first release sees no progress but those.
+_MESSAGE_SIZE = 16 * KIB
 
 
 class FeedSender:
@@ -60,12 +62,27 @@ class FeedSender:
             self._reading = True
             self._kernel.spawn(self._catch_up())
 
+    def reassure(self) -> None:
+        """Send an empty batch, which shows any version of agent that it is being served."""
+        self._send([])
+
     def _has_room(self) -> bool:
         socket = self._socket
         return not self._reading and socket.state is State.OPEN and socket.undrained < CONGESTED
 
     def _push(self, records: Sequence[Record]) -> None:
-        self._socket.send(messages.notification("feed", messages.Feed(self._sent, list(records))))
+        batch: list[Record] = []
+        size = 0
+        for record in records:
+            if batch and size + record.size > _MESSAGE_SIZE:
+                self._send(batch)
+                batch, size = [], 0
+            batch.append(record)
+            size += record.size
+        self._send(batch)
+
+    def _send(self, records: list[Record]) -> None:
+        self._socket.send(messages.notification("feed", messages.Feed(self._sent, records)))
         self._sent += len(records)
 
     def _catch_up(self) -> Steps[None]:

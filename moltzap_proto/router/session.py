@@ -46,13 +46,14 @@ class Session:
         self._queue = CallQueue(kernel, router.monitor, self.socket)
         self._card: Card | None = None
         self._challenge: Challenge | None = None
+        self._version = 0  # of the link, once the agent has said hello
         self._frames = 0
         self._methods: Methods = {
             "register": (messages.Registration, self._register),
             "hello": (messages.Hello, self._hello),
         }
-        timeout = router.admission.limits.handshake_timeout
-        self._timer = kernel.timers.set(kernel.now + timeout, self._on_late_proof)
+        self._timer: int | None = None
+        self._start_timer()
         router.arrive(self)
 
     @property
@@ -63,6 +64,7 @@ class Session:
         return self._router.page(path)
 
     def on_open(self) -> None:
+        self._start_timer()  # on a distant link, TLS and the upgrade may have used most of it
         self._queue.add(self._issue_challenge())
 
     def on_message(self, data: bytes) -> None:
@@ -71,6 +73,11 @@ class Session:
 
     def on_noise(self) -> None:
         self._take_frame(self._pay_for_noise(), CALL_WEIGHT)
+
+    def on_slow_message(self) -> None:
+        """An agent in link version 1 may send no markers, and would take its upload for stuck."""
+        if self.feed and self._version < 2:
+            self.feed.reassure()
 
     def on_drained(self) -> None:
         self._queue.weigh(0)
@@ -94,6 +101,11 @@ class Session:
                 self._router.monitor.report("store-failed", str(error))
             reason = f"the router's store failed: {error.reason}"
             self.socket.close(websocket.FAILED, reason, linger=True)
+
+    def _start_timer(self) -> None:
+        timers, timeout = self._kernel.timers, self._router.admission.limits.handshake_timeout
+        timers.cancel(self._timer)
+        self._timer = timers.set(self._kernel.now + timeout, self._on_late_proof)
 
     def _on_late_proof(self) -> None:
         timeout = self._router.admission.limits.handshake_timeout
@@ -231,7 +243,8 @@ class Session:
             # Only a change of version needs writing down, and the agent need not wait for that.
             joining = Login(name, params.version, None)
             self._router.sequencer.submit(Submission(self, lambda _: None, joining=joining))
-        self._card, self.socket.message_limit = card, MAX_MESSAGE
+        self._card, self._version, self.socket.message_limit = card, params.version, MAX_MESSAGE
+        self.socket.reads_silently = params.version < 2
         self._queue.allowance = self._router.admission.allowance(name)
         respond(self._welcome(params.version, stated))
         self.feed = FeedSender(

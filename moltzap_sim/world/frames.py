@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
-from wsproto.frame_protocol import FrameProtocol, Opcode
+from wsproto.frame_protocol import Frame, FrameProtocol, Opcode
 
 # Gets one JSON-RPC message, and gives those that travel in its place.
 Rewriter: TypeAlias = Callable[[bytes], Iterable[bytes]]
@@ -17,9 +17,7 @@ def messages_in(data: bytes, *, from_agent: bool) -> Iterator[bytes]:
     """The JSON-RPC messages in one `Write`."""
     if data.startswith((b"GET ", b"HTTP/")):
         data = data.partition(b"\r\n\r\n")[2]
-    reader = FrameProtocol(not from_agent, [])
-    reader.receive_bytes(data)
-    for found in reader.received_frames():
+    for found in _read(data, from_agent):
         if isinstance(found.payload, str):
             yield found.payload.encode()
 
@@ -30,9 +28,8 @@ def rewrite(data: bytes, rewriter: Rewriter, *, from_agent: bool) -> bytes:
     if data.startswith((b"GET ", b"HTTP/")):
         head, gap, data = data.partition(b"\r\n\r\n")
         output += head + gap
-    reader, writer = FrameProtocol(not from_agent, []), FrameProtocol(from_agent, [])
-    reader.receive_bytes(data)
-    for found in reader.received_frames():
+    writer = FrameProtocol(from_agent, [])
+    for found in _read(data, from_agent):
         if isinstance(found.payload, str):
             for message in rewriter(found.payload.encode()):
                 output += frame(message, from_agent=from_agent)
@@ -41,3 +38,17 @@ def rewrite(data: bytes, rewriter: Rewriter, *, from_agent: bool) -> bytes:
         else:
             output += (writer.ping if found.opcode is Opcode.PING else writer.pong)(found.payload)
     return bytes(output)
+
+
+def _read(data: bytes, from_agent: bool) -> Iterator[Frame]:
+    """The frames in one `Write`, with the fragments of each message joined into one."""
+    reader, text = FrameProtocol(not from_agent, []), ""
+    reader.receive_bytes(data)
+    for found in reader.received_frames():
+        if not isinstance(found.payload, str):
+            yield found
+            continue
+        text += found.payload
+        if found.message_finished:
+            yield Frame(Opcode.TEXT, text, True, True)
+            text = ""

@@ -77,6 +77,7 @@ class Host:
         self._machine: proto.Machine | None = None
         self._sockets: dict[int, Socket] = {}
         self._storage: deque[proto.StorageAction] = deque()
+        self._epoch = epoch  # as the machine last heard of it
         self._pauses = 0
         self._backlog: list[proto.Event] = []
         self._storing: Timer | None = None
@@ -133,6 +134,10 @@ class Host:
     def clock_changed(self) -> None:
         self._deadline = math.inf
         self._schedule.cancel(self._ticking)
+        if self._machine and self.clock.epoch != self._epoch:
+            self._epoch = self.clock.epoch
+            waiting = [each for each in self._backlog if type(each) is not proto.ClockChanged]
+            self._backlog = [proto.ClockChanged(self._epoch), *waiting]  # a runner looks first
         self.flush_soon()
 
     def call(self, request: object) -> PendingCall:
@@ -169,7 +174,9 @@ class Host:
     def flush(self) -> None:
         if self._pauses or not (self.up or self.stopped):
             return
-        machine = self._machine = self._machine or self._build(self.clock.epoch)
+        if not self._machine:
+            self._machine, self._epoch = self._build(self.clock.epoch), self.clock.epoch
+        machine = self._machine
         if self._backlog:
             backlog, self._backlog = self._backlog, []
             for event in backlog:

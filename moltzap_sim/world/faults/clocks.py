@@ -11,7 +11,7 @@ from .processes import Pause
 class ClockSkew(Fault, frozen=True, tag="clock-skew"):
     """The wall clock is `seconds` ahead or behind, and the monotonic clock runs at `rate`.
 
-    As with the real runners, a process reads the wall clock only when it starts.
+    A running process sees the wall clock step, when the fault begins and again when it ends.
     """
 
     target: str
