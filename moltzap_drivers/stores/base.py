@@ -22,7 +22,10 @@ Row = tuple[bytes, bytes]
 
 
 class Store(ABC):
-    """Serves one endpoint or one router. Its methods raise `StoreError` when they fail."""
+    """An ordered map of bytes to bytes, in which one endpoint or one router keeps its state.
+
+    A subclass writes the four abstract methods, and raises `StoreError` when one of them fails.
+    """
 
     shared = False  # whether other routers may write to it too
 

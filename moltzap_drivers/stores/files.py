@@ -1,4 +1,4 @@
-"""Private files that appear whole or not at all."""
+"""Writing private files so that a crash leaves each one whole or absent."""
 
 import os
 import tempfile

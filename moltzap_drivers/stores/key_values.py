@@ -1,4 +1,4 @@
-"""Where presentation checkpoints are kept."""
+"""Small stores for checkpoints, which record how much of each conversation a model has seen."""
 
 import os
 import sqlite3
@@ -21,7 +21,7 @@ _SETUP = f"""
 
 
 class KeyValueStore(Protocol):
-    """Short texts under short keys. Its methods are called on the host's thread or loop."""
+    """A place for checkpoints: short texts under short keys, used on the host's thread or loop."""
 
     def get(self, key: str) -> str | None:
         """The value last set, or None."""

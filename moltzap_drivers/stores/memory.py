@@ -40,7 +40,10 @@ class MemoryStore(Store):
 
 
 class _SortedKeys:
-    """In blocks, because adding to one long list would take time in proportion to its length."""
+    """A set of keys that can be read in order.
+
+    They are kept in blocks, because adding to one long list takes time in proportion to its length.
+    """
 
     def __init__(self) -> None:
         self._blocks: list[list[bytes]] = [[]]

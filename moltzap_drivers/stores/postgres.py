@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -14,25 +15,29 @@ from psycopg.conninfo import conninfo_to_dict
 from moltzap_proto import Changed, Scan, ServiceConfigError, StorageAction, StorageEvent, StoreError
 
 from .base import Row, Store
-from .postgres_news import CHANNEL, Listener, announce
+from .postgres_changes import CHANNEL, ChangeSubscription, announce
+from .postgres_connection import Connection
 
 FORMAT = 1
 _SHOWN = ("host", "port", "dbname")  # the parts of a URL that errors may quote
 _LOCK_SPACE = int.from_bytes(b"Mzap")
-# A dead network must become an error in seconds. The URL can override each of these.
+# A dead network must become an error in seconds, and of several hosts only the primary will do.
+# The URL can override each of these.
 _CONNECTION = {
     "application_name": "moltzap",
     "connect_timeout": "5",
     "keepalives_idle": "5",
     "keepalives_interval": "2",
     "keepalives_count": "5",
+    "target_session_attrs": "read-write",
     "tcp_user_timeout": "15000",
 }
-# The first takes the lock away from a router that froze while holding it. The last is for plans
-# that were prepared while the table was still small.
+# The first takes the lock away from a router that froze while holding it. The second is short, so
+# that a backend which waits for the lock answers sooner than a frozen one is given up on. The last
+# is for plans that were prepared while the table was still small.
 _SESSION = """
     set idle_in_transaction_session_timeout = '10s';
-    set lock_timeout = '20s';
+    set lock_timeout = '4s';
     select set_config('synchronous_commit', 'on', false)
         where current_setting('synchronous_commit') = 'off';
     set enable_seqscan = off;
@@ -48,6 +53,7 @@ _TABLES = (
 # Read committed, so that the reads which follow see all that the lock's last holder wrote. An
 # advisory lock, because a lock on the table would fight with autovacuum.
 _BEGIN = f"begin isolation level read committed; select pg_advisory_xact_lock({_LOCK_SPACE}, 0)"
+_LOCK_TRIES = 5  # together, long enough for a frozen router to lose the lock
 _LOAD = "select key, value from moltzap_rows where key = any(%b::bytea[])"
 _SCAN = """
     select key, value from (
@@ -85,9 +91,9 @@ class PostgresStore(Store):
         self._settings = {**_CONNECTION, **_parse(url)}
         self._writer = os.urandom(8).hex()
         self._in_use = threading.Lock()
-        self._listener: Listener | None = None
-        self._db: psycopg.Connection[Any] | None = None
-        self._in_transaction = False
+        self._changes: ChangeSubscription | None = None
+        self._connection: Connection | None = None
+        self._in_transaction = self._closed = False
         self.name = _describe(self._settings)
         try:
             with self.transaction(True):
@@ -104,17 +110,20 @@ class PostgresStore(Store):
         return True
 
     def doorbell(self) -> socket.socket:
-        self._listener = Listener(self._connect, self._writer)
-        return self._listener.doorbell
+        connect = partial(psycopg.connect, autocommit=True, **self._settings)
+        self._changes = ChangeSubscription(connect, self._writer)
+        return self._changes.doorbell
 
     def changed(self) -> Changed:
-        assert self._listener
-        return self._listener.take()
+        assert self._changes
+        return self._changes.take()
 
     def close(self) -> None:
+        self._closed = True
+        if self._in_use.locked() and (connection := self._connection):
+            connection.interrupt()  # Another thread may be waiting for a frozen backend.
         with self._in_use:
-            if self._db:
-                self._db.close()
+            self._disconnect()
 
     def load(self, keys: Sequence[bytes]) -> list[Row]:
         return self._run(_LOAD, [list(keys)]).fetchall()
@@ -126,13 +135,12 @@ class PostgresStore(Store):
     @contextmanager
     def transaction(self, sync: bool) -> Iterator[None]:
         try:
-            self._run(_BEGIN)
+            self._begin()
             self._in_transaction = True
             yield
             self._run("commit")
         except BaseException:
-            if self._db:
-                self._db.close()  # which rolls back, whatever state the connection is in
+            self._disconnect()
             raise
         finally:
             self._in_transaction = False
@@ -148,8 +156,8 @@ class PostgresStore(Store):
             if self._run("select from moltzap_rows limit 1").rowcount:
                 detail = f"{self.name} already holds a router; name an empty database"
                 raise StoreError("wrong-store", detail)
-            assert self._db
-            cursor = self._db.cursor()
+            assert self._connection
+            cursor = self._connection.db.cursor()  # A large copy may take any time.
             try:
                 with cursor.copy("copy moltzap_rows from stdin (format binary)") as copy:
                     for row in rows:
@@ -169,23 +177,36 @@ class PostgresStore(Store):
         if not formats or (any(tables) and not all(tables)):
             raise StoreError(_DAMAGED[0], f"{self.name} {_DAMAGED[1]}")
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        return psycopg.connect(autocommit=True, **self._settings)
+    def _begin(self) -> None:
+        for tries_left in reversed(range(_LOCK_TRIES)):
+            try:
+                self._run(_BEGIN)
+                return
+            except StoreError as error:
+                if error.reason != "busy" or not tries_left or self._closed:
+                    raise
 
     def _run(self, query: str, params: Sequence[object] | None = None) -> psycopg.Cursor[Any]:
         try:
-            if self._db and (self._in_transaction or not self._db.closed):
+            if self._connection:
                 try:
-                    return self._db.execute(query, params, binary=params is not None)
+                    return self._connection.execute(query, params)
                 except psycopg.Error:
                     # An idle connection that died shows it only now, and has done nothing.
-                    if self._in_transaction or not self._db.broken:
+                    if self._in_transaction or self._closed or not self._connection.db.broken:
                         raise
-            self._db = self._connect()
-            self._db.execute(_SESSION)
-            return self._db.execute(query, params, binary=params is not None)
+                self._disconnect()
+            self._connection = Connection(self._settings)
+            self._connection.execute(_SESSION)
+            return self._connection.execute(query, params)
         except psycopg.Error as error:
+            self._disconnect()  # The next one may find another primary.
             raise self._explain(error) from None
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
 
     def _explain(self, error: psycopg.Error) -> StoreError:
         cause = str(error).strip().partition("\n")[0]  # the other lines may quote rows

@@ -28,20 +28,25 @@ def announce(writer: str, keys: Iterable[bytes]) -> list[str]:
     return payloads
 
 
-class Listener:
-    """Listens on a thread and a connection of its own, until `doorbell` is closed."""
+class ChangeSubscription:
+    """Collects the keys that other writers announce, until the runner takes them.
+
+    It listens on a thread and a connection of its own. `doorbell` is one end of a socket pair. It
+    is readable while there are keys to take, and closing it ends the thread.
+    """
 
     def __init__(self, connect: Callable[[], psycopg.Connection[Any]], writer: str) -> None:
         self._connect = connect
         self._writer = writer.encode()
         self._lock = threading.Lock()
         self._keys: dict[bytes, None] | None = {}
-        self.doorbell, self._button = socket.socketpair()
+        self.doorbell, self._thread_end = socket.socketpair()
         self.doorbell.setblocking(False)
-        self._button.setblocking(False)
-        threading.Thread(target=self._run, name="moltzap listener", daemon=True).start()
+        self._thread_end.setblocking(False)
+        threading.Thread(target=self._run, name="moltzap changes", daemon=True).start()
 
     def take(self) -> Changed:
+        """What has changed since the last call."""
         with self._lock:
             with suppress(BlockingIOError):
                 self.doorbell.recv(4096)
@@ -49,8 +54,8 @@ class Listener:
         return Changed(None if keys is None else list(keys))
 
     def _run(self) -> None:
-        with self._button, selectors.DefaultSelector() as selector:
-            selector.register(self._button, selectors.EVENT_READ)  # readable once we are to end
+        with self._thread_end, selectors.DefaultSelector() as selector:
+            selector.register(self._thread_end, selectors.EVENT_READ)  # readable once we are to end
             while True:
                 with suppress(psycopg.Error), self._connect() as db:
                     self._listen(db)
@@ -59,23 +64,23 @@ class Listener:
 
     def _listen(self, db: psycopg.Connection[Any]) -> None:
         db.execute(f"listen {CHANNEL}")
-        self._ring(None)  # anything may have changed while nobody listened
+        self._note(None)  # anything may have changed while nobody listened
         with selectors.DefaultSelector() as selector:
-            selector.register(self._button, selectors.EVENT_READ)
+            selector.register(self._thread_end, selectors.EVENT_READ)
             selector.register(db.fileno(), selectors.EVENT_READ)
-            while all(key.fileobj is not self._button for key, _ in selector.select()):
+            while all(key.fileobj is not self._thread_end for key, _ in selector.select()):
                 db.pgconn.consume_input()
                 while notification := db.pgconn.notifies():
                     writer, *keys = notification.extra.split(b" ")
                     if writer != self._writer:
                         with suppress(ValueError):  # any user of the database can notify
-                            self._ring(list(map(b64decode, keys)))
+                            self._note(list(map(b64decode, keys)))
 
-    def _ring(self, keys: list[bytes] | None) -> None:
+    def _note(self, keys: list[bytes] | None) -> None:
         with self._lock:
             if self._keys == {}:
-                with suppress(OSError):  # it is ringing already, or nobody is at home any more
-                    self._button.send(b"\0")
+                with suppress(OSError):  # it is readable already, or has been closed
+                    self._thread_end.send(b"\0")
             if keys is None or self._keys is None or len(self._keys) > _MAX_KEYS:
                 self._keys = None
             else:
