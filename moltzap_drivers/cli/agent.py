@@ -27,7 +27,7 @@ from .. import blocking
 from .console import CommandError, log_to_stderr, new_app, show, show_json, text_argument, warn
 from .forms import content_from_arguments, content_from_file, form_from_options, unchecked_note
 from .serving import until_interrupted
-from .session import CATCH_UP, JsonOption, ProfileOption, acting_as
+from .session import JsonOption, ProfileOption, acting_as, fetch_mail
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ def send(
     """Send a message, or the question or answer that its text states."""
     input = parse_message_text(to, text_argument(text))
     with acting_as(profile) as endpoint:
-        endpoint.catch_up(timeout=CATCH_UP)  # the firewall judges a send by what came before it
+        fetch_mail(endpoint)  # the firewall judges a send by what came before it
         _show_sent(endpoint.send(input, idempotency_key=key), json)
 
 
@@ -87,7 +87,7 @@ def ask(
     if note := unchecked_note(parsed):
         warn(note)
     with acting_as(profile) as endpoint:
-        endpoint.catch_up(timeout=CATCH_UP)
+        fetch_mail(endpoint)
         method = endpoint.all_gather if all else endpoint.gather
         try:
             result = method(to, question, parsed, deadline=deadline, idempotency_key=key)

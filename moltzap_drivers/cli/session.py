@@ -1,5 +1,6 @@
 """Where agent commands get their endpoint."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated
@@ -18,7 +19,7 @@ ProfileOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value a line.")]
 
-CATCH_UP = 30.0
+_SLOW_CATCH_UP = 30.0
 _LAST_CHANCE = 2.0
 
 
@@ -28,19 +29,42 @@ def acting_as(profile: str | None, *, catch_up: bool = False) -> Iterator[blocki
     if daemon := find_daemon(profile, None):
         opened = blocking.acquire_harness_endpoint(daemon.mcp_url, token=daemon.token)
     with opened if daemon else blocking.open_endpoint(profile) as endpoint:
-        if catch_up and not endpoint.catch_up(timeout=CATCH_UP):
+        if catch_up and not fetch_mail(endpoint):
             problems = endpoint.status().problems
             cause = problems[-1].detail if problems else "the router is slow"
             warn(f"warning: this may be out of date: {cause}")
         yield endpoint
         if daemon:  # it sends what is left
             return
-        status = endpoint.status()
-        if status.pending and status.connected:
-            with suppress(TimeoutError, NotConnectedError):
-                endpoint.flush(timeout=_LAST_CHANCE)
+        _finish_sending(endpoint)
         if unsent := endpoint.status().pending:
             warn(
                 f"warning: {unsent} accepted post(s) have not reached the router; do not resend "
                 "them, they go out when this profile is next used with the router in reach"
             )
+
+
+def fetch_mail(endpoint: blocking.HarnessEndpoint) -> bool:
+    """Catch up for as long as the link gets on. False if the router cannot be reached.
+
+    A fixed limit would cut off a large message at the same point in every run.
+    """
+    if endpoint.catch_up(timeout=_SLOW_CATCH_UP):
+        return True
+    if not endpoint.status().connected:
+        return False
+    warn("The link is slow. Still fetching mail...")
+    return endpoint.catch_up()
+
+
+def _finish_sending(endpoint: blocking.HarnessEndpoint) -> None:
+    """Stay while posts are getting through, since nothing sends them once we have gone."""
+    status = endpoint.status()
+    if status.pending and status.connected:
+        with suppress(TimeoutError, NotConnectedError):
+            endpoint.flush(timeout=_LAST_CHANCE)
+    before = math.inf
+    while (status := endpoint.status()).connected and 0 < status.pending < before:
+        warn(f"The link is slow. Still sending {status.pending} post(s)...")
+        before = status.pending
+        endpoint.catch_up()  # its reply follows those to the posts that are on their way

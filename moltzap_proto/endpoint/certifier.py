@@ -48,6 +48,7 @@ class Certifier:
 
     def load(self) -> Steps[None]:
         self._last = (yield from self._box.journal.get(BOOKMARK, b"")) or Bookmark()
+        self._box.clock.observe(self._last.stamp)  # in case our wall clock has been set back
 
     def bookmark(self) -> tuple[int, bytes]:
         return self._last.position, self._last.hash

@@ -11,6 +11,10 @@ from ..schema.endpoint import KEY_EXPIRY, KEY_USES, KeyUse, Receipt
 from .intent import Intent
 
 KEPT = 7 * DAY * 1000
+# The expiry of a key that was first used offline. Our guess of the time may then be days behind,
+# so its days begin only when the router next tells us the time.
+_UNDATED = 0
+_BATCH = 64
 
 
 def encode_key(key: object) -> bytes:
@@ -24,6 +28,7 @@ class Keys:
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
         self._expiry = Agenda(mailbox.journal, KEY_EXPIRY)
+        mailbox.uplink.on_welcome.append(lambda _: mailbox.kernel.spawn(self._date_keys()))
 
     def mint(self) -> str:
         """A key for a send that has none, in case its outcome is ever in doubt."""
@@ -31,7 +36,7 @@ class Keys:
 
     def find(self, key: bytes, fingerprint: bytes) -> Steps[Receipt | None]:
         use = yield from self._box.journal.get(KEY_USES, key)
-        if use and use.expires <= self._now():
+        if use and _UNDATED < use.expires <= self._now():
             self._forget(use.expires, key)
             return None
         if use and use.fingerprint != fingerprint:
@@ -40,11 +45,25 @@ class Keys:
         return use.receipt if use else None
 
     def remember(self, key: bytes, fingerprint: bytes, receipt: Receipt) -> Steps[None]:
-        for expired in (yield from self._expiry.due(self._now(), 4)):
-            self._forget(*expired)
-        expires = self._box.clock.time() + KEPT
+        for expires, old_key in (yield from self._expiry.due(self._now(), 4)):
+            if expires != _UNDATED:
+                self._forget(expires, old_key)
+        self._keep(key, fingerprint, receipt)
+
+    def _keep(self, key: bytes, fingerprint: bytes, receipt: Receipt) -> None:
+        expires = self._box.clock.time() + KEPT if self._box.uplink.online else _UNDATED
         self._box.journal.put(KEY_USES, key, KeyUse(fingerprint, receipt, expires))
         self._expiry.add(expires, key, (expires, key))
+
+    def _date_keys(self) -> Steps[None]:
+        box = self._box
+        while box.uplink.online and (undated := (yield from self._expiry.due(_UNDATED, _BATCH))):
+            for _, key in undated:
+                self._expiry.remove(_UNDATED, key)
+                use = yield from box.journal.get(KEY_USES, key)
+                if use and use.expires == _UNDATED:
+                    self._keep(key, use.fingerprint, use.receipt)
+            yield from box.kernel.sleep(0)
 
     def _now(self) -> int:
         """No key expires on the word of our wall clock alone."""
