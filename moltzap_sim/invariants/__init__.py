@@ -1,6 +1,7 @@
 """The protocol's promises, checked on any run of a world."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from moltzap_proto import (
     Call,
@@ -16,17 +17,26 @@ from moltzap_proto import (
 
 from ..dishonest import DishonestMember, DishonestRouter
 from ..router_log import Entry
-from ..world.happenings import Crashed, FaultBegan, Happening
-from ..world.world import World
+from ..world.faults import SecondProcess
+from ..world.happenings import Crashed, FaultBegan, Happening, Replaced, Started
+from ..world.world import SECOND, World
 from .checker import Checker, Facts, InvariantError
 from .delivery import Authenticity, Inboxes
+from .durability import Durability
 from .early_endings import EarlyEndings
+from .feeds import Feeds
+from .health import Health
 from .histories import Forks, Histories
 from .memory import Memory
 from .oracle import DAY
 from .privacy import Privacy
+from .progress import Progress, Timing
+from .reads import LiveReads, Reads
+from .refusals import Refusals
 from .results import Results
 from .sending import Sending
+from .versions import Versions
+from .wiretap import Said, Wiretap
 
 __all__ = ["InvariantError", "Invariants"]
 
@@ -40,6 +50,15 @@ CHECKERS: list[type[Checker]] = [
     EarlyEndings,
     Privacy,
     Memory,
+    Durability,
+    Feeds,
+    Progress,
+    Timing,
+    Health,
+    LiveReads,
+    Reads,
+    Refusals,
+    Versions,
 ]
 _RECOVERY = 120  # seconds: a silent connection noticed, the longest backoff, and time to spare
 
@@ -57,14 +76,16 @@ class Invariants:
         self._checkers = [checker(facts) for checker in CHECKERS]
         self._calls: dict[tuple[str, int], Call] = {}
         self._cancelled: set[tuple[str, int]] = set()
+        self._tapped: set[str] = set()
+        for name in world.agents:
+            self._tap(name)
         world.observe(self._observe)
 
     def check(self) -> None:
         """Raise `InvariantError` for the first promise that has been broken so far."""
         for checker in self._checkers:
             checker.at_end()
-        if self.facts.violations:
-            raise self.facts.violations[0]
+        self._raise_first()
 
     def settle(self) -> None:
         """Run on until every planned fault and every deadline has passed, and the log is quiet."""
@@ -82,7 +103,14 @@ class Invariants:
             self._check_alive()
             for checker in self._checkers:
                 checker.at_rest()
-                self.check()
+                self._raise_first()
+        for checker in self._checkers:
+            checker.when_quiet()
+        self.check()
+
+    def _raise_first(self) -> None:
+        if self.facts.violations:
+            raise self.facts.violations[0]
 
     def _longest_wait(self) -> float:
         """Seconds until the last operation in the log has to have ended."""
@@ -112,8 +140,20 @@ class Invariants:
         for checker in self._checkers:
             checker.on_entry(entry)
 
+    def _tap(self, name: str) -> None:
+        if name in self.facts.world.secrets and name not in self._tapped:
+            self._tapped.add(name)
+            Wiretap(self.facts.world.link(name), partial(self._on_message, name))
+
+    def _on_message(self, name: str, said: Said) -> None:
+        self.facts.conditions.traffic[name] += said.size
+        if name not in self.facts.liars:
+            for checker in self._checkers:
+                checker.on_message(name, said)
+
     def _observe(self, name: str, happening: Happening) -> None:
-        if name in self.facts.liars:
+        self.facts.conditions.observe(name, happening)
+        if name in self.facts.liars or name.endswith(SECOND):
             return
         call = self._note(name, happening)
         for checker in self._checkers:
@@ -139,14 +179,22 @@ class Invariants:
                 self._cancelled.add((name, happening.id))
             case FaultBegan(fault=fault):
                 facts.faults.add(fault.kind)
-                if isinstance(fault, DishonestMember):
+                # Two processes with one identity contradict each other, as a liar might.
+                if isinstance(fault, DishonestMember | SecondProcess):
                     facts.liars.add(facts.world.host(fault.agent).name)
                 elif isinstance(fault, DishonestRouter):
-                    facts.router_lies = True
-                    self._checkers = [each for each in self._checkers if each.distrusts_router]
+                    self._distrust_router()
+            case Replaced() if name == facts.world.router.name:
+                self._distrust_router()
+            case Started():
+                self._tap(name)
             case Crashed(lost=lost) if lost and facts.world._durability == "process":
                 self._checkers = []  # this durability promises nothing after a power cut
         return None
+
+    def _distrust_router(self) -> None:
+        self.facts.router_lies = True
+        self._checkers = [each for each in self._checkers if each.distrusts_router]
 
 
 def _items(happening: Happening) -> Iterator[InboundItem]:

@@ -10,7 +10,9 @@ from moltzap_proto import Call, InboundItem, MoltZapError, Reply
 from ..router_log import Entry, RouterLog
 from ..world.happenings import Happening
 from ..world.world import World
+from .conditions import Conditions
 from .oracle import Oracle
+from .wiretap import Said
 
 
 class InvariantError(MoltZapError):
@@ -33,13 +35,14 @@ class Facts:
         self.log = RouterLog(world, on_entry)
         self.liars: set[str] = set()
         self.oracle = Oracle(self.log, self.liars)
-        self.router_lies = False
+        self.conditions = Conditions(world)
+        self.router_lies = False  # or has forgotten, which to its agents is the same
         self.faults: set[str] = set()  # the kinds so far
         self.violations: list[InvariantError] = []
 
     @property
     def clocks_wrong(self) -> bool:
-        return bool(self.faults & {"clock-skew", "clock-jump"})
+        return bool(self.faults & {"clock-skew", "clock-jump", "suspend"})
 
     def honest(self) -> list[str]:
         return [name for name in self.world.agents if name not in self.liars]
@@ -48,12 +51,15 @@ class Facts:
         return self.world.wait(self.world.call(name, request), 60)
 
     def read_all(self, name: str, request: Any) -> Iterator[Any]:
-        while True:
+        cursors = set()
+        while request.cursor not in cursors:
+            cursors.add(request.cursor)
             page = self.ask(name, request)
             yield from page
             if page.next_cursor is None:
                 return
             request = structs.replace(request, cursor=page.next_cursor)
+        raise InvariantError("true-reads", f"{name}'s pages of {request!r} go round in a circle")
 
 
 class Checker:
@@ -77,6 +83,9 @@ class Checker:
     def on_happening(self, name: str, happening: Happening) -> None:
         """Anything that a world's observers are told."""
 
+    def on_message(self, name: str, said: Said) -> None:
+        """This agent or the router has written a message on the agent's link."""
+
     def on_reply(self, name: str, call: Call, reply: Reply) -> None:
         """A host's call has ended."""
 
@@ -85,6 +94,9 @@ class Checker:
 
     def at_end(self) -> None:
         """The run is over, wherever it stood. Check what has to hold at any moment."""
+
+    def when_quiet(self) -> None:
+        """The world has settled, but the router may have done harm that does not heal."""
 
     def at_rest(self) -> None:
         """Every fault has healed and every deadline has passed. Check what has to hold by now."""

@@ -7,13 +7,12 @@ from msgspec import Struct
 
 from moltzap_proto.kernel.bounded import BoundedMap
 from moltzap_proto.limits import KIB, MAX_MESSAGE
-from moltzap_proto.posts.window import Window
+from moltzap_proto.posts import window
 
 from ..router_log import Entry
 from .checker import Checker
 
 _AT_REST = 128  # entries in any one collection that is no cache, besides a few for each agent
-_WINDOW = 1001  # post ids, and the record before them
 _LARGEST_CACHE = 16_384
 _BULKY = 16 * KIB
 _COLLECTIONS = (Mapping, list, set, deque)
@@ -37,7 +36,7 @@ class Memory(Checker):
     def at_rest(self) -> None:
         world = self.facts.world
         limit = _AT_REST + 4 * len(world.agents)
-        for name in (world.router.name, *self.facts.honest()):
+        for name in (*(router.name for router in world.routers), *self.facts.honest()):
             for path, size in _overgrown(world.host(name)._machine, name, limit, set()):
                 self.fail("bounded-memory", f"{path} still has {size:,} entries")
 
@@ -56,8 +55,10 @@ def _overgrown(value: object, path: str, limit: int, seen: set[int]) -> Iterator
             yield from _overgrown(each, f"{path}[…]", limit, seen)
         return
     if isinstance(value, BoundedMap):
-        limit = min(value._capacity, _LARGEST_CACHE)
-    elif isinstance(value, Window):
-        limit = _WINDOW
+        if len(value) > value._capacity:
+            yield path, len(value)
+        limit = max(limit, min(value._capacity, _LARGEST_CACHE))
+    elif isinstance(value, window.Window):
+        limit = window.WINDOW + 1  # post ids, and the record before them
     for field in getattr(value, "__dict__", None) or getattr(value, "__slots__", ()):
         yield from _overgrown(getattr(value, field, None), f"{path}.{field}", limit, seen)

@@ -91,6 +91,8 @@ class Oracle:
             content, terms = decode_body(entry.body)
         except Fault:
             return
+        if len(entry.body) > 2**18 and len(codec.encode(content)) > 2**18:
+            return
         question = terms and self._question(entry, content, terms)
         if question:
             self.questions[entry] = question

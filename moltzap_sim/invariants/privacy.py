@@ -31,7 +31,8 @@ class Privacy(Checker):
         self._texts: dict[str, dict[bytes, None]] = {}  # what each host has sent lately
 
     def on_entry(self, entry: Entry) -> None:
-        if entry.author in self.facts.liars:
+        # A router that has lost a post may be sent it again.
+        if entry.author in self.facts.liars or self.log.by_id[entry.post.id] is not entry:
             return
         if entry.post.key_hash in self._key_hashes:
             self.fail("fresh-keys", f"{entry} uses a content key again")
@@ -48,7 +49,7 @@ class Privacy(Checker):
 
     def on_happening(self, name: str, happening: Happening) -> None:
         world = self.facts.world
-        if type(happening) is Stored and name == world.router.name:
+        if type(happening) is Stored and name not in world.secrets:
             self._search(b"".join(filter(None, happening.changes.values())))
         elif type(happening) is Call and name in self._texts:
             text = getattr(getattr(happening.request, "input", None), "text", None)

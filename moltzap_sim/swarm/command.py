@@ -61,6 +61,10 @@ def _describe(seed: int, trace: bool) -> None:
 
     scenario = scenario_of(seed)
     show(f"{scenario.sends} sends among {', '.join(scenario.names)}, with {scenario.load} load")
+    if scenario.routers > 1 or scenario.router_options:
+        show(f"  routers: {scenario.routers}, with {scenario.router_options}")
+    if scenario.limits:
+        show(f"  shrunken limits: {scenario.limits}")
     for fault in sorted(scenario.faults, key=lambda fault: fault.at):
         show(f"  {fault!r}")
     if trace:

@@ -13,7 +13,8 @@ from moltzap_proto.limits import KIB
 from ..world.happenings import Happening, Started
 from ..world.host import PendingCall
 from ..world.world import World
-from .scenario import LOAD_AT, STALL, Scenario, moments
+from . import probes
+from .scenario import DAY, LOAD_AT, STALL, Scenario, moments
 
 # Yields seconds to sleep, a call to wait for, or None to wait until the endpoint starts again.
 Program: TypeAlias = Generator[float | PendingCall | None, None, Any]
@@ -24,6 +25,7 @@ FORM = {
     "required": ["answer"],
 }
 _FLOOD = 1100  # more than a dedup window holds, and several windows of unconfirmed posts
+_BURST = 8
 _BULK = 22  # messages of 200 KiB: more than any buffer may hold
 
 
@@ -38,14 +40,23 @@ class HostProgram:
         self._others = [other for other in scenario.names if other != name]
         self._parked: list[Program] = []
         self._count = 0
+        self._token = "dlv_none-yet"  # the latest that it has got
         self.running = 0  # programs that mean to send something yet
         world.observe(self._observe)
         self._resume(self._listen())
 
     def plan_send(self) -> None:
-        seconds, random = self._scenario.seconds, self._random
-        at = random.choice([0, *moments(seconds), random.uniform(0, seconds)])
-        self._spawn(self._originate(at))
+        self._spawn(self._originate(self._a_moment()))
+
+    def plan_probe(self) -> None:
+        self._spawn(self._probe(self._a_moment() + self._random.choice([0, 0.002, 0.01, 50])))
+
+    def plan_bursts(self) -> None:
+        """Messages so close together that some are in every queue when a fault strikes."""
+        for moment in [0, *moments(self._scenario.seconds)]:
+            for number in range(_BURST):
+                input = proto.SendInput(f"agent:{self._others[0]}", self._text())
+                self._spawn(self._send(calls.Send(input), after=moment + number * 0.0007))
 
     def plan_load(self) -> None:
         """Many or large messages to the second agent."""
@@ -62,12 +73,25 @@ class HostProgram:
         question = proto.SendInput(everyone, self._text(), collective)
         self._spawn(self._send(calls.Send(question), after=LOAD_AT + 0.5))
 
+    def _a_moment(self) -> float:
+        seconds, random = self._scenario.seconds, self._random
+        return random.choice([0, *moments(seconds), random.uniform(0, seconds)])
+
+    def _probe(self, at: float) -> Program:
+        yield at
+        peer = self._random.choice(self._others)
+        if self._random.random() < 0.6:
+            yield from self._call(probes.a_read(self._random, peer))
+        else:
+            request, refusal = probes.a_blunder(self._random, self._name, peer, self._token)
+            probes.check_outcome((yield from self._call(request)), refusal)
+
     def _originate(self, at: float) -> Program:
         random, scenario = self._random, self._scenario
         kind = random.choice(scenario.kinds)
         everyone = len(self._others)
         names = random.sample(self._others, random.choice([1, min(2, everyone), everyone]))
-        if self._does("mistake", 0.3):
+        if mistaken := self._does("mistake", 0.3):
             names = [*names, random.choice(["nobody", "No Name", names[0]])]
         collective = None
         if kind == "gather" or (kind == "all_gather" and len(names) > 1):
@@ -78,9 +102,12 @@ class HostProgram:
         request: calls.Send | calls.Ask = self._as_send(input, key)
         if collective and random.random() < 0.4:
             request = calls.Ask(input, key)
-        yield from self._send(request, after=at)
+        call = yield from self._send(request, after=at)
+        if not mistaken:
+            probes.check_outcome(call, None)
         if key and self._does("repeat"):
-            yield from self._send(request, after=random.choice([0, 3]))
+            later = [6 * DAY] if scenario.idles_freely else []  # a key is kept for 7
+            yield from self._send(request, after=random.choice([0, 3, *later]))
         if key and self._does("mistake"):
             yield from self._send(calls.Send(structs.replace(input, text=self._text()), key))
 
@@ -99,8 +126,9 @@ class HostProgram:
 
     def _handle(self, delivery: proto.Delivery) -> Program:
         item, random = delivery.item, self._random
+        self._token = delivery.delivery_token
         if self._scenario.load == "light" and self._does("peek"):
-            yield from self._call(random.choice([calls.ReadInbox(), calls.ReadOpenRequests()]))
+            self._spawn(self._probe(random.choice([0, 0.00005, 0.001])))
         if isinstance(item, proto.CollectiveRequest) and not self._does("ignore"):
             self._spawn(self._answer(item))
         yield random.choice([0, 0, 0.01, 1])
@@ -139,10 +167,11 @@ class HostProgram:
             in_doubt = not call.done or isinstance(call.error, proto.ClosedError)
             if in_doubt or reason == "outcome-unknown":
                 if not request.idempotency_key:
-                    return
+                    break
             elif reason not in ("persistence-failed", "network-unavailable"):
-                return
+                break
             yield self._random.choice([0.3, 15])
+        return call
 
     def _call(
         self, request: object, may_cancel: bool = True

@@ -11,7 +11,9 @@ from msgspec import Struct
 from ..invariants import InvariantError, Invariants
 from ..world.happenings import Happening, Observer, Stored
 from ..world.world import World
+from .audit import tamper_and_verify
 from .hosts import HostProgram
+from .limits import shrunken
 from .paths import Paths
 from .scenario import DAY, Scenario, choose_scenario
 
@@ -37,7 +39,19 @@ def scenario_of(seed: int) -> Scenario:
 
 def run_seed(seed: int, watch: Callable[[World], Observer] | None = None) -> SeedResult:
     scenario = scenario_of(seed)
-    world = World(seed, faults=scenario.faults, heartbeat=scenario.heartbeat)
+    with shrunken(scenario.limits):
+        return _run(seed, scenario, watch)
+
+
+def _run(seed: int, scenario: Scenario, watch: Callable[[World], Observer] | None) -> SeedResult:
+    world = World(
+        seed,
+        faults=scenario.faults,
+        heartbeat=scenario.heartbeat,
+        routers=scenario.routers,
+        router_options=scenario.router_options,
+    )
+    world.first_release.update(scenario.first_release)
     invariants = Invariants(world)
     paths = Paths(invariants.facts)
     fingerprint = hashlib.sha256()
@@ -69,7 +83,11 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
     hosts = [HostProgram(world, scenario, name) for name in scenario.names]
     for _ in range(scenario.sends):
         random.choice(hosts).plan_send()
-    if scenario.load != "light":
+    for _ in range(scenario.probes):
+        random.choice(hosts).plan_probe()
+    if scenario.load == "burst":
+        hosts[0].plan_bursts()
+    elif scenario.load != "light":
         hosts[0].plan_load()
     if scenario.load == "bulky":
         hosts[1].plan_question_behind_load()
@@ -79,7 +97,7 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
         return [] if facts.router_lies else [name for name in waiting if name not in facts.liars]
 
     # What the hosts do next depends on what converging brings them, so it takes turns with them.
-    longest = max(scenario.deadlines) + (DAY if scenario.heartbeat is None else 0)
+    longest = max(scenario.deadlines) + (7 * DAY if scenario.idles_freely else 0)
     world.run(scenario.seconds, until=lambda: facts.violations)
     for _ in range(8):
         invariants.settle()
@@ -89,3 +107,5 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
     else:
         raise InvariantError("converges", f"calls of {', '.join(busy())} never end")
     invariants.check_at_rest()
+    if facts.honest() and not facts.router_lies and scenario.load == "light":
+        tamper_and_verify(facts)

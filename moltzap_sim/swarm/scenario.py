@@ -6,7 +6,7 @@ would mask each other: an agent that is always crashing never meets a full windo
 
 from collections.abc import Callable
 from random import Random
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from msgspec import Struct
 
@@ -16,6 +16,7 @@ from ..dishonest.router import ForgedFeed
 from ..world import faults
 from ..world.faults import Fault
 from ..world.plan import Direction
+from .limits import choose_limits
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ NAMES = ("alice", "bob", "carol", "dave", "erin")
 DAY = 86_400
 LOAD_AT = 1.0  # by when everyone has connected
 STALL = 20  # seconds for which the receiver of a bulky load reads nothing
-Load = Literal["light", "flood", "bulky"]
+Load = Literal["light", "burst", "flood", "bulky"]
 _DIRECTIONS: tuple[Direction, ...] = ("up", "down", "both")
 
 
@@ -42,6 +43,16 @@ class Scenario(Struct, frozen=True):
     load: Load
     heartbeat: float | None
     faults: list[Fault]
+    routers: int
+    router_options: dict[str, Any]
+    limits: dict[str, int]
+    probes: int
+    first_release: list[str]
+
+    @property
+    def idles_freely(self) -> bool:
+        """Whether days can pass at no cost, which pings and routers' sweeps would rule out."""
+        return self.heartbeat is None and self.routers == 1
 
 
 HABITS = (
@@ -55,40 +66,57 @@ HABITS = (
     "no-id",  # answer without naming the request
     "keep",  # leave an item unacknowledged
     "relisten",  # hand over to a new listener
-    "peek",  # read the inbox or the open requests
+    "peek",  # make some read, or a blunder, on getting an item
 )
 
 
 def choose_scenario(random: Random) -> Scenario:
+    crowded = random.random() < 0.025
     names = NAMES[: random.choice([2, 3, 3, 3, 4, 4, 5])]
+    if crowded:
+        names += tuple(f"agent-{number}" for number in range(random.choice([10, 22, 34])))
     seconds = random.choice([0.05, 2, 10, 60])
-    load: Load = random.choices(["light", "flood", "bulky"], [96, 1.5, 2.5])[0]  # type: ignore[assignment]
-    heartbeat = 15 if random.random() < 0.1 else None
-    deadlines = _some(random, [1, 2, 5, 20, 60] + ([] if heartbeat else [30 * DAY]))
-    plan = _choose_faults(random, names, seconds, load, long=not heartbeat)
-    if not heartbeat and random.random() < 0.35:  # days of pings would take too long
+    load = "light" if crowded else random.choices(get_args(Load), [85, 12, 0.7, 2.3])[0]
+    heartbeat = 15 if random.random() < 0.12 and not crowded else None
+    routers = random.choice([2, 2, 3]) if random.random() < 0.12 else 1
+    long = heartbeat is None and routers == 1
+    deadlines = _some(random, [1, 2, 5, 20, 60] + ([30 * DAY] if long else []))
+    plan = _choose_faults(random, names, seconds, load, long, routers)
+    if long and random.random() < 0.4:  # a liar can keep an operation open for days
         liars = random.sample(names, 1 if len(names) < 4 else random.randint(1, 2))
         plan += [
             DishonestMember(random.choice(liars), trick, random.randint(1, 3))
             for trick in random.sample(list(Liar.TRICKS), random.randint(1, 5))
         ]
-    if random.random() < 0.18:
+    if long and random.random() < 0.05:
+        at, lasts = random.uniform(0, seconds), random.choice([0.01, 2, 45])
+        plan.append(faults.SecondProcess(names[-1], random.random() < 0.5, at=at, lasts=lasts))
+    if random.random() < 0.18 and not crowded:
         tricks = random.sample(list(ForgedFeed.TRICKS), random.randint(1, 3))
         for name in _some(random, list(names)):
             at = random.choice([0, random.uniform(0, seconds)])
             plan.append(DishonestRouter(name, tricks, random.choice([0.1, 0.3, 0.7]), at=at))
             for _ in range(random.choice([0, 1, 4])):  # then only its store sees through a replay
                 plan.append(faults.Crash(name, at=random.uniform(0, seconds), lasts=0.001))
+    first_release = _some(random, list(names[:2])) if random.random() < 0.12 else []
+    if first_release and random.random() < 0.5:
+        plan.append(faults.FirstRelease(first_release[0], lasts=random.uniform(0, seconds)))
+    throttled = load in ("light", "burst") and random.random() < 0.04
     return Scenario(
         names,
         seconds,
-        random.randint(3, 14),
+        random.randint(2, 4) if crowded else random.randint(3, 14),
         _some(random, ["multicast", "gather", "all_gather"]),
         deadlines,
         {habit: random.choice([0, 0, 0.1, 0.5]) for habit in HABITS},
         load,
         heartbeat,
         plan,
+        routers,
+        {"post_rate": random.choice([2, 30])} if throttled else {},
+        choose_limits(random) if load != "flood" else {},
+        random.choice([0, 6, 20]),
+        first_release,
     )
 
 
@@ -97,13 +125,15 @@ def _some(random: Random, options: list[T]) -> list[T]:
 
 
 def _choose_faults(
-    random: Random, names: tuple[str, ...], seconds: float, load: Load, long: bool
+    random: Random, names: tuple[str, ...], seconds: float, load: Load, long: bool, routers: int
 ) -> list[Fault]:
     def agent() -> str:
         return random.choice(names)
 
     def anyone() -> str:
-        return random.choice([*names, "router"])
+        return random.choice(
+            [*names[:5], "router", *(f"router-{n + 1}" for n in range(1, routers))]
+        )
 
     def way() -> Direction:
         return random.choice(_DIRECTIONS)
@@ -128,9 +158,16 @@ def _choose_faults(
             anyone(), random.choice([-3600, -2, 0, 2, 3600]), random.choice([0.9, 1, 1.1]), **when
         ),
         lambda **when: faults.ClockJump(anyone(), random.choice([0.5, 30, 3600]), **when),
+        lambda **when: faults.FailedCommit(anyone(), random.random() < 0.5, **when),
+        lambda **when: faults.Damage(anyone(), **when),
     ]
+    chosen = random.sample(kinds, random.choice([0, 1, 1, 2, 3, 5, 8]))
+    if routers > 1:
+        chosen.append(lambda **when: faults.LostNotifications(random.choice([0.3, 1]), **when))
+    if load == "burst":
+        chosen.append(lambda **when: faults.FailedCommit("router", random.random() < 0.3, **when))
     plan = []
-    for kind in random.sample(kinds, random.choice([0, 1, 1, 2, 3, 5, 8])):
+    for kind in chosen:
         for _ in range(random.choice([1, 2, 5])):
             when: dict[str, Any] = {
                 "at": random.choice([0, *moments(seconds), random.uniform(0, seconds + 5)]),

@@ -1,0 +1,94 @@
+"""Checks that a send is refused only for a cause that is true, and is refused when it must be."""
+
+from collections import defaultdict
+
+import moltzap_proto as proto
+from moltzap_proto import calls
+from moltzap_proto.addresses import parse_address
+
+from ..world.happenings import Crashed, Happening, Replaced
+from .checker import Checker, Facts
+
+_SLACK = 10_000  # milliseconds by which an agent's idea of the router's time may be behind
+
+
+class Refusals(Checker):
+    """Holds the reason of each refused send, and each accepted answer, against the facts."""
+
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self._began: dict[tuple[str, int], tuple[float, int]] = {}  # world's and router's time
+        self._inputs: defaultdict[tuple[str, str], list[proto.SendInput]] = defaultdict(list)
+        self._answers: defaultdict[str, list[proto.SendInput]] = defaultdict(list)
+        self._shown: defaultdict[str, set[str]] = defaultdict(set)
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        match happening:
+            case proto.Call(request=calls.Send() | calls.Ask() as request):
+                self._began[name, happening.id] = self.facts.world.now, self.log.time()
+                self._inputs[name, str(request.idempotency_key)].append(request.input)
+                if request.input.collective_response:
+                    self._answers[name].append(request.input)
+            case Replaced() | Crashed():
+                self._shown.pop(name, None)
+
+    def on_item(self, name: str, item: proto.InboundItem) -> None:
+        if isinstance(item, proto.CollectiveRequest):
+            self._shown[name].add(item.id)
+
+    def on_reply(self, name: str, call: proto.Call, reply: proto.Reply) -> None:
+        if not (began := self._began.pop((name, call.id), None)):
+            return
+        error = reply.error
+        reason = getattr(getattr(error, "failure", None), "kind", getattr(error, "reason", ""))
+        if error and not self._is_true(name, call.request, reason, error, began[0]):
+            detail = f"{name}'s {call.request!r:.200} was refused for no such cause: {error}"
+            self.fail("refused-for-cause", detail)
+        elif isinstance(reply.value, proto.SendResult):
+            self._check_accepted(name, call.request, reply.value, began[1])
+
+    def _is_true(
+        self, name: str, request: calls.Send, reason: str, error: Exception, began: float
+    ) -> bool:
+        facts, input = self.facts, request.input
+        id = getattr(error, "id", None) or ""
+        questions = self.oracle.operations.get(id)
+        match reason:
+            case "unknown-agent":
+                return not facts.world.secrets.keys() >= set(parse_address(input.to, name))
+            case "members-unreachable":
+                members = getattr(error, "failure").members  # noqa: B009
+                unknown = [each.member[6:] for each in members if each.reason == "unknown-agent"]
+                return not facts.world.secrets.keys() & unknown
+            case "network-unavailable":
+                return facts.conditions.calm_since(name) > began
+            case "idempotency-conflict":
+                inputs = self._inputs[name, str(request.idempotency_key)]
+                return any(other != input for other in inputs)
+            case "request-none":
+                question = self.oracle.put_to(name, id) if id in self._shown[name] else None
+                return not question or question.entry.members != parse_address(input.to, name)
+            case "request-answered":
+                return any(other != input for other in self._answers[name])
+            case "request-expired" if questions and not facts.clocks_wrong:
+                question = self.oracle.put_to(name, id) or questions[0]
+                over = self.log.time() >= question.terms.deadline_at
+                return over or question.terms.op != "gather" or bool(facts.liars)
+        return True
+
+    def _check_accepted(
+        self, name: str, request: calls.Send, result: proto.SendResult, began: int
+    ) -> None:
+        """The deadline that a question travels with is the one that its host gave."""
+        collective = request.input.collective
+        questions = self.oracle.operations.get(result.operation_id or "")
+        if not (collective and collective.deadline and questions) or self.facts.clocks_wrong:
+            return
+        terms, first = questions[0].terms, questions[0].entry.stamp
+        set_at = terms.deadline_at - collective.deadline * 1000
+        repeat = len(self._inputs[name, str(request.idempotency_key)]) > 1
+        lag = self.facts.conditions.lag(name) * 1000
+        calm = self.facts.conditions.calm_since(name) == 0
+        early = set_at < began - (lag - 900 if calm else 60_000) and not repeat
+        if set_at > first + 1 or early or terms.op != collective.op:
+            self.fail("sent-as-given", f"{name} asked {collective!r:.99}, and sent {terms!r:.99}")
