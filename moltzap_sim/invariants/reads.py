@@ -150,7 +150,8 @@ class Reads(Checker):
 
     def _check_transcript(self, at: str, entries: list[Entry]) -> None:
         """A checkpoint must lead on to exactly the messages that follow its page."""
-        request, found = calls.ReadTranscript(at, limit=self._limit(len(entries))), []
+        request = calls.ReadTranscript(at, limit=self._limit(len(entries)))
+        found: list[tuple[str, str | None]] = []
         while (page := self.facts.ask(self._name, request)).items and len(found) <= len(entries):
             found += [(message.post_id, message.operation_id) for message in page.items]
             request = structs.replace(request, cursor=page.checkpoint)

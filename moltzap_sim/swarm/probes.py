@@ -59,7 +59,7 @@ def a_blunder(random: Random, me: str, peer: str, token: str) -> tuple[object, s
 
     forged = token[:-1] + ("1" if token.endswith("0") else "0")
     crowd = "group:" + ",".join(f"one-of-{number}" for number in range(256))
-    blunders = {
+    blunders: dict[str, list[object]] = {
         "content-invalid": [
             *map(send, ["", None, "\ud800", "x" * (256 * KIB - 26), "é" * 128 * KIB]),
             *map(ask, [0, 30 * DAY + 1, 1.5, True, None]),

@@ -76,7 +76,7 @@ def choose_scenario(random: Random) -> Scenario:
     if crowded:
         names += tuple(f"agent-{number}" for number in range(random.choice([10, 22, 34])))
     seconds = random.choice([0.05, 2, 10, 60])
-    load = "light" if crowded else random.choices(get_args(Load), [85, 12, 0.7, 2.3])[0]
+    load: Load = random.choices(get_args(Load), [1, 0, 0, 0] if crowded else [85, 12, 0.7, 2.3])[0]
     heartbeat = 15 if random.random() < 0.12 and not crowded else None
     routers = random.choice([2, 2, 3]) if random.random() < 0.12 else 1
     long = heartbeat is None and routers == 1
