@@ -236,7 +236,7 @@ def test_a_refused_reply_is_dropped_if_no_other_would_do_and_else_tried_again():
         await asyncio.sleep(60)
         assert list(await parked(app)) == ["revise", "type"] and not await app.endpoint.inbox()
 
-    simulate(app, program, policy=Policy("enforcement", [Acknowledgements(), PlainLanguage()]))
+    simulate(app, program, policy=Policy(outgoing=[Acknowledgements(), PlainLanguage()]))
     assert calls == ["stop", "revise", "revise", "type", "type", "invalid", "invalid", "late"]
 
 
