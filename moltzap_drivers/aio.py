@@ -14,12 +14,11 @@ from moltzap_proto import (
     CloseInfo,
     ContextOptions,
     Durability,
-    RegistrationMachine,
     ServiceRpcError,
     calls,
 )
 
-from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts, link_machine, trusting
+from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts, link_machine
 from .assembly.router import RouterOptions, router_parts
 from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
 from .daemons.parts import daemon_parts, saved_profile
@@ -29,6 +28,7 @@ from .handles.link import BareLink
 from .handles.router import Router
 from .handles.service import MoltZapService
 from .handles.turns import HarnessClient, HarnessTurn
+from .io.tls import trusting
 from .profiles.policies import PolicyLike
 from .profiles.profile import Home, Profile
 from .profiles.registration import Registration
@@ -78,7 +78,7 @@ async def register(
     """Create a key and a profile (by default called `name`) and claim the name. Safe to repeat."""
     registration = await run_sync(Registration, name, server_url, home, profile, invite, ca_file)
     try:
-        async with running(RegistrationMachine(entropy=os.urandom)) as reactor:
+        async with running(registration.machine) as reactor:
             reactor.runner.tls = registration.tls
             router_id = await reactor.call(registration.request)
     except ServiceRpcError as error:

@@ -15,12 +15,11 @@ from moltzap_proto import (
     CloseInfo,
     ContextOptions,
     Durability,
-    RegistrationMachine,
     ServiceRpcError,
     calls,
 )
 
-from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts, link_machine, trusting
+from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts, link_machine
 from .assembly.router import RouterOptions, router_parts
 from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
 from .daemons.parts import daemon_parts, saved_profile
@@ -30,6 +29,7 @@ from .handles.blocking_link import BareLink
 from .handles.blocking_router import Router
 from .handles.blocking_service import MoltZapService
 from .handles.blocking_turns import HarnessClient, HarnessTurn
+from .io.tls import trusting
 from .profiles.policies import PolicyLike
 from .profiles.profile import Home, Profile
 from .profiles.registration import Registration
@@ -79,7 +79,7 @@ def register(
     """Create a key and a profile (by default called `name`) and claim the name. Safe to repeat."""
     registration = run_sync(Registration, name, server_url, home, profile, invite, ca_file)
     try:
-        with running(RegistrationMachine(entropy=os.urandom)) as reactor:
+        with running(registration.machine) as reactor:
             reactor.runner.tls = registration.tls
             router_id = reactor.call(registration.request)
     except ServiceRpcError as error:

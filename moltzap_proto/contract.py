@@ -119,6 +119,10 @@ class Cancel(Struct, frozen=True):
     id: int
 
 
+class OutOfSockets(Struct, frozen=True):
+    """Event, optional: a connection cannot be accepted until the machine closes some other."""
+
+
 class Stop(Struct, frozen=True):
     """Event: commit what is in hand, close every connection, and end with `Stopped`."""
 
@@ -130,6 +134,16 @@ class Connect(Struct, frozen=True):
     host: str
     port: int
     tls: bool
+
+
+class StartTls(Struct, frozen=True):
+    """Action: begin TLS with `host` on an open connection, and answer as for a `Connect`.
+
+    Only a machine that was given a `proxy` asks for this, once the proxy has opened its tunnel.
+    """
+
+    connection: int
+    host: str
 
 
 class Write(Struct, frozen=True):
@@ -249,10 +263,11 @@ Event: TypeAlias = (
     | StreamEvent
     | StorageEvent
     | Changed
+    | OutOfSockets
     | Assessed
     | Call
     | Cancel
     | Stop
 )
-StreamAction: TypeAlias = Connect | Write | Close | PauseReading | ResumeReading
+StreamAction: TypeAlias = Connect | StartTls | Write | Close | PauseReading | ResumeReading
 Action: TypeAlias = StreamAction | StorageAction | Assess | Reply | Report | Notice | Stopped

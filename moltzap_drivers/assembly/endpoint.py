@@ -1,7 +1,6 @@
-"""Putting a machine together with this computer's clock, randomness, files and ports."""
+"""Putting an agent's machine together with its profile, its store and its policy."""
 
 import os
-import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator
@@ -20,18 +19,22 @@ from moltzap_proto import (
 )
 
 from ..io.runner import Runner
+from ..io.tls import trusting
 from ..models.provider import provider_for
 from ..profiles.policies import PolicyLike, load_policy
 from ..profiles.profile import Home, Profile, holding, load_profile
 from ..stores.base import Store
 from ..stores.key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
 from ..stores.sqlite import SqliteStore
+from .network import proxy_for
 
 StoreLike = Store | str | os.PathLike[str]
 _POLICY_FILES = ("policy.toml", "policy.json")
 
 
 class EndpointParts(Struct, frozen=True):
+    """All that a runner needs to be one agent."""
+
     machine: EndpointMachine
     store: Store
     checkpoints: KeyValueStore
@@ -40,6 +43,7 @@ class EndpointParts(Struct, frozen=True):
     provider: DecisionProvider | None
 
     def equip(self, runner: Runner) -> None:
+        """Give a runner the certificates to trust, and the firewall's provider."""
         runner.tls, runner.provider = self.tls, self.provider
 
 
@@ -52,6 +56,7 @@ def endpoint_parts(
     policy: PolicyLike | None,
     make: Callable[..., EndpointMachine] = EndpointMachine,
 ) -> Iterator[EndpointParts]:
+    """Lock a profile and open its store for the length of a block. `make` builds the machine."""
     if not isinstance(profile, Profile):
         profile = load_profile(profile, home=home)
     if profile.router_id is None:
@@ -104,26 +109,8 @@ def link_machine(server_url: str, profile: Profile) -> LinkMachine:
         server_url=server_url,
         router_id=profile.router_id,
         entropy=os.urandom,
+        proxy=proxy_for(server_url),
     )
-
-
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=4096)
-    except (OSError, OverflowError, TypeError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        raise ServiceConfigError(
-            f"cannot listen on {host} port {port}: {cause}; choose another host or port"
-        ) from None
-
-
-def trusting(ca_file: str | None) -> ssl.SSLContext | None:
-    """TLS that trusts only the certificates in a file, or None for the system's."""
-    try:
-        return ssl.create_default_context(cafile=ca_file) if ca_file else None
-    except OSError as error:
-        raise ServiceConfigError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
 
 
 def epoch() -> float:
@@ -132,7 +119,7 @@ def epoch() -> float:
 
 
 def open_store(stack: ExitStack, store: StoreLike, durability: Durability) -> Store:
-    """A store that the caller opened is the caller's to close."""
+    """Open the store at a path. One that the caller opened is the caller's to close."""
     if isinstance(store, Store):
         return store
     return stack.enter_context(closing(SqliteStore(store, durability=durability)))

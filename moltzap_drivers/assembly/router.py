@@ -15,7 +15,8 @@ from moltzap_proto import Durability, Machine, RouterMachine, ServiceConfigError
 
 from ..io.hosts import is_loopback
 from ..stores.base import Store
-from .endpoint import StoreLike, epoch, listen, open_store
+from .endpoint import StoreLike, epoch, open_store
+from .network import listen
 
 if TYPE_CHECKING:
     from ..stores.postgres import PostgresStore
@@ -28,6 +29,8 @@ DEFAULT_PORT = 7411
 
 
 class LimitOptions(TypedDict, total=False):
+    """The limits that pass straight to `RouterMachine`."""
+
     max_connections: int
     handshake_timeout: float
     registration_rate: float
@@ -51,6 +54,8 @@ class RouterOptions(LimitOptions, total=False):
 
 
 class RouterParts(Struct, frozen=True):
+    """All that a runner needs to be a router."""
+
     machine: Machine
     store: Store
     listener: socket.socket
@@ -71,6 +76,7 @@ def router_parts(
     tls_key: FilePath | None = None,
     **limits: Unpack[LimitOptions],
 ) -> Iterator[RouterParts]:
+    """Check the options, and hold the port and the store for the length of a block."""
     if invite_file is not None and open:
         raise ServiceConfigError("a router is either open or by invitation; choose one")
     if invite_file is not None or open:

@@ -13,7 +13,8 @@ from msgspec import Struct, structs
 
 from moltzap_proto import DaemonMachine, ServiceConfigError
 
-from ..assembly.endpoint import EndpointParts, endpoint_parts, listen
+from ..assembly.endpoint import EndpointParts, endpoint_parts
+from ..assembly.network import listen
 from ..profiles.profile import (
     Home,
     Profile,

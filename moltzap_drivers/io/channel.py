@@ -1,55 +1,60 @@
-"""One non-blocking connection: dialling, TLS, and bytes in and out."""
+"""One of a machine's connections, on a non-blocking socket: TLS, and bytes in and out."""
 
-import errno
 import os
 import socket
 import ssl
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from moltzap_proto import Connected, Disconnected, Drained, Event, Received
 
+from .dialling import Dial
 from .reactor import Reactor, Watch
 
 _READ_SIZE = 1 << 16
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-_UNDER_WAY = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
-
-Address = tuple[socket.AddressFamily, socket.SocketKind, int, str, Any]
 
 
 class Channel:
+    """Turns a socket's readiness into events for the machine, and its writes into bytes sent.
+
+    `_step` is what to do when the socket is next ready: go on with a TLS handshake, or transfer.
+    """
+
     def __init__(self, id: int, reactor: Reactor, feed: Callable[[Event], None]) -> None:
         self._id = id
         self._reactor = reactor
         self._feed = feed
+        self.dial: Dial | None = None
         self._link: tuple[socket.socket, Watch] | None = None
         self._step: Callable[[socket.socket, Watch], None] = self._transfer
-        self._addresses: list[Address] = []
-        self._secure: Callable[[socket.socket], ssl.SSLSocket] | None = None
         self._unsent: deque[memoryview] = deque()
         self._paused = self._closed = False
 
     def adopt(self, sock: socket.socket, tls: ssl.SSLContext | None) -> None:
         """Take over an accepted socket."""
-        if tls:
-            self._secure = partial(tls.wrap_socket, server_side=True, do_handshake_on_connect=False)
         self._attach(sock)
-        self._step = self._on_connected
-        self._on_ready()
+        self._attempt(partial(self._begin, tls, None))
 
-    def dial(self, host: str, port: int, tls: ssl.SSLContext | None) -> None:
-        if tls:
-            self._secure = partial(
-                tls.wrap_socket, server_hostname=host, do_handshake_on_connect=False
-            )
-        numeric = _resolve(host, port, socket.AI_NUMERICHOST)
-        if isinstance(numeric, OSError):
-            self._reactor.in_thread(partial(_resolve, host, port, 0), self._on_resolved)
-        else:
-            self._on_resolved(numeric)
+    def connect(self, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+        """Dial. The machine is then fed `Connected` or `Disconnected`."""
+
+        def dialled(outcome: socket.socket | OSError) -> None:
+            self.dial = None
+            if isinstance(outcome, OSError):
+                self._fail(outcome)
+            else:
+                self._attach(outcome)
+                self._attempt(partial(self._begin, tls, host))
+
+        self._step = self._shake_hands  # so that writes wait
+        self.dial = Dial(self._reactor, dialled)
+        self.dial.start(host, port)
+
+    def start_tls(self, host: str, tls: ssl.SSLContext) -> None:
+        """Begin TLS inside a proxy's tunnel. The machine is then fed as it is after a dial."""
+        self._attempt(partial(self._begin, tls, host))
 
     def write(self, data: bytes) -> None:
         self._unsent.append(memoryview(data))
@@ -63,17 +68,15 @@ class Channel:
 
     def close(self) -> None:
         self._closed = True
-        self._detach()
-
-    def _attach(self, sock: socket.socket) -> Watch:
-        sock.setblocking(False)
-        self._link = sock, self._reactor.watch(sock, self._on_ready)
-        return self._link[1]
-
-    def _detach(self) -> None:
+        if self.dial:
+            self.dial.close()
         if self._link:
             self._link[1].close(self._link[0])
             self._link = None
+
+    def _attach(self, sock: socket.socket) -> None:
+        sock.setblocking(False)
+        self._link = sock, self._reactor.watch(sock, self._on_ready)
 
     def _on_ready(self) -> None:
         self._attempt(self._step)
@@ -86,40 +89,22 @@ class Channel:
             self._fail(error)
 
     def _fail(self, error: OSError) -> None:
-        self._detach()
-        if self._addresses:
-            self._dial_next()
-        elif not self._closed:
-            self._closed = True
+        if not self._closed:
+            self.close()
             self._feed(Disconnected(self._id, error.strerror or str(error)))
 
-    def _on_resolved(self, addresses: list[Address] | OSError) -> None:
-        if isinstance(addresses, OSError):
-            self._fail(addresses)
-        elif not self._closed:
-            self._addresses = addresses
-            self._dial_next()
-
-    def _dial_next(self) -> None:
-        family, kind, protocol, _, address = self._addresses.pop(0)
-        self._step = self._on_connected
-        try:
-            sock = socket.socket(family, kind, protocol)
-            watch = self._attach(sock)
-            if (code := sock.connect_ex(address)) not in _UNDER_WAY:
-                raise OSError(code, os.strerror(code))
-            watch.want(False, True)
-        except OSError as error:
-            self._fail(error)
-
-    def _on_connected(self, sock: socket.socket, watch: Watch) -> None:
-        if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+    def _begin(
+        self, tls: ssl.SSLContext | None, host: str | None, sock: socket.socket, watch: Watch
+    ) -> None:
+        """Start on a connected socket. `host` is whom we dialled, or None if we accepted it."""
+        if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):  # It was reset already.
             raise OSError(code, os.strerror(code))
-        self._addresses = []
         if sock.family in (socket.AF_INET, socket.AF_INET6):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self._secure:
-            sock = self._secure(sock)
+        if tls:
+            sock = tls.wrap_socket(
+                sock, server_side=not host, server_hostname=host, do_handshake_on_connect=False
+            )
             self._link = sock, watch
         self._step = self._shake_hands
         self._shake_hands(sock, watch)
@@ -134,7 +119,7 @@ class Channel:
             return
         self._step = self._transfer
         self._send(sock, watch)
-        if self._id > 0:
+        if self._id > 0:  # Accepted connections have negative ids, and were announced already.
             self._feed(Connected(self._id))
 
     def _transfer(self, sock: socket.socket, watch: Watch) -> None:
@@ -165,10 +150,3 @@ class Channel:
         watch.want(not self._paused, bool(self._unsent))
         if drained:
             self._feed(Drained(self._id, drained))
-
-
-def _resolve(host: str, port: int, flags: int) -> list[Address] | OSError:
-    try:
-        return list(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=flags))
-    except OSError as error:
-        return error

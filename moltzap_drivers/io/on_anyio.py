@@ -15,7 +15,7 @@ import anyio.abc
 import anyio.lowlevel
 import anyio.to_thread
 
-from moltzap_proto import Machine, Stop, Tick
+from moltzap_proto import Machine, Stop
 
 from ..stores.base import Store
 from .runner import Runner
@@ -130,7 +130,7 @@ class AnyioReactor:
             with self._sleep:
                 await anyio.sleep_forever()
             self._sleep, self._wakes_at = anyio.CancelScope(), math.inf
-            self.runner.feed(Tick())
+            self.runner.tick()
             self.runner.flush()
 
 

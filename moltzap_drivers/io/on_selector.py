@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from moltzap_proto import Machine, Stop, Tick
+from moltzap_proto import Machine, Stop
 
 from ..stores.base import Store
 from .runner import Pending, Runner
@@ -51,7 +51,7 @@ class _Loop:
             now = time.monotonic()
             for reactor in [reactor for reactor, due in self.deadlines.items() if due <= now]:
                 touched[reactor.runner] = None
-                reactor.runner.feed(Tick())
+                reactor.runner.tick()
             for runner in touched:
                 runner.flush()
         except BaseException as error:  # such as Ctrl-C between a read and its event

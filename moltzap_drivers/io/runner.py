@@ -12,17 +12,18 @@ import ssl
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import moltzap_proto as proto
 
 from ..stores.base import Store
 from .channel import Channel
+from .dialling import Dial
 from .reactor import Reactor, Watch
+from .tls import system_tls
 
 log = logging.getLogger("moltzap")
-_system_tls = cache(ssl.create_default_context)
 _ACCEPTS_AT_ONCE = 64
 _CLOCK_STEP = 1.0  # seconds; the two clocks are not read at one instant, so less may mean nothing
 _FAILED = 1011  # the websocket close code for an internal error
@@ -78,6 +79,7 @@ class Runner:
         self._accepted_ids = itertools.count(-1, -1)
         self._pending: dict[int, Pending] = {}
         self._channels: dict[int, Channel] = {}
+        self._dialled: dict[int, Channel] = {}  # those of them that were not accepted
         self._listener: tuple[socket.socket, Watch] | None = None
         self._storage: deque[proto.StorageAction] = deque()
         self._storing = False
@@ -134,12 +136,22 @@ class Runner:
         except BaseException as error:
             self.fail(error)
 
+    def tick(self) -> None:
+        """The time that was given to the reactor's `wake_at` has come."""
+        for due, dial in self._waiting_dials():
+            if due <= time.monotonic():
+                dial.try_next()
+        self.feed(proto.Tick())
+
     def flush(self) -> None:
         try:
             while not self._failure and (actions := self._machine.take_actions()):
                 for action in actions:
                     self._perform(action)
-            self._reactor.wake_at(None if self._failure else self._machine.next_deadline())
+            deadlines = [due for due, _ in self._waiting_dials()]
+            if not self._failure and (due := self._machine.next_deadline()) is not None:
+                deadlines.append(due)
+            self._reactor.wake_at(min(deadlines, default=None))
         except BaseException as error:
             self.fail(error)
 
@@ -185,8 +197,12 @@ class Runner:
             case proto.Notice() if self.on_notice:
                 self.on_notice(action)
             case proto.Connect():
-                tls = (self.tls or _system_tls()) if action.tls else None
-                self._open(action.connection).dial(action.host, action.port, tls)
+                tls = (self.tls or system_tls()) if action.tls else None
+                self._dialled[action.connection] = channel = self._open(action.connection)
+                channel.connect(action.host, action.port, tls)
+            case proto.StartTls():
+                if channel := self._channels.get(action.connection):
+                    channel.start_tls(action.host, self.tls or system_tls())
             case proto.Close():
                 self._forget(action.connection)
             case proto.PauseReading() | proto.ResumeReading():
@@ -214,11 +230,17 @@ class Runner:
         self.feed(event)
         self._work_on_storage()
 
+    def _waiting_dials(self) -> list[tuple[float, Dial]]:
+        """The dials that have another address to try, and when."""
+        dials = (channel.dial for channel in self._dialled.values())
+        return [(dial.next_at, dial) for dial in dials if dial and dial.next_at is not None]
+
     def _open(self, connection: int) -> Channel:
         channel = self._channels[connection] = Channel(connection, self._reactor, self.feed)
         return channel
 
     def _forget(self, connection: int) -> None:
+        self._dialled.pop(connection, None)
         if channel := self._channels.pop(connection, None):
             channel.close()
             if self._listener:
@@ -232,8 +254,8 @@ class Runner:
                 sock, _ = self._listener[0].accept()
             except OSError as error:
                 if error.errno in (errno.EMFILE, errno.ENFILE) and self._channels:
-                    log.warning("out of file descriptors; accepting again when a connection ends")
-                    self._listener[1].want(False, False)
+                    self._listener[1].want(False, False)  # until a connection ends
+                    self.feed(proto.OutOfSockets())
                 return
             self.adopt(sock, tls)
 

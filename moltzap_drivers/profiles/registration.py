@@ -4,14 +4,18 @@ import os
 
 from msgspec import structs
 
-from moltzap_proto import ServiceConfigError, ServiceRpcError, calls
+from moltzap_proto import RegistrationMachine, ServiceConfigError, ServiceRpcError, calls
 
-from ..assembly.endpoint import trusting
+from ..assembly.network import proxy_for
+from ..io.tls import trusting
 from .profile import Home, Profile, discard_profile, profile_folder, read_profile, save_profile
 
 
 class Registration:
-    """Saves the secret first, so that a registration that is cut off can be repeated."""
+    """One attempt to register: run `machine` with `request`, and then say how it went.
+
+    The secret is saved first, so that a registration that is cut off can be repeated.
+    """
 
     def __init__(
         self,
@@ -27,6 +31,7 @@ class Registration:
         self._folder = folder = profile_folder(profile or name, home)
         given_ca_file = os.path.abspath(ca_file) if ca_file else None
         given_tls = trusting(given_ca_file)
+        self.machine = RegistrationMachine(entropy=os.urandom, proxy=proxy_for(server_url))
         save_profile(
             Profile(name, fresh.secret, fresh.server_url, folder=str(folder)), replace=False
         )

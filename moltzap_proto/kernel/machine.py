@@ -24,6 +24,7 @@ from ..contract import (
     Entropy,
     Event,
     Loaded,
+    OutOfSockets,
     Received,
     Stop,
     Stopped,
@@ -38,6 +39,8 @@ from .kernel import Kernel, Steps
 
 class Machine:
     """A protocol without I/O: feed it events, perform its actions, wake it at its deadline."""
+
+    _stop_timeout: float | None = None  # how long stopping may wait for the store, if not for ever
 
     def __init__(self, entropy: Entropy) -> None:
         self._kernel = Kernel(entropy)
@@ -107,8 +110,12 @@ class Machine:
                 self._kernel.spawn(self._clock_changed(event.epoch))
             case Assessed():
                 self._assessed(event)
+            case OutOfSockets():
+                self._make_room()
             case Stop():
                 self._kernel.spawn(self._stop())
+                if self._stop_timeout is not None:
+                    self._kernel.timers.set(self._kernel.now + self._stop_timeout, self._give_up)
             case _:
                 raise TypeError(f"{event!r} is not an event")
 
@@ -118,6 +125,14 @@ class Machine:
             self._kernel.halt()
             self._calls.stop(error or ClosedError("it has been closed"))
             self._hang_up()
+
+    def _give_up(self) -> None:
+        """Stop without the store's answer. That is as safe as a crash, and a hang is no safer."""
+        self._end(None)
+        assert self._ending
+        if not self._ended:
+            self._ended = True
+            self._kernel.emit(self._ending)
 
     def _start(self) -> Steps[None]:
         """The first task, which every other waits for."""
@@ -147,6 +162,9 @@ class Machine:
 
     def _accept(self, connection: int) -> None:
         raise ValueError(f"{type(self).__name__} accepts no connections")
+
+    def _make_room(self) -> None:
+        """A machine that accepts connections closes those that it can best do without."""
 
     def _changed(self, event: Changed) -> None:
         """Only a machine that shares its store needs to know."""

@@ -30,11 +30,18 @@ class LinkMachine(Machine):
     """Serves `calls.Dial`, `calls.Rpc` and `calls.NextNotification`. It never dials by itself."""
 
     def __init__(
-        self, *, name: str, secret: bytes, server_url: str, router_id: str | None, entropy: Entropy
+        self,
+        *,
+        name: str,
+        secret: bytes,
+        server_url: str,
+        router_id: str | None,
+        entropy: Entropy,
+        proxy: str | None = None,
     ) -> None:
         super().__init__(entropy)
         self._identity = Identity(name, secret)
-        self._url = parse_url(server_url)
+        self._url = parse_url(server_url, proxy)
         self._router_id = router_id
         self._client: Client | None = None
         self._online = False

@@ -130,8 +130,10 @@ class Client:
             then(error)
 
     def _hint(self, info: CloseInfo) -> str:
+        if self.socket.tunnel:
+            return f"{self._url.proxy} gave no tunnel; check HTTPS_PROXY, or add to NO_PROXY"
         if "certificate" in info.reason.lower():
-            return "if it has an authority of its own, register with --ca-file"
+            return _certificate_hint(info.reason.lower())
         if self._challenged or "refused" in info.reason.lower():
             return "is it running?"
         return f"is it running? Does it need {'ws' if self._url.tls else 'wss'}://?"
@@ -182,3 +184,14 @@ class Client:
             self.close(RpcTimeoutError("timeout", detail))
         else:
             self.socket.abort(f"no answer in {timeout:g} s")
+
+
+def _certificate_hint(reason: str) -> str:
+    """What to do about a refused certificate, going by OpenSSL's words for why."""
+    if "mismatch" in reason:
+        return "use a host name that its certificate lists"
+    if "expired" in reason or "not yet valid" in reason:
+        return "its operator must renew the certificate, unless this computer's clock is wrong"
+    if "issuer" in reason or "self" in reason:  # OpenSSL has spelt self-signed in two ways.
+        return "no trusted authority signed it; register with the --ca-file of the one that did"
+    return "its operator must mend the certificate"

@@ -15,9 +15,11 @@ from wsproto.handshake import H11Handshake
 from wsproto.utilities import RemoteProtocolError
 
 from ..codec import excerpt
+from ..contract import StartTls
 from ..kernel.kernel import Kernel
 from ..limits import KIB, MIB
 from ..urls import ServerUrl
+from .tunnel import Tunnel, TunnelError
 from .websocket import NORMAL, REFUSED, SLOWEST_RATE, CloseInfo, State, WebSocket, WebSocketOwner
 
 _PLAIN_TEXT = "text/plain; charset=utf-8"
@@ -47,7 +49,11 @@ class ClientSocket(WebSocket):
         self._receiving_since: float | None = None  # when text first came after our last message
         self._url = url
         self._handshake = H11Handshake(ConnectionType.CLIENT)
-        self.dial(url.host, url.port, url.tls)
+        self.tunnel = Tunnel(url.proxy, url.authority) if url.proxy else None  # until it is open
+        if url.proxy:
+            self.dial(url.proxy.host, url.proxy.port, False)
+        else:
+            self.dial(url.host, url.port, url.tls)
 
     def send(self, message: bytes) -> None:
         if self.state is not State.OPEN:
@@ -70,10 +76,16 @@ class ClientSocket(WebSocket):
             self._send(events.Pong())
 
     def on_connected(self) -> None:
+        if self.tunnel:
+            self.write(self.tunnel.request())
+            return
         self.connected, self.progress_at = True, self.kernel.now
         self.write(self._handshake.send(events.Request(self._url.authority, self._url.path)))
 
     def on_handshake(self, data: bytes) -> None:
+        if self.tunnel:
+            self._open_tunnel(self.tunnel, data)
+            return
         try:
             self._handshake.receive_data(data)
         except (RemoteProtocolError, UnicodeError) as error:
@@ -84,6 +96,19 @@ class ClientSocket(WebSocket):
             self.abort(f"the server answered HTTP {event.status_code}, not with a websocket")
         elif self._handshake.connection:
             self.opened(self._handshake.connection)
+
+    def _open_tunnel(self, tunnel: Tunnel, data: bytes) -> None:
+        try:
+            if not tunnel.receive(data):
+                return
+        except TunnelError as error:
+            self.abort(str(error))
+            return
+        self.tunnel = None
+        if self._url.tls:
+            self.kernel.emit(StartTls(self.id, self._url.host))  # `on_connected` comes again
+        else:
+            self.on_connected()
 
 
 class HttpResponse(Struct, frozen=True):

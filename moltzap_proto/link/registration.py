@@ -22,12 +22,13 @@ class RegistrationMachine(Machine):
 
     _dialect = AGENT  # tests and the simulator override it to stand in for other versions
 
-    def __init__(self, *, entropy: Entropy) -> None:
+    def __init__(self, *, entropy: Entropy, proxy: str | None = None) -> None:
         super().__init__(entropy)
+        self._proxy = proxy
 
     @serves(calls.Register)
     def _register(self, request: calls.Register, call: HostCall) -> Steps[str]:
-        attempt = _Attempt(self._kernel, request, self._dialect)
+        attempt = _Attempt(self._kernel, request, self._dialect, self._proxy)
         yield from self._kernel.until(lambda: attempt.outcome, attempt)
         if isinstance(attempt.outcome, ServiceRpcError):
             raise attempt.outcome
@@ -37,14 +38,16 @@ class RegistrationMachine(Machine):
 class _Attempt:
     """One connection that answers the challenge with a registration, and then hangs up."""
 
-    def __init__(self, kernel: Kernel, request: Register, dialect: Dialect) -> None:
+    def __init__(
+        self, kernel: Kernel, request: Register, dialect: Dialect, proxy: str | None
+    ) -> None:
         self.outcome: Empty | ServiceRpcError | None = None
         self.router_id = ""
         self._kernel = kernel
         self._invite = request.invite
         self._identity = Identity(request.name, request.secret)
         self._capabilities = CapabilityList(dialect.capabilities)
-        url = parse_url(request.server_url)
+        url = parse_url(request.server_url, proxy)
         self._client = Client(kernel, self, url, request.router_id, None, dialect.versions)
 
     def on_challenge(self, challenge: Challenge, version: int) -> None:

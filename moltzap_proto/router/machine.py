@@ -30,6 +30,8 @@ class RouterMachine(Machine):
 
     _dialect = ROUTER  # tests and the simulator override it to stand in for other versions
 
+    _stop_timeout = 5.0
+
     def __init__(
         self,
         *,
@@ -63,6 +65,9 @@ class RouterMachine(Machine):
 
     def _accept(self, connection: int) -> None:
         Session(self._router, self._follower, connection)
+
+    def _make_room(self) -> None:
+        self._router.drop_older_strangers()
 
     def _changed(self, event: Changed) -> None:
         if not self._follower:

@@ -66,6 +66,13 @@ class RouterState:
         if len(self.online) + len(self._strangers) > room:
             next(iter(self._strangers)).socket.abort("too many handshakes at once")
 
+    def drop_older_strangers(self) -> None:
+        """Free descriptors for newcomers, and for the store. A lone stranger is spared."""
+        detail = f"{len(self.online):,} agents and {len(self._strangers):,} handshakes use them all"
+        self.monitor.report("out-of-descriptors", f"{detail}; raise the limit with ulimit -n")
+        for stranger in list(self._strangers)[: len(self._strangers) // 2]:
+            stranger.socket.abort("out of file descriptors")
+
     def next_serial(self, round: int) -> Serial:
         self._challenges += 1
         return round, self._challenges

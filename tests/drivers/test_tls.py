@@ -74,10 +74,10 @@ def test_the_commands(tls, tmp_path):
         assert "alice" in command(tmp_path, "agents").stdout
 
 
-def registers(driver, url, home, ca_file):
+def registers(driver, url, home, ca_file, name="alice"):
     if driver == "blocking":
-        return blocking.register("alice", url, home=home, ca_file=ca_file)
-    return anyio.run(lambda: aio.register("alice", url, home=home, ca_file=ca_file), backend=driver)
+        return blocking.register(name, url, home=home, ca_file=ca_file)
+    return anyio.run(lambda: aio.register(name, url, home=home, ca_file=ca_file), backend=driver)
 
 
 @pytest.mark.parametrize("driver", ["asyncio", "trio", "blocking"])

@@ -4,12 +4,13 @@ from functools import partial
 from typing import Any
 
 from ... import calls
+from ...contract import Report
 from ...endpoint.machine import EndpointMachine
 from ...kernel.handlers import serves
 from ...kernel.hostcalls import HostCall
 from ...kernel.kernel import Steps
 from ...posts.hashing import digest, domain
-from ...values import DaemonInfo
+from ...values import DaemonInfo, Problem
 from ..extension import REVISION, VERSION, ConnectError
 from .access import AccessCheck, HttpError, same_secret
 from .http import HttpConnection
@@ -52,6 +53,13 @@ class DaemonMachine(Serving, EndpointMachine):
         self._strangers[connection] = http
         if len(self._kernel.streams) > MAX_CONNECTIONS:
             http.refuse(HttpError(503, f"the daemon has {MAX_CONNECTIONS:,} connections already"))
+
+    def _make_room(self) -> None:
+        """The older half of the strangers go. A lone one is spared."""
+        detail = f"{len(self._kernel.streams):,} connections use them all; raise ulimit -n"
+        self._kernel.emit(Report(Problem("out-of-descriptors", detail)))
+        for stranger in list(self._strangers.values())[: len(self._strangers) // 2]:
+            stranger.abort("out of file descriptors")
 
     @serves(calls.Shutdown)
     def _shut_down(self, request: calls.Shutdown, call: HostCall) -> Steps[None]:
