@@ -45,6 +45,12 @@ class AnyioReactor:
 
     async def call(self, request: object) -> Any:
         """Make one of `moltzap_proto.calls`, and wait for its reply."""
+        if getattr(request, "cleans_up", False):
+            with anyio.CancelScope(shield=True):
+                return await self._call(request)
+        return await self._call(request)
+
+    async def _call(self, request: object) -> Any:
         await anyio.lowlevel.checkpoint_if_cancelled()
         alone = not self.runner.calls
         pending = self.runner.call(request)
