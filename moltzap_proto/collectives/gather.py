@@ -16,7 +16,7 @@ from ..mailbox.certified import Certified
 from ..posts.body import Body, Terms
 from ..posts.identity import Fault
 from ..posts.post import Draft, Post, Role
-from ..schema.endpoint import AWAITED_ANSWERS, Answer, Operation, Receipt
+from ..schema.endpoint import AWAITED_ANSWERS, REJECTIONS, Answer, Operation, Receipt
 from ..values import Answered, ClosedBy, CollectiveRequest, EarlyEnding, NoAnswer, Outcome, TextPart
 from . import rules
 from .base import Asking, BaseOperation, Surroundings
@@ -115,6 +115,7 @@ class Gather(BaseOperation):
             return
         answers = yield from self._operations.answers(self.row)
         if all(answer == _NOT_ASKED for answer in answers.values()):
+            self._box.journal.put(REJECTIONS, self.row.id.encode(), reason)  # for its `SendResult`
             yield from self.fail(reason)
         else:
             yield from self.finish(self._box.clock.time(), "settled")

@@ -22,6 +22,7 @@ from .certifier import Certifier
 from .deliverer import Deliverer
 from .overview import Overview
 from .reader import Reader
+from .rejections import Rejections
 from .retries import Retries
 from .sender import Sender
 from .verifier import Verifier
@@ -68,6 +69,7 @@ class EndpointMachine(Machine):
         self._certifier = Certifier(box, self._collectives, firewall.incoming)
         self._sender = Sender(box, self._collectives, firewall.outgoing)
         self._deliverer = Deliverer(box, self._collectives, self._sender)
+        self._rejections = Rejections(box, self._collectives, firewall.outgoing)
         self._reader = Reader(box)
         self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
         self._serve_with(Retries(box, self._deliverer))
@@ -80,6 +82,7 @@ class EndpointMachine(Machine):
 
     def _start(self) -> Steps[None]:
         yield from self._box.load()
+        yield from self._box.outbox.load(self._rejections.on_rejected)
         yield from self._box.conversations.load()
         yield from self._certifier.load()
         yield from self._firewall.incoming.lanes.load()

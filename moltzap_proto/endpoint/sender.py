@@ -21,7 +21,7 @@ from ..posts.body import Body
 from ..posts.hashing import format_id
 from ..posts.identity import Card, conversation_id
 from ..posts.post import Draft
-from ..schema.endpoint import Receipt
+from ..schema.endpoint import REJECTIONS, Receipt
 from ..values import (
     Candidate,
     CollectiveFailure,
@@ -68,6 +68,12 @@ class Sender:
         box.journal.after_commit(partial(setattr, call, "on_stop", lambda _: pending))
         until = box.kernel.now + PATIENCE
         while (stamp := (yield from self._stamp(receipt))) is None:
+            if (yield from self._is_rejected(receipt.last_id)):
+                # A gather has a post for each member, and is rejected only if all of them are.
+                whole = receipt.post_id or (
+                    yield from self._is_rejected(str(receipt.operation_id).encode())
+                )
+                return structs.replace(pending, pending=False, rejected=bool(whole) or None)
             if box.kernel.now >= until or box.uplink.stopped:
                 return pending
             yield Wait(receipt.last_id, until, interruptible=True)
@@ -96,6 +102,11 @@ class Sender:
         if self._box.outbox.awaits(receipt.last_id):
             return None
         return (yield from self._box.conversations.stamp_of(receipt.last_post))
+
+    def _is_rejected(self, id: bytes) -> Steps[bool]:
+        if self._box.outbox.awaits(id):
+            return False
+        return (yield from self._box.journal.get(REJECTIONS, id)) is not None
 
     def _prepare(self, intent: Intent) -> Steps[dict[str, Card]]:
         """Get what the send needs from the router: cards, capabilities and the time."""

@@ -90,6 +90,10 @@ class OutgoingFilter:
                 UNCONFIRMED_MESSAGES, lane(message.address) + message.post_id.encode()
             )
 
+    def on_rejected(self, address: str, post_id: str) -> None:
+        """Nobody has read a rejected message, so later sends are not judged as if they had."""
+        self._box.journal.delete(UNCONFIRMED_MESSAGES, lane(address) + post_id.encode())
+
     def _is_asking(self, address: str) -> Steps[bool]:
         start, more = lane(address), True
         while more:

@@ -23,6 +23,7 @@ _PROOF = domain("proof")
 
 Name: TypeAlias = Annotated[str, Meta(max_length=32)]
 Position: TypeAlias = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
+Reason: TypeAlias = Annotated[str, Meta(pattern=r"\A[a-z-]{1,40}\Z")]
 RequestId: TypeAlias = int | Annotated[str, Meta(max_length=128)]
 
 
@@ -42,7 +43,7 @@ _REFUSED = 1  # our own errors differ by `data.reason`
 class ErrorData(Value, frozen=True):
     """Why a call was refused, in a word that programs can match."""
 
-    reason: Annotated[str, Meta(pattern=r"\A[a-z-]{1,40}\Z")] = "refused"
+    reason: Reason = "refused"
 
 
 class Error(Value, frozen=True):
@@ -117,6 +118,22 @@ class Append(Value, frozen=True):
     """The parameters of `append`: sealed posts, in the order in which they are to be recorded."""
 
     posts: Annotated[list[bytes], Meta(max_length=MAX_APPEND)]
+
+
+class Rejection(Value, frozen=True):
+    """One post of an `append` that the router will not take. `index` counts from 0.
+
+    It has no free text, since the agent shows it to its host without asking the firewall.
+    """
+
+    index: Annotated[int, Meta(ge=0)]
+    reason: Reason
+
+
+class Appended(Value, frozen=True):
+    """The result of `append`. The router holds every post that it has not `rejected`."""
+
+    rejected: Annotated[tuple[Rejection, ...], Meta(max_length=MAX_APPEND)] = ()
 
 
 class Names(Value, frozen=True):

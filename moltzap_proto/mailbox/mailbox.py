@@ -70,5 +70,5 @@ class Mailbox:
                 detail = f"this store belongs to {mark.owner}, not to {self._owner}"
                 raise StoreError("wrong-store", detail)
             yield from SCHEMA.migrate(shared=False)
-        for part in (self.clock, self.problems, self.outbox, self.inbox):
+        for part in (self.clock, self.problems, self.inbox):
             yield from part.load()

@@ -1,16 +1,23 @@
-"""Accepted posts, kept and resent in order until each comes back as a record."""
+"""The posts that an endpoint has accepted, kept until the router has recorded or rejected them.
 
+A post is stored before it is sent, and sent again after every reconnection, always in order. The
+router's reply to `append` does not end that. Only the post's return in our own feed does, because
+that is the proof that every member will get it. The one exception is a rejection.
+"""
+
+from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 from msgspec import Struct
 
 from ..contract import Notice
-from ..errors import SendError
+from ..errors import SendError, ServiceRpcError
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps, Wait
 from ..kernel.tables import number
 from ..limits import MAX_OUTBOX, MIB
-from ..link.messages import MAX_APPEND, Append, Empty
+from ..link.messages import MAX_APPEND, Append, Appended
 from ..posts.identity import Identity
 from ..posts.post import Draft, Post, Sealed, post_id, seal
 from ..schema.endpoint import OUTBOX, OUTBOX_COUNTS, OutboxCounts
@@ -18,7 +25,9 @@ from .uplink import Uplink
 
 _WINDOW_POSTS = MAX_APPEND
 _WINDOW_SIZE = MIB
-EMPTY = "outbox empty"  # a topic
+EMPTY = "outbox empty"  # what a task waits on to be woken when the last post has left
+
+OnRejected: TypeAlias = Callable[[bytes, str], Steps[None]]  # takes a sealed post and the reason
 
 
 class Posted(Struct, frozen=True):
@@ -37,7 +46,11 @@ class Sending(Struct, frozen=True):
 
 
 class Outbox:
-    """Only the oldest posts, the window, are in memory and with the router at any time."""
+    """A durable queue of sealed posts, which sends them to the router by itself.
+
+    Only the oldest posts, called the window, are in memory and with the router at any time. A task
+    can wait on a post's id to be woken when that post leaves.
+    """
 
     def __init__(self, kernel: Kernel, journal: Journal, uplink: Uplink, author: Identity) -> None:
         self._kernel = kernel
@@ -59,14 +72,16 @@ class Outbox:
         """How many posts it has ever accepted."""
         return self._counts.added
 
-    def load(self) -> Steps[None]:
+    def load(self, on_rejected: OnRejected) -> Steps[None]:
+        """Begin to send. `on_rejected` runs in the step that takes a rejected post out."""
+        self._on_rejected = on_rejected
         self._counts = (yield from self._journal.get(OUTBOX_COUNTS, b"")) or OutboxCounts()
         self._committed = self._counts.added
         self._kernel.spawn(self._serve())
         self._kernel.spawn(self._follow_link())
 
     def awaits(self, post_id: bytes) -> bool:
-        """True is certain. A post behind the window gives False."""
+        """Whether the post is in the window. One that waits behind the window gives False."""
         return post_id in self._window
 
     def check_room(self, posts: int) -> None:
@@ -77,6 +92,7 @@ class Outbox:
             raise SendError("outbox-full", detail)
 
     def add(self, draft: Draft) -> Sealed:
+        """Seal and store a post. It goes out once this step has been committed."""
         sealed = seal(draft, self._author, self._kernel.entropy)
         position = self._counts.added
         self._journal.put(OUTBOX, number(position), sealed.encoded)
@@ -96,13 +112,16 @@ class Outbox:
         sending = self._window.get(post.id)
         if not sending or sending.encoded != post.encoded:
             return None
-        del self._window[post.id]
+        self._remove(post.id)
+        return sending
+
+    def _remove(self, id: bytes) -> None:
+        sending = self._window.pop(id)
         self._window_size -= len(sending.encoded)
         self._journal.delete(OUTBOX, number(sending.position))
         self._count(added=0, waiting=-1)
-        self._kernel.wake(post.id)
+        self._kernel.wake(id)
         self._kernel.wake(self if len(self) else EMPTY)
-        return sending
 
     def _count(self, added: int, waiting: int) -> None:
         self._counts.added += added
@@ -152,9 +171,22 @@ class Outbox:
             self._session, self._sent = self._uplink.session, 0
         end = min(self._loaded, self._committed)
         if self._sent < end:
-            posts = [
-                each.encoded for each in self._window.values() if self._sent <= each.position < end
-            ]
+            ids = [id for id, each in self._window.items() if self._sent <= each.position < end]
+            posts = [self._window[id].encoded for id in ids]
             self._sent = end
             if posts:
-                self._uplink.call("append", Append(posts), Empty)
+                self._uplink.call("append", Append(posts), Appended, partial(self._on_reply, ids))
+
+    def _on_reply(self, ids: list[bytes], reply: Appended | ServiceRpcError) -> None:
+        if isinstance(reply, Appended) and reply.rejected:
+            # As a task, it comes after the records that the router sent before this reply.
+            self._kernel.spawn(self._take_rejections(ids, reply))
+
+    def _take_rejections(self, ids: list[bytes], reply: Appended) -> Steps[None]:
+        reasons = {rejection.index: rejection.reason for rejection in reply.rejected}
+        for index, id in enumerate(ids):
+            # A post that has come back meanwhile was delivered, whatever the router says now.
+            if index in reasons and (sending := self._window.get(id)):
+                self._remove(id)
+                self._journal.sync()  # or a power cut could send what the host was told is dropped
+                yield from self._on_rejected(sending.encoded, reasons[index])

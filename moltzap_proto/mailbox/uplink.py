@@ -233,7 +233,9 @@ class Uplink:
     def _out_of_reach(self) -> ServiceRpcError:
         if self.error:
             return NotConnectedError(self.error.reason, self.error.detail)
-        return RpcTimeoutError("timeout", f"the router at {self.url} did not reply in time")
+        detail = f"the router at {self.url} did not reply in time"
+        timeout: ServiceRpcError = RpcTimeoutError("timeout", detail)
+        return timeout
 
     def _enter(self, state: State) -> None:
         assert state in TRANSITIONS[self._state], (self._state, state)

@@ -8,12 +8,14 @@ disk, and the reply goes out when the transaction has committed.
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from ..contract import Notice
 from ..kernel.kernel import Steps
 from ..limits import KIB
 from ..link import messages
 from ..link.dialect import CapabilityList
 from ..link.messages import Empty
-from ..posts.identity import Card
+from ..posts.identity import Card, Fault
+from ..posts.post import post_id
 from .call_queue import CallQueue
 from .feed import FeedSender
 from .log import Advanced, Checked
@@ -62,16 +64,44 @@ class AgentCalls:
     def _append(self, params: messages.Append, respond: Respond) -> Steps[None]:
         queue, submit = self._queue, self._router.sequencer.submit
         posts: list[Checked] = []
+        faults: dict[int, Fault] = {}  # by the post's index
         for index, encoded in enumerate(params.posts):
-            if posts and queue.must_wait():
-                submit(Submission(self._connection, lambda _: None, posts))
+            if index and queue.must_wait():
+                if posts:
+                    submit(Submission(self._connection, lambda _: None, posts))
                 posts = []
                 yield from queue.wait()
-            posts.append((yield from self._router.registry.check(encoded, self._card)))
-            extra = len(encoded) // BYTES_A_UNIT + len(posts[-1].members) // _NAMES_A_UNIT
-            queue.spend((index > 0) + extra)  # the call has paid for its first post
+            units = (index > 0) + len(encoded) // BYTES_A_UNIT  # the call has paid for one post
+            try:
+                posts.append((yield from self._router.registry.check(encoded, self._card)))
+                units += len(posts[-1].members) // _NAMES_A_UNIT
+            except Fault as fault:
+                if self._version < 2:
+                    raise  # version 1 can only refuse the whole call
+                faults[index] = fault
+            queue.spend(units)
             queue.unpaid -= len(encoded) * 4 // 3  # as base64
-        submit(Submission(self._connection, lambda _: respond(Empty()), posts))
+
+        # A post may fail today's checks although it was taken earlier. Its members have it then,
+        # so it must not be rejected, and only the transaction can tell that for certain.
+        doubtful = {index: post_id(params.posts[index]) for index in faults}
+
+        def appended(advanced: Advanced) -> None:
+            rejected = [
+                self._reject(index, params.posts[index], faults[index])
+                for index, id in doubtful.items()
+                if id not in advanced.held
+            ]
+            respond(messages.Appended(tuple(rejected)))
+
+        submit(Submission(self._connection, appended, posts, doubtful=list(doubtful.values())))
+
+    def _reject(self, index: int, encoded: bytes, fault: Fault) -> messages.Rejection:
+        self._router.kernel.emit(Notice("rejected", encoded))
+        monitor = self._router.monitor
+        monitor.refusals[fault.kind] += 1
+        monitor.report("post-rejected", f"{self._card.name}: {fault.kind}: {fault.detail}")
+        return messages.Rejection(index, fault.kind)
 
     def _sync(self, params: Empty, respond: Respond) -> Steps[None]:
         """The reply follows every record stamped up to its time, which is what it promises."""

@@ -107,6 +107,7 @@ class Advanced(Struct, frozen=True):
 
     `records` are the new ones in each agent's feed, and `positions` say where those feeds end.
     `logins` has the latest challenge that each joining agent has answered, at any router.
+    `held` has those of the `doubtful` post ids that are in the log.
     """
 
     time: int
@@ -115,6 +116,7 @@ class Advanced(Struct, frozen=True):
     positions: dict[str, int]
     round: int
     logins: dict[str, Serial]
+    held: set[bytes]
 
 
 class Advance(Struct, frozen=True):
@@ -130,6 +132,7 @@ class Advance(Struct, frozen=True):
     challenging: bool = False
     joining: Sequence[Login] = ()
     statements: Sequence[Statement] = ()
+    doubtful: Sequence[bytes] = ()  # the ids of posts that will be rejected unless they are held
 
     def keys(self) -> Sequence[bytes]:
         keys = [CLOCK.prefix, *(POSITIONS.prefix + name.encode() for name in self._agents())]
@@ -139,6 +142,7 @@ class Advance(Struct, frozen=True):
             keys.append(ROUND.prefix)
         keys += (LOGINS.prefix + login.name.encode() for login in self.joining)
         keys += map(_statement_key, self.statements)
+        keys += (RECORDS.prefix + id for id in self.doubtful)
         return list(dict.fromkeys(keys))
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, Advanced]:
@@ -176,7 +180,11 @@ class Advance(Struct, frozen=True):
         promised = bool(self.syncing) or (clock.promised and time == clock.time)
         changes[CLOCK.prefix] = CLOCK.encode(Clock(time, promised))
         self._keep_statements(found, changes)
-        return changes, Advanced(time, appended, records, positions, *self._log_in(found, changes))
+        round, logins = self._log_in(found, changes)
+        held = {
+            id for id in self.doubtful if (key := RECORDS.prefix + id) in found or key in changes
+        }
+        return changes, Advanced(time, appended, records, positions, round, logins, held)
 
     def _keep_statements(self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]) -> None:
         for statement in self.statements:

@@ -22,7 +22,7 @@ _HELP = {
     "store_failures_total": "Those transactions that failed.",
     "throttled_seconds_total": "Time for which agents were held back by the post rate.",
     "log_lines_dropped_total": "Problems that came too fast to be logged.",
-    "refusals_total": "Calls refused, by reason.",
+    "refusals_total": "Calls refused and posts rejected, by reason.",
 }
 
 

@@ -43,6 +43,7 @@ class Submission(Struct, frozen=True):
     challenging: bool = False
     joining: Login | None = None
     statement: Statement | None = None
+    doubtful: Sequence[bytes] = ()
 
 
 class Sequencer:
@@ -103,6 +104,7 @@ class Sequencer:
                 any(submission.challenging for submission in batch),
                 [submission.joining for submission in batch if submission.joining],
                 [submission.statement for submission in batch if submission.statement],
+                [id for submission in batch for id in submission.doubtful],
             )
             self._busy_since, self._touching = self._kernel.now, False
             self._kernel.store(Transact(advance, self._syncs), partial(self._finished, batch))
@@ -115,7 +117,8 @@ class Sequencer:
             # A closed connection's earlier posts may have failed. Its agent resends them all.
             if submission.submitter.open:
                 batch.append(submission)
-                rows += 1 + sum(len(checked.members) for checked in submission.posts)
+                rows += 1 + len(submission.doubtful)
+                rows += sum(len(checked.members) for checked in submission.posts)
                 size += sum(len(checked.post.encoded) for checked in submission.posts)
         return batch
 

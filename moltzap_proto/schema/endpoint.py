@@ -135,8 +135,8 @@ class OutboxCounts(Struct, array_like=True):
 class Receipt(Struct, frozen=True, array_like=True):
     """What is remembered of an accepted send, so that a repeat can be given the same result.
 
-    `last_post` is the `post_key` of the send's last post. Posts are certified in order, so once
-    that one is, they all are.
+    `last_post` is the `post_key` of the send's last post. The router deals with posts in order, so
+    once that one is certified or rejected, they all are.
     """
 
     to: str
@@ -168,6 +168,8 @@ class KeyUse(Struct, frozen=True, array_like=True):
 
 OUTBOX = Table("outbox", bytes)  # sealed posts, by number
 OUTBOX_COUNTS = Table("outbox-counts", OutboxCounts)
+# Why the router rejected a post, by its id. A gather of which it took no request is here too.
+REJECTIONS = Table("rejected", str)
 KEY_USES = Table("key", KeyUse)  # by idempotency key
 KEY_EXPIRY = Table("key-expiry", tuple[int, bytes])  # by time and idempotency key
 

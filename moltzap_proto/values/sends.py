@@ -34,7 +34,10 @@ class SendInput(Value, frozen=True, forbid_unknown_fields=True):
 
 
 class SendResult(Value, frozen=True):
-    """An accepted send. `pending` means not yet certified: it will go out, so do not retry."""
+    """An accepted send. `pending` means not yet certified: it will go out, so do not retry.
+
+    `rejected` means that the router says it will not take it. An `OperationFailed` item says why.
+    """
 
     to: str
     pending: bool
@@ -42,3 +45,4 @@ class SendResult(Value, frozen=True):
     operation_id: str | None = None
     late: bool | None = None
     guidance: Guidance | None = None
+    rejected: bool | None = None

@@ -78,6 +78,11 @@ class Agent:
     def proof(self, nonce, router_id):
         return self.sign("proof", nonce + self.name + router_id.encode())
 
+    def statement(self, kind, router_id, version, body):
+        signed = padded(kind) + self.card + router_id.encode() + version.to_bytes(8) + body
+        fields = {"name": self.name.rstrip(b"\0").decode(), "kind": kind, "version": version}
+        return fields | {"body": body, "signature": self.sign("statement", signed)}
+
     def box(self, peer, author, reader):
         shared = bindings.crypto_scalarmult(self.private, peer[64:96])
         return SecretBox(hashed("wrap", shared, author, reader))

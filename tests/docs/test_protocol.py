@@ -12,12 +12,14 @@ from websockets.sync.client import connect
 
 from moltzap_proto import Answered, Declined, TextPart, codec, limits
 from moltzap_proto.collectives import rules
-from moltzap_proto.link.messages import Challenge
+from moltzap_proto.link.dialect import AGENT, ROUTER, CapabilityList
+from moltzap_proto.link.messages import Appended, Challenge, Rejection, reply
 from moltzap_proto.posts.body import Body, Terms
 from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Identity, conversation_id
 from moltzap_proto.posts.post import Draft, Head, Role, seal
 from moltzap_proto.posts.record import next_head
+from moltzap_proto.posts.statement import Statement
 from tests.conformance.support import FORM, SOON, outcomes, question, text
 from tests.docs import from_the_page as page
 
@@ -26,6 +28,7 @@ SECRETS = {"alice": b"\1" * 32, "bob": b"\2" * 32, "carol": b"\3" * 32}
 GATHER_NONCE, CHALLENGE_NONCE, ROUTER_ID = b"\4" * 16, b"\5" * 32, "rtr_" + "A" * 22
 STAMP = 1_800_000_000_000
 SMALL_FORM = {"type": "object", "properties": {"ok": {"type": "boolean"}}}
+EXAMPLE = b'{"capabilities":["example"]}'
 
 
 def nonce(n):
@@ -76,6 +79,10 @@ def by_the_core():
         "all_gather id": rules.all_gather_id(posts[2].id),
         "gather id": rules.gather_id(alice.card, GATHER_NONCE),
         "proof": alice.sign(Challenge(ROUTER_ID, CHALLENGE_NONCE, [1]).statement("alice")),
+        "statement": Statement.sign(
+            alice, ROUTER_ID, "capabilities", 7, CapabilityList(("example",))
+        ).signature,
+        "rejection": reply(7, Appended((Rejection(1, "membership-invalid"),))).decode(),
     }
 
 
@@ -106,6 +113,8 @@ def by_the_page():
         "all_gather id": page.spelled("col_", page.hashed("all_gather", page.id_of(posts[2]))),
         "gather id": page.spelled("col_", page.hashed("gather", alice.card[32:64], GATHER_NONCE)),
         "proof": alice.proof(CHALLENGE_NONCE, ROUTER_ID),
+        "statement": alice.statement("capabilities", ROUTER_ID, 7, EXAMPLE)["signature"],
+        "rejection": page.to_json(json.loads(re.search(r'{"jsonrpc.*"rejected".*', TEXT)[0])),
     }
 
 
@@ -200,3 +209,37 @@ def test_an_agent_written_from_the_page_takes_part_in_an_all_gather(router):
         close_key = page.hashed("close", request_key, page.nonce_of(close))
         keys = json.loads(page.body_of(close, close_key, alices))["keys"]
         assert page.body_of(blind, b64decode(keys["bob"]), bobs) == b"null".ljust(1024)
+
+
+def test_an_agent_written_from_the_page_states_capabilities_and_has_a_post_rejected(router):
+    dave, stranger = page.Agent("dave", os.urandom(32)), page.Agent("zed", os.urandom(32))
+    with connect(router.url, proxy=None) as socket:
+        link = Link(socket)
+        router_id = link.challenge["routerId"]
+        proof = dave.proof(b64decode(link.challenge["nonce"]), router_id)
+        first, newer, older = (
+            dave.statement("capabilities", router_id, n, EXAMPLE) for n in (0, 9, 8)
+        )
+        link.call("register", version=2, card=dave.card, proof=proof, statement=first)
+        welcome = link.call("hello", version=2, name="dave", proof=proof)
+        assert "capabilities" in welcome["capabilities"] and welcome["statement"]["version"] == 0
+        link.call("publish", statement=newer), link.call("publish", statement=older)
+        alices, daves = link.call("capabilities", names=["alice", "zed", "dave"])["statements"]
+        assert daves == json.loads(page.to_json(newer))
+        assert json.loads(b64decode(alices["body"])) == {"capabilities": list(AGENT.capabilities)}
+
+        def post_to(card):
+            cards, random = [card, dave.card], (os.urandom(24), os.urandom(32))
+            return dave.post(page.conversation_of(cards), link.seen, cards, b"{}", *random)
+
+        alice = b64decode(link.call("lookup", names=["alice"])["cards"][0])
+        posts = [post_to(alice), post_to(stranger.card), post_to(alice)]
+        rejected = [{"index": 1, "reason": "membership-invalid"}]
+        assert link.call("append", posts=posts) == {"rejected": rejected}
+        link.call("sync")
+        assert link.posts == posts[::2]
+
+
+def test_every_capability_is_listed():
+    for capability in (*AGENT.capabilities, *ROUTER.capabilities):
+        assert f"\n| `{capability}` | A" in TEXT

@@ -80,7 +80,10 @@ def _status(status: Status) -> str:
 
 
 def _sent(result: SendResult) -> str:
-    lines = [f"Accepted for {result.to}: {encode(result).decode()}"]
+    state = "Not delivered to" if result.rejected else "Accepted for"
+    lines = [f"{state} {result.to}: {encode(result).decode()}"]
+    if result.rejected:
+        lines.append("The router rejected it. An item in your inbox says why.")
     if result.pending:
         lines.append("It goes out as soon as the router can be reached. Do not send it again.")
     if result.late:
