@@ -44,13 +44,13 @@ class Faults:
 
 def format_path(path: Path) -> str:
     """A place in an answer, such as `lines[2].price`. A top-level field is just its name."""
-    steps = (
+    inner = (
         f".{step}"
         if isinstance(step, str) and _PLAIN_KEY.fullmatch(step)
         else f"[{step if isinstance(step, int) else excerpt(str(step), _MAX_KEY)}]"
         for step in path[1:]
     )
-    return "".join([*map(str, path[:1]), *steps])
+    return "".join([*map(str, path[:1]), *inner])
 
 
 def _format_step(step: str | int) -> str:
