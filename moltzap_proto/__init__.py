@@ -21,11 +21,13 @@ from .contract import (
     Drained,
     Durability,
     Event,
+    Found,
     Load,
     Loaded,
     Notice,
     OutOfSockets,
     PauseReading,
+    PolicySource,
     Received,
     Reply,
     Report,
@@ -63,14 +65,19 @@ from .firewall.builtin import (
     Acknowledgements,
     AllowedSenders,
     Credentials,
+    KnownSecrets,
+    NoProgress,
     OpenRequests,
     PlainLanguage,
     ReplyBudget,
+    TurnLimit,
 )
 from .firewall.decisions import render_decision
+from .firewall.loader import PolicyLoader
 from .firewall.policy import ChatProvider, DecisionProvider, Finding, Judgment, Policy
 from .firewall.policy_file import parse_policy
 from .firewall.prompt import judgment_request, read_judgments
+from .firewall.starter import STARTER_POLICY_TOML, starter_policy
 from .forms.form import Form, parse_form
 from .instances import from_content, to_content
 from .kernel.machine import Machine
@@ -146,6 +153,7 @@ from .visible import visible_text
 
 __all__ = [
     "END_OF_INPUT",
+    "STARTER_POLICY_TOML",
     "Accepted",
     "Acknowledgements",
     "Action",
@@ -201,12 +209,14 @@ __all__ = [
     "Finding",
     "FirewallSendError",
     "Form",
+    "Found",
     "Get",
     "Guidance",
     "InboundItem",
     "Instruction",
     "Invalid",
     "Judgment",
+    "KnownSecrets",
     "LinkMachine",
     "ListenError",
     "Load",
@@ -220,6 +230,7 @@ __all__ = [
     "MoltZapError",
     "Multicast",
     "NoAnswer",
+    "NoProgress",
     "NotConnectedError",
     "Notice",
     "Notification",
@@ -231,6 +242,8 @@ __all__ = [
     "PauseReading",
     "PlainLanguage",
     "Policy",
+    "PolicyLoader",
+    "PolicySource",
     "PolicySummary",
     "Presenter",
     "Problem",
@@ -266,6 +279,7 @@ __all__ = [
     "Tick",
     "Transact",
     "Turn",
+    "TurnLimit",
     "Uncertainty",
     "UnreachableMember",
     "Verification",
@@ -285,6 +299,7 @@ __all__ = [
     "render_decision",
     "render_item",
     "server_url",
+    "starter_policy",
     "to_content",
     "visible_text",
 ]

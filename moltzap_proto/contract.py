@@ -7,11 +7,12 @@ docs/embedding.md shows how to write a runner.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 from msgspec import Struct
 
 from .errors import MoltZapError, StoreError
+from .limits import MIB
 from .values import Candidate, Problem, TextRule
 
 Entropy: TypeAlias = Callable[[int], bytes]
@@ -104,6 +105,33 @@ class Assessed(Struct, frozen=True):
     id: int
     judgments: Any = None
     error: str | None = None
+
+
+class PolicySource(Struct, frozen=True):
+    """A file, a folder or an environment variable that a policy depends on.
+
+    A relative path starts from the folder of the file `beside`, and `~` is the user's home.
+    """
+
+    LIMIT: ClassVar[int] = MIB  # read one byte more than this, so that a longer file is noticed
+
+    kind: Literal["file", "folder", "variable"]
+    name: str
+    beside: str | None = None
+
+
+class Found(Struct, frozen=True):
+    """What is in a `PolicySource`, or else the `error`. A file's `path` is past any links.
+
+    A folder's `data` is its names, in order, with a zero byte between them.
+    """
+
+    path: str
+    data: bytes | None = None
+    error: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Found({self.path!r}, …)"  # the data may be a secret
 
 
 class Call(Struct, frozen=True):

@@ -1,27 +1,52 @@
-"""Policies from files."""
+"""Reading the files and variables that a policy is made from. The core says which, and why."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
-from moltzap_proto import Policy, ServiceConfigError, parse_policy
+from moltzap_proto import Found, Policy, PolicyLoader, PolicySource, ServiceConfigError
 
 PolicyLike = Policy | str | os.PathLike[str]
-
-_MAX_READ = 2**20 + 1  # enough for the core to see that a file is over its limit
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
     """The policy in a `.toml` or `.json` file. Raises `ServiceConfigError`, naming the file."""
-    path = Path(path)
-    suffix = path.suffix.lower()
-    if suffix not in (".json", ".toml"):
-        raise ServiceConfigError(f"{path}: a policy file's name must end in .toml or .json")
+    policy = open_policy(path).policy
+    assert policy
+    return policy
+
+
+def open_policy(
+    given: PolicyLike | None, folder: str | None = None, secrets: Sequence[str] = ()
+) -> PolicyLoader:
+    """A loader that has read its policy once. A broken one raises, as there is none to keep."""
+    if given is not None and not isinstance(given, Policy):
+        given = str(Path(given).expanduser().absolute())  # the program may change its folder later
+    loader = PolicyLoader(given, folder, secrets)
+    while loader.update(read_sources(loader.sources)):
+        pass
+    if loader.error:
+        raise ServiceConfigError(loader.error)
+    return loader
+
+
+def read_sources(sources: Sequence[PolicySource]) -> list[Found]:
+    """What is in each source just now."""
+    return [_read(source) for source in sources]
+
+
+def _read(source: PolicySource) -> Found:
+    if source.kind == "variable":
+        value = os.environ.get(source.name)
+        return Found(source.name, None if value is None else os.fsencode(value))
+    path = os.path.join(os.path.dirname(source.beside or ""), os.path.expanduser(source.name))
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            return parse_policy(file.read(_MAX_READ), "toml" if suffix == ".toml" else "json")
-    except OSError as error:
-        raise ServiceConfigError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ServiceConfigError(f"{path} is not UTF-8; save it as UTF-8") from None
-    except ServiceConfigError as error:
-        raise ServiceConfigError(f"{path}: {error}") from None
+        if source.kind == "folder":
+            return Found(path, b"\0".join(sorted(os.listdir(os.fsencode(path)))))
+        path = os.path.realpath(path)
+        if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+            return Found(path, error="it is not a regular file")  # opening a pipe could block
+        with open(path, "rb") as file:
+            return Found(path, file.read(PolicySource.LIMIT + 1))
+    except (OSError, ValueError) as error:
+        return Found(path, error=getattr(error, "strerror", None) or str(error))

@@ -1,4 +1,8 @@
-"""The built-in rules. Each is a value whose JSON is its entry in a policy file."""
+"""The rules that come with MoltZap, none of which needs a model.
+
+Each is a function from a candidate to a finding, like an owner's own rule. Each is also a value
+whose JSON is its entry in a policy file, so that files and Python state a rule in the same terms.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,14 +14,15 @@ from ..limits import MAX_CONTENT
 from ..values import Candidate, Direction, TextPart, Value
 from .acknowledgements import is_acknowledgement
 from .candidates import HISTORY
-from .credentials import find_credential
+from .credentials import check_variable_name, find_credential
+from .loops import LoopFinder
 from .policy import Finding
 
 _JSON_MEMBER = re.compile(r'\{\s*+"[^"\n]{0,256}+"\s*+:\s*+(?:["{\[0-9-]|true|false|null)')
 
 
 class BuiltIn(Value, frozen=True, tag_field="use", forbid_unknown_fields=True):
-    """Base of the built-in rules."""
+    """What the built-in rules share: a name, and the directions that they can check."""
 
     directions: ClassVar[tuple[Direction, ...]] = ("outgoing",)
 
@@ -89,6 +94,33 @@ class Credentials(BuiltIn, frozen=True, tag="credentials"):
         return None
 
 
+class KnownSecrets(BuiltIn, frozen=True, tag="known-secrets"):
+    """Refuses the profile's own secrets, and those in the variables `env` and in `files`.
+
+    This value holds only names. An endpoint reads the secrets when it opens, and keeps them in
+    memory alone.
+    """
+
+    env: Sequence[str] = ()
+    files: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        _check_list("env", self.env)
+        _check_list("files", self.files)
+        for name in self.env:
+            check_variable_name("each entry of env", name)
+
+    @property
+    def names_any(self) -> bool:
+        """Whether the rule names anything for a driver to read."""
+        return bool(self.env or self.files)
+
+    def _check(self, candidate: Candidate) -> Finding | None:
+        if self.names_any:  # a hold is better than a check that knows no secret
+            raise LookupError("the secrets have not been read; use load_policy")
+        return None
+
+
 class PlainLanguage(BuiltIn, frozen=True, tag="plain-language"):
     """Refuses raw JSON, or one of `tool_names`, in a plain message."""
 
@@ -150,7 +182,51 @@ class ReplyBudget(BuiltIn, frozen=True, tag="reply-budget"):
         return Finding("revise", advice, "wait", "wait")
 
 
-RULES = (AllowedSenders, Acknowledgements, Credentials, PlainLanguage, OpenRequests, ReplyBudget)
+class NoProgress(BuiltIn, frozen=True, tag="no-progress"):
+    """Refuses a message that adds nothing, once the last few have brought no news either."""
+
+    def _check(self, candidate: Candidate) -> Finding | None:
+        if candidate.kind != "message" or not LoopFinder(candidate).is_going_round():
+            return None
+        advice = (
+            "This conversation has stopped adding anything, and needs no reply."
+            " Write again only with a new fact, decision or question."
+        )
+        return Finding("revise", advice, "stop")
+
+
+class TurnLimit(BuiltIn, frozen=True, tag="turn-limit"):
+    """Ends an exchange in which we have had `max_turns` with no new figure, whatever its pace."""
+
+    max_turns: int = 25
+
+    def __post_init__(self) -> None:
+        if not self.max_turns >= 1:
+            raise ValueError("maxTurns must be 1 or more")
+
+    def _check(self, candidate: Candidate) -> Finding | None:
+        if candidate.kind != "message" or not LoopFinder(candidate).has_run_too_long(
+            self.max_turns
+        ):
+            return None
+        advice = (
+            "This exchange has gone back and forth too long. Stop, and tell your owner if it is"
+            " unfinished. To settle one point, ask a question with a form."
+        )
+        return Finding("revise", advice, "stop")
+
+
+RULES = (
+    AllowedSenders,
+    Acknowledgements,
+    Credentials,
+    KnownSecrets,
+    PlainLanguage,
+    OpenRequests,
+    ReplyBudget,
+    NoProgress,
+    TurnLimit,
+)
 
 
 def _name(agent: str) -> str:

@@ -42,8 +42,14 @@ def setting(
 
 
 def message(base: Candidate, sender: str, content: Sequence[Part]) -> Candidate:
-    texts = (part.text if isinstance(part, TextPart) else _words(part.value) for part in content)
-    return structs.replace(base, sender=sender, text="\n".join(texts))
+    return structs.replace(base, sender=sender, text=text_of(content))
+
+
+def text_of(content: Sequence[Part]) -> str:
+    """All that a message's parts say, with data as `name: value` lines."""
+    return "\n".join(
+        [part.text if isinstance(part, TextPart) else _words(part.value) for part in content]
+    )
 
 
 def question(base: Candidate, sender: str, text: str, form: dict[str, Any] | None) -> Candidate:

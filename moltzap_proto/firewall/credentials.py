@@ -87,6 +87,12 @@ def find_credential(text: str) -> str | None:
     return next(filter(None, map(_labelled, _LABELLED.finditer(text))), None)
 
 
+def check_variable_name(setting: str, name: str) -> None:
+    """Refuse a key that stands where its variable's name should, without repeating it."""
+    if find_credential(name) or not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError(f"{setting} must name an environment variable, not hold the key itself")
+
+
 def _labelled(match: re.Match[str]) -> str | None:
     value = match["quoted"] or match["bare"].rstrip(".,;:)}")
     if match["password"]:

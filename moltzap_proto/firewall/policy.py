@@ -1,6 +1,5 @@
 """What an owner writes a policy with: candidates, findings, code rules and text rules."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
 from urllib.parse import urlsplit
@@ -16,7 +15,7 @@ from ..values import (
     Value,
     Verdict,
 )
-from .credentials import find_credential
+from .credentials import check_variable_name
 
 Choice: TypeAlias = Literal["complies", "violates", "not-applicable"]
 
@@ -68,9 +67,8 @@ class ChatProvider(Value, frozen=True, forbid_unknown_fields=True):
             raise ValueError("baseUrl must be an http or https URL, like http://127.0.0.1:8080/v1")
         if url.username is not None:
             raise ValueError("baseUrl takes no user name or password; use apiKeyEnv")
-        name = self.api_key_env
-        if name is not None and (find_credential(name) or not re.fullmatch(r"[A-Za-z_]\w*", name)):
-            raise ValueError("apiKeyEnv must name an environment variable, not hold the key itself")
+        if self.api_key_env is not None:
+            check_variable_name("apiKeyEnv", self.api_key_env)
 
 
 class Policy(Struct, frozen=True):
@@ -117,4 +115,5 @@ POSING = TextRule(
 
 
 def rule_id(rule: Rule) -> str:
+    """The name by which decisions and `status` know a code rule."""
     return str(getattr(rule, "id", None) or getattr(rule, "__name__", type(rule).__name__))

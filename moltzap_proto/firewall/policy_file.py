@@ -1,4 +1,7 @@
-"""Reading a policy file. A mistake is named by its path, with what is allowed there."""
+"""Turning the text of a policy file into a `Policy`.
+
+People write these files by hand, so a mistake is named by its path, with what is allowed there.
+"""
 
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,28 +27,40 @@ _SCALARS: dict[type, tuple[str, tuple[type, ...]]] = {
 }
 
 
-class _Text(Value, frozen=True):
-    provider: ChatProvider
+class TextSection(Value, frozen=True):
+    """The `text` table of a policy file. What it leaves out may come from another file."""
+
+    provider: ChatProvider | None = None
     rules: Sequence[TextRule] = ()
-    minimum_probability: float = Policy().minimum_probability
+    minimum_probability: float | None = None
 
 
-class _File(Value, frozen=True):
+class PolicyFile(Value, frozen=True):
+    """What one policy file says, before the files that it includes are read."""
+
     format: Literal["moltzap.message-policy/v1"]
     mode: Literal["enforcement", "guidance"] = Policy().mode
     incoming: Sequence[BuiltIn] = ()
     outgoing: Sequence[BuiltIn] = ()
-    text: _Text | None = None
+    text: TextSection | None = None
+    include: Sequence[str] = ()
 
 
 def parse_policy(
     source: Mapping[str, Any] | str, format: Literal["json", "toml"] = "json"
 ) -> Policy:
     """The policy in a mapping, or in JSON or TOML text. Raises `ServiceConfigError`."""
-    file = _read_struct(_decode(source, format), _File, "")
-    if (text := file.text) is None:
-        return Policy(file.mode, file.incoming, file.outgoing)
-    if not 0 <= text.minimum_probability <= 1:
+    file = parse_file(source, format)
+    if file.include:
+        _refuse("include", "only a policy that is read from a file can include; use load_policy")
+    return combine([file])
+
+
+def parse_file(source: Mapping[str, Any] | str, format: Literal["json", "toml"]) -> PolicyFile:
+    """One file's content, checked as far as it can be by itself."""
+    file = _read_struct(_decode(source, format), PolicyFile, "")
+    text = file.text or TextSection()
+    if not 0 <= (text.minimum_probability or 0) <= 1:
         _refuse("text.minimumProbability", "must be from 0 to 1")
     taken = {POSING.id}
     for index, rule in enumerate(text.rules):
@@ -53,8 +68,33 @@ def parse_policy(
             problem = f"{codec.excerpt(rule.id)} is taken; each rule needs an id of its own"
             _refuse(f"text.rules[{index}].id", problem)
         taken.add(rule.id)
+    return file
+
+
+def combine(files: Sequence[PolicyFile]) -> Policy:
+    """The policy of a file, which comes last, and of those that it includes.
+
+    Rules add up, and one that is stated twice runs once. The mode is the last file's
+    alone, lest a shared file in `guidance` mode switch off its owner's rules.
+    """
+    provider, least = None, Policy().minimum_probability
+    texts = [file.text for file in files if file.text]
+    rules: dict[str, TextRule] = {}
+    for text in texts:
+        provider = text.provider or provider
+        least = least if text.minimum_probability is None else text.minimum_probability
+        for rule in text.rules:
+            if rules.setdefault(rule.id, rule) != rule:
+                _refuse("text.rules", f"two files give {codec.excerpt(rule.id)} different rules")
+    if texts and provider is None:
+        _refuse("text.provider", f"missing; expected {_expected(ChatProvider)}")
     return Policy(
-        file.mode, file.incoming, file.outgoing, text.rules, text.provider, text.minimum_probability
+        files[-1].mode,
+        tuple(dict.fromkeys(rule for file in files for rule in file.incoming)),
+        tuple(dict.fromkeys(rule for file in files for rule in file.outgoing)),
+        tuple(rules.values()),
+        provider,
+        least,
     )
 
 
