@@ -16,7 +16,7 @@ from tests.router.postgres import database
 
 PAGE = Path(__file__).parents[2].joinpath("docs/operations.md").read_text()
 SECTION = PAGE.partition("## Backup and restore")[2].partition("\n## ")[0]
-BACK_UP, MOVE_AWAY, PUT_BACK, DUMP, LOAD = re.findall(r"^\$ (.*)", SECTION, re.MULTILINE)
+BACK_UP, RESTORE, DUMP, LOAD = re.findall(r"^\$ (.*)", SECTION, re.MULTILINE)
 
 
 class Site:
@@ -68,8 +68,7 @@ def test_sqlite_is_backed_up_and_restored_after_crashes(tmp_path):
     with site.router("router.db"):
         site.send("carol", "dave", "too late")
     assert (tmp_path / "router.db-wal").stat().st_size
-    site.run(MOVE_AWAY)
-    site.run(PUT_BACK)
+    site.run(RESTORE)
     assert (tmp_path / "router.db").stat().st_mode & 0o077 == 0
     with site.router("router.db"):
         site.check_restored()
