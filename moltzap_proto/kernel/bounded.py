@@ -29,5 +29,8 @@ class BoundedMap(Generic[K, V]):
         if len(self._entries) > self._capacity:
             self._entries.popitem(last=False)
 
+    def clear(self) -> None:
+        self._entries.clear()
+
     def pop(self, key: K) -> V | None:
         return self._entries.pop(key, None)

@@ -5,9 +5,10 @@ lost it backs off and dials again, unless the cause is one that dialling cannot 
 the endpoint makes its calls through it, and need not know which connection carries them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from enum import Enum, auto
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 from .. import codec
 from ..contract import Notice, Report
@@ -24,6 +25,7 @@ from ..values import Problem
 from .clock import RouterClock
 
 T = TypeVar("T")
+_Waiter: TypeAlias = Callable[[Callable[[], object], Hashable, float | None], Steps[bool]]
 
 FIRST_BACKOFF = 0.1
 HURRIED_BACKOFF = 1.0
@@ -85,13 +87,13 @@ class Uplink:
         self._heartbeat = heartbeat
         self._state = State.WAITING
         self._client: Client | None = None
+        self._welcomed: Client | None = None  # the latest connection that came up
         self._consumer: FeedConsumer | None = None
         self._timer: int | None = None
         self._failures = 0
         self._dialled_at = self._hurry_until = float("-inf")
         self.error: ServiceRpcError | None = None  # why the last attempt failed, if it did
         self.session = 0  # counts the times that the link has come up
-        self.heard = 0  # counts signs that the router is serving us
         self.served: tuple[str, ...] = ()  # the capabilities of the router that last welcomed us
         self.on_welcome: list[Callable[[Welcome], None]] = []  # called each time the link comes up
 
@@ -102,6 +104,17 @@ class Uplink:
     @property
     def stopped(self) -> bool:
         return self._state is State.STOPPED
+
+    @property
+    def heard(self) -> float | None:
+        """When the router last showed that it is serving us, if only by part of a message."""
+        return self._welcomed.socket.progress_at if self._welcomed else None
+
+    @property
+    def answering(self) -> bool:
+        """Whether a connection is getting on, at a pace that a slow link could explain."""
+        client = self._client
+        return bool(client and client.socket.connected and self._kernel.now < client.overdue_at)
 
     def start(self, consumer: FeedConsumer) -> None:
         self._consumer = consumer
@@ -129,8 +142,20 @@ class Uplink:
 
     def redial(self) -> None:
         """Give up on a connection that may have died without a word."""
-        if self._client:
+        if self._client and self._kernel.now >= self._client.overdue_at:
             self._client.socket.abort("it stopped answering")
+
+    def follow_wall_clock(self, epoch: float) -> None:
+        """After a sleep the connection has most likely died, so we begin a new one at once.
+
+        If the clock was only set forward, the new `hello` corrects our guess before any record
+        comes, and so no request is taken for expired on our wall clock's word.
+        """
+        if self._clock.follow_wall_clock(epoch):
+            self._failures = 0
+            if self._client and self.online:
+                self._client.socket.abort("this computer has slept, or its clock was set")
+            self.hurry(self._kernel.now)
 
     def pause(self, paused: bool) -> None:
         if self._client and self.online:
@@ -151,7 +176,6 @@ class Uplink:
                 client.close(outcome)
             elif isinstance(outcome, Time):
                 self._clock.observe(outcome.time, asked_at)
-                self.heard += 1
             if then:
                 then(outcome)
 
@@ -162,15 +186,22 @@ class Uplink:
     ) -> Steps[T]:
         """Make a call that is safe to repeat, on as many connections as it takes.
 
+        It fails at `until` only if the link is not getting on by then.
+
         `needs` names the router's capability for the method. It is checked on each connection,
         because routers of different versions may share one address.
         """
+        wait = self._wait_patiently
         while True:
-            yield from self._wait_until_online(until)
+            if until is not None:
+                self.hurry(until)
+            yield from wait(lambda: self.online or self.stopped, self, until)
+            if not self.online:
+                raise self._out_of_reach()
             if needs and needs not in self.served:
                 detail = f"the router at {self.url} must upgrade moltzap: it does not serve {needs}"
                 raise ServiceRpcError(ROUTER_TOO_OLD, detail)
-            outcome = yield from self._attempt(method, params, shape, until)
+            outcome = yield from self._attempt(method, params, shape, until, wait)
             if outcome is None:
                 raise self._out_of_reach()
             if not isinstance(outcome, ServiceRpcError):
@@ -179,6 +210,22 @@ class Uplink:
     def sync(self, until: float | None) -> Steps[int]:
         """A time such that every record stamped up to it is certified, and no more will come."""
         return (yield from self.request("sync", Empty(), Time, until)).time
+
+    def catch_up(self, until: float | None) -> Steps[bool]:
+        """Sync, unless the link fails first: the caller would rather go on with what is stored."""
+        earlier, wait = self.error, self._kernel.until
+        self.hurry(self._kernel.now)
+
+        def decided() -> bool:
+            return self.online or self.stopped or self.error is not earlier
+
+        with suppress(ServiceRpcError):
+            while (yield from wait(decided, self, until)) and self.online:
+                earlier = None
+                outcome = yield from self._attempt("sync", Empty(), Time, until, wait)
+                if not isinstance(outcome, ServiceRpcError):
+                    return outcome is not None
+        return False
 
     def measure_time(self, max_age: float, until: float) -> Steps[None]:
         """Learn the router's time, unless we did lately or the router is known to be away."""
@@ -189,7 +236,26 @@ class Uplink:
 
         if self.online and not settled():
             self.call("sync", Empty(), Time, lambda _: self._kernel.wake(self))
-        yield from self._kernel.until(settled, self, until)
+        # An old reading is good enough to go on with, and a sync may queue behind a long feed.
+        wait = self._wait_patiently if self._clock.measured_at is None else self._kernel.until
+        yield from wait(settled, self, until)
+
+    def _wait_patiently(
+        self, condition: Callable[[], object], topic: Hashable, until: float | None
+    ) -> Steps[bool]:
+        """Like `Kernel.until`, but it waits past `until` for a connection that is only slow.
+
+        A connection that was dialled later does not count. Otherwise a router that hangs up on
+        every dial could keep a caller waiting for ever.
+        """
+        deadline = until
+        while not (yield from self._kernel.until(condition, topic, deadline)):
+            assert until is not None
+            if not self._client or self._dialled_at > until:
+                return False
+            if (deadline := self._client.overdue_at) <= self._kernel.now:
+                return False
+        return True
 
     def on_challenge(self, challenge: Challenge, version: int) -> None:
         # As a task, it comes after whatever the last connection left to be certified.
@@ -197,7 +263,6 @@ class Uplink:
 
     def on_notification(self, envelope: Envelope) -> None:
         if envelope.method == "feed" and self.online and self._consumer:
-            self.heard += 1
             self._consumer.on_feed(codec.decode_as(envelope.params, messages.Feed))
 
     def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None:
@@ -222,13 +287,6 @@ class Uplink:
         self._failures += 1
         jitter = int.from_bytes(self._kernel.entropy(2)) / 2**17
         self._dial_at(self._kernel.now + backoff * (1 - jitter))
-
-    def _wait_until_online(self, until: float | None) -> Steps[None]:
-        if until is not None:
-            self.hurry(until)
-        yield from self._kernel.until(lambda: self.online or self.stopped, self, until)
-        if not self.online:
-            raise self._out_of_reach()
 
     def _out_of_reach(self) -> ServiceRpcError:
         if self.error:
@@ -272,7 +330,7 @@ class Uplink:
             self._clock.observe(outcome.time, asked_at)
             self.error = None
             self.session += 1
-            self.heard += 1
+            self._welcomed = client
             self.served = outcome.capabilities
             self._enter(State.ONLINE)
             for observer in self.on_welcome:
@@ -284,7 +342,7 @@ class Uplink:
         client.call("hello", hello, Welcome, greeted)
 
     def _attempt(
-        self, method: str, params: object, shape: type[T], until: float | None
+        self, method: str, params: object, shape: type[T], until: float | None, wait: _Waiter
     ) -> Steps[T | ServiceRpcError | None]:
         outcomes: list[T | ServiceRpcError] = []
 
@@ -294,6 +352,6 @@ class Uplink:
 
         self.call(method, params, shape, replied)
         # Waiting ends the step, so the feed that came before the reply is certified first.
-        yield from self._kernel.until(lambda: outcomes, replied, until)
+        yield from wait(lambda: outcomes, replied, until)
         self.check()  # a feed that broke just before the reply makes a sync's promise void
         return outcomes[0] if outcomes else None

@@ -12,6 +12,7 @@ from ..link import messages
 from ..link.websocket import CONGESTED, State, WebSocket
 from ..posts.record import Record
 from ..schema.router import FEEDS, RECORDS, feed_key
+from .tally import went_back
 
 _BATCH = 512
 # An agent can keep only whole messages, and one of the first release sees no progress but those.
@@ -21,8 +22,11 @@ _MESSAGE_SIZE = 16 * KIB
 class FeedSender:
     """Sends one connection the records of its agent's feed, from `position` on and without a gap.
 
-    It holds only two numbers: how far it has sent, and where the feed ends. A slow reader's records
-    wait in the store, and so cost the router no memory.
+    It holds only how far it has sent, and where the feed ends. A slow reader's records wait in the
+    store, and so cost the router no memory.
+
+    The router's `Tally` vouches for the records that this router wrote. The last one sent may be
+    another router's, though, so it is looked up again before anything is sent to follow it.
     """
 
     def __init__(
@@ -31,21 +35,38 @@ class FeedSender:
         socket: WebSocket,
         name: str,
         position: int,
+        hash: bytes,
         on_store_failed: Callable[[StoreError], None],
     ) -> None:
-        self._on_store_failed = on_store_failed
+        self.on_store_failed = on_store_failed
         self._kernel = kernel
         self._socket = socket
         self._name = name
         self._sent = self._end = position
+        self._hash = hash  # of the last record sent
+        self._written_here = 0  # the latest position that this router is known to have written
         self._reading = False
         self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
 
+    @property
+    def last_key(self) -> bytes:
+        """Where the store lists the last record that was sent."""
+        return feed_key(self._name, self._sent)
+
+    def is_last(self, entry: bytes | None) -> bool:
+        """Whether the row under `last_key` still names that record."""
+        return not self._sent or (entry is not None and FEEDS.decode(entry).hash == self._hash)
+
     def extend(self, end: int, newest: Sequence[Record] = ()) -> None:
         """The feed now reaches `end`. An agent who keeps up gets `newest` without a read."""
-        self._end = max(self._end, end)
-        keeping_up = newest and self._sent == end - len(newest) and self._has_room()
-        if keeping_up and sum(record.size for record in newest) <= MAX_PAGE:
+        if end < self._end:  # the store answers in order, so this is no stale reading
+            self.on_store_failed(went_back())
+            return
+        self._end = end
+        keeping_up = self._sent == self._written_here == end - len(newest) and self._has_room()
+        if newest:
+            self._written_here = end
+        if newest and keeping_up and sum(record.size for record in newest) <= MAX_PAGE:
             self._push(newest)
         self.pump()
 
@@ -80,6 +101,7 @@ class FeedSender:
             batch.append(record)
             size += record.size
         self._send(batch)
+        self._hash = records[-1].hash
 
     def _send(self, records: list[Record]) -> None:
         self._socket.send(messages.notification("feed", messages.Feed(self._sent, records)))
@@ -91,7 +113,7 @@ class FeedSender:
         try:
             self._push((yield from self._read()))
         except StoreError as error:
-            self._on_store_failed(error)
+            self.on_store_failed(error)
         self._reading = False
         self.pump()
 
@@ -106,8 +128,10 @@ class FeedSender:
             if keys and size > MAX_PAGE:
                 break
             keys.append(RECORDS.prefix + entry.post_id)
-        loaded: Loaded = yield Load(keys)
+        loaded: Loaded = yield Load([self.last_key, *keys])
         found = dict(loaded.rows)
+        if not self.is_last(found.pop(self.last_key, None)):
+            raise went_back()
         last = feed_key(self._name, self._sent + len(keys))
         if not keys or len(found) < len(keys) or index.rows[len(keys) - 1][0] != last:
             raise damaged(f"the feed of {self._name} has a gap")

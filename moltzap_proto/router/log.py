@@ -37,6 +37,7 @@ from ..schema.router import (
     Serial,
     feed_key,
 )
+from .tally import Tally
 
 T = TypeVar("T")
 
@@ -117,6 +118,7 @@ class Advanced(Struct, frozen=True):
     round: int
     logins: dict[str, Serial]
     held: set[bytes]
+    tally: Tally
 
 
 class Advance(Struct, frozen=True):
@@ -133,9 +135,14 @@ class Advance(Struct, frozen=True):
     joining: Sequence[Login] = ()
     statements: Sequence[Statement] = ()
     doubtful: Sequence[bytes] = ()  # the ids of posts that will be rejected unless they are held
+    tally: Tally = Tally()
 
     def keys(self) -> Sequence[bytes]:
-        keys = [CLOCK.prefix, *(POSITIONS.prefix + name.encode() for name in self._agents())]
+        keys = [
+            CLOCK.prefix,
+            self.tally.key,
+            *(POSITIONS.prefix + name.encode() for name in self._agents()),
+        ]
         for checked in self.posts:
             keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
         if self.challenging:
@@ -153,6 +160,7 @@ class Advance(Struct, frozen=True):
         heads: dict[bytes, Head] = {}
         records: dict[str, list[Record]] = {}
         changes: dict[bytes, bytes] = {}
+        tally = self.tally.next(found, changes)
         appended = 0
         for checked in self.posts:
             post, key = checked.post, RECORDS.prefix + checked.post.id
@@ -184,7 +192,7 @@ class Advance(Struct, frozen=True):
         held = {
             id for id in self.doubtful if (key := RECORDS.prefix + id) in found or key in changes
         }
-        return changes, Advanced(time, appended, records, positions, round, logins, held)
+        return changes, Advanced(time, appended, records, positions, round, logins, held, tally)
 
     def _keep_statements(self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]) -> None:
         for statement in self.statements:

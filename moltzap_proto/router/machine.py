@@ -15,6 +15,7 @@ from .follower import Follower
 from .log import Open
 from .session import Session
 from .state import RouterState
+from .tally import Tally
 
 
 class RouterMachine(Machine):
@@ -59,8 +60,10 @@ class RouterMachine(Machine):
         committed: Committed = yield Transact(opening, self._syncs)
         yield from SCHEMA.migrate(shared=True)
         self._router.router_id, time = committed.result
-        self._router.sequencer.keep_up_with(time)
+        self._router.clock.keep_up_with(time)
         if self._follower:
+            # Few slots keep the table small. Two routers in one slot raise no false alarm.
+            self._router.sequencer.tally = Tally(self._kernel.entropy(2))
             self._kernel.spawn(self._follower.run())
 
     def _accept(self, connection: int) -> None:
@@ -73,6 +76,10 @@ class RouterMachine(Machine):
         if not self._follower:
             raise ValueError("a router whose store has other writers needs shared=True")
         self._follower.on_changed(event.keys)
+
+    def _clock_changed(self, epoch: float) -> Steps[None]:
+        yield from ()
+        self._router.clock.follow_wall_clock(epoch)
 
     def _before_actions(self) -> None:
         self._router.sequencer.flush()

@@ -32,6 +32,11 @@ class Registry:
         self._cards: BoundedMap[str, Card] = BoundedMap(16_384)
         self._members: BoundedMap[bytes, Mapping[str, Card]] = BoundedMap(4096)
 
+    def forget(self) -> None:
+        """Empty the caches, for a store that has gone back and may lack what they hold."""
+        self._cards.clear()
+        self._members.clear()
+
     def claim(self, card: Card, capabilities: Statement | None) -> Steps[bool]:
         """Register a name. False means that it belongs to another card."""
         committed: Committed = yield Transact(RegisterName(card, capabilities), self._syncs)

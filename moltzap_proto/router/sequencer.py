@@ -16,8 +16,10 @@ from ..errors import StoreError
 from ..kernel.kernel import Kernel
 from ..limits import MIB
 from ..posts.statement import Statement
+from .clock import StampClock
 from .log import Advance, Advanced, Checked, Login
 from .monitor import Monitor
+from .tally import WENT_BACK, Tally
 
 _BATCH_ROWS = 4096
 _BATCH_SIZE = 8 * MIB
@@ -47,34 +49,29 @@ class Submission(Struct, frozen=True):
 
 
 class Sequencer:
-    """Runs the router's transactions, keeps its time, and knows whether its store is well."""
+    """Runs the router's transactions, and knows whether its store is well."""
 
     def __init__(
         self,
         kernel: Kernel,
         monitor: Monitor,
-        epoch: float,
+        clock: StampClock,
         syncs: bool,
         publish: Callable[[Advanced], None],
+        on_went_back: Callable[[], None],
     ) -> None:
         self._kernel = kernel
         self._monitor = monitor
-        self._epoch = epoch
+        self._clock = clock
         self._syncs = syncs
         self._publish = publish
+        self._on_went_back = on_went_back
+        self.tally = Tally()
         self._queue: deque[Submission] = deque()
         self._busy_since: float | None = None
         self._failure: StoreError | None = None
         self._touching = False
         self._probe: int | None = None
-
-    def time(self) -> int:
-        return int((self._epoch + self._kernel.now) * 1000)
-
-    def keep_up_with(self, stored: int) -> None:
-        """If our wall clock is behind the store's time, run on from there instead of stalling."""
-        if stored > self.time() + 1:
-            self._epoch = stored / 1000 - self._kernel.now
 
     def trouble(self) -> str | None:
         """Why posts cannot be appended just now, in words fit for a stranger."""
@@ -100,11 +97,12 @@ class Sequencer:
             advance = Advance(
                 [checked for submission in batch for checked in submission.posts],
                 [submission.syncing for submission in batch if submission.syncing],
-                self.time(),
+                self._clock.time(),
                 any(submission.challenging for submission in batch),
                 [submission.joining for submission in batch if submission.joining],
                 [submission.statement for submission in batch if submission.statement],
                 [id for submission in batch for id in submission.doubtful],
+                self.tally,
             )
             self._busy_since, self._touching = self._kernel.now, False
             self._kernel.store(Transact(advance, self._syncs), partial(self._finished, batch))
@@ -135,12 +133,16 @@ class Sequencer:
         if self._failure:
             self._failure = None
             self._monitor.report("store-recovered", "the store takes transactions again")
-        self.keep_up_with(event.result.time)
+        self.tally = event.result.tally
+        self._clock.keep_up_with(event.result.time)
         self._publish(event.result)
         for submission in batch:
             submission.then(event.result)
 
     def _failed(self, batch: list[Submission], error: StoreError) -> None:
+        if error.reason == WENT_BACK:  # the store works, and this closes the batch's connections
+            self._on_went_back()
+            return
         self._monitor.totals["store_failures_total"] += 1
         if not self._failure:
             self._monitor.report("store-failed", str(error))

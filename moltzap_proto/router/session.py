@@ -219,6 +219,11 @@ class Session:
             raise Refusal("not-registered", "the router does not know this name; register again")
         self._check_proof(card, params.version, params.proof)
         self._kernel.timers.cancel(self._timer)
+        time = self._router.clock.time()
+        if not (self._follower or self._router.sequencer.trouble()):
+            # The time is stored before it is told, or a restart could take it back. A store that
+            # takes no writes must not keep agents from their feeds, though.
+            time = (yield from self._advance()).time
         entry_key = feed_key(name, params.position)
         # Storage answers come in order, so no append of ours falls between this and the join.
         key, tables = name.encode(), (POSITIONS, _CAPABILITIES, LAST_LOGINS, LOGINS)
@@ -228,15 +233,17 @@ class Session:
         if params.position and (entry is None or entry.hash != params.hash):
             raise Refusal(
                 "feed-mismatch",
-                f"the router lacks record {params.position} of {name}'s feed; if it was restored "
-                "from an old backup, rejoin with a new store, as the operations page describes",
+                f"the router lacks record {params.position} of {name}'s feed: its store has gone "
+                "back, as after a restore, so the latest posts may never reach their readers; tell "
+                "its operator, and rejoin with a new store, as the operations page describes",
             )
         stated = found.get(_CAPABILITIES.prefix + key)
         login = NO_SERIAL
         if self._follower:
             self._router.check_room(name)  # before the agent is cut off at another router
             joining = Login(name, params.version, self.serial)
-            login = (yield from self._advance(joining=joining)).logins[name]
+            advanced = yield from self._advance(joining=joining)
+            login, time = advanced.logins[name], advanced.time
         self._queue.check_open()
         self._router.join(name, self, login)
         if not self._follower and stated and last_link_version(found, key) != params.version:
@@ -246,9 +253,9 @@ class Session:
         self._card, self._version, self.socket.message_limit = card, params.version, MAX_MESSAGE
         self.socket.reads_silently = params.version < 2
         self._queue.allowance = self._router.admission.allowance(name)
-        respond(self._welcome(params.version, stated))
+        respond(self._welcome(params.version, stated, time))
         self.feed = FeedSender(
-            self._kernel, self.socket, name, params.position, self.on_store_failed
+            self._kernel, self.socket, name, params.position, params.hash, self.on_store_failed
         )
         calls = AgentCalls(self._router, self, self._queue, self.feed, card, params.version)
         self._methods = calls.methods
@@ -256,8 +263,7 @@ class Session:
         if self._follower:
             self._follower.look_at(name)  # what was written while we waited told us nothing
 
-    def _welcome(self, version: int, stated: bytes | None) -> messages.Welcome:
-        time = self._router.sequencer.time()
+    def _welcome(self, version: int, stated: bytes | None, time: int) -> messages.Welcome:
         if version < 2:
             return messages.Welcome(time)
         statement = _CAPABILITIES.decode(stated) if stated else None

@@ -12,14 +12,16 @@ from ..kernel.kernel import Kernel
 from ..link.dialect import Dialect
 from ..link.handshake import HttpResponse, ServerSocket
 from ..link.messages import Refusal
-from ..link.websocket import REPLACED
+from ..link.websocket import FAILED, GOING_AWAY, REPLACED
 from ..schema.router import NO_SERIAL, Serial
 from .admission import Admission
+from .clock import StampClock
 from .feed import FeedSender
 from .log import Advanced
 from .monitor import Monitor
 from .registry import Registry
 from .sequencer import Sequencer
+from .tally import Tally, went_back
 
 _SPARE_HANDSHAKES = 256  # so that a full router can still say that it is full
 
@@ -51,7 +53,10 @@ class RouterState:
         self.router_id = ""
         self.monitor = Monitor(kernel)
         self.registry = Registry(syncs)
-        self.sequencer = Sequencer(kernel, self.monitor, epoch, syncs, self._publish)
+        self.clock = StampClock(kernel, self.monitor, epoch, self._on_clock_leap)
+        self.sequencer = Sequencer(
+            kernel, self.monitor, self.clock, syncs, self._publish, self._on_went_back
+        )
         self.online: dict[str, AgentConnection] = {}
         self._strangers: dict[AgentConnection, None] = {}  # oldest first
         self._challenges = 0
@@ -111,8 +116,24 @@ class RouterState:
                 agents_connected=len(self.online),
                 handshakes_open=len(self._strangers) - 1,  # not the one who asks
                 store_up=int(not trouble),
+                clock_ahead_seconds=round(self.clock.ahead),
             )
         return None
+
+    def _on_went_back(self) -> None:
+        """Forget all that the store has told us. `hello` then checks each agent's feed afresh."""
+        self.monitor.totals["store_rollbacks_total"] += 1
+        self.monitor.report("store-went-back", went_back().detail)
+        self.sequencer.tally = Tally(self.sequencer.tally.slot)
+        self.registry.forget()
+        self._serials.clear()
+        for member in [*self.online.values(), *self._strangers]:
+            member.socket.close(FAILED, "the router's store has gone back", linger=True)
+
+    def _on_clock_leap(self) -> None:
+        """Agents learn the time in `hello`. Without a new one, their deadlines would be early."""
+        for member in list(self.online.values()):
+            member.socket.close(GOING_AWAY, "the router's clock has leapt forward", linger=True)
 
     def _publish(self, advanced: Advanced) -> None:
         self.monitor.totals["records_total"] += advanced.appended

@@ -62,6 +62,7 @@ STATEMENTS: dict[Kind, Table[Statement]] = {  # each agent's newest of each kind
     "capabilities": Table("capabilities", Statement),
 }
 LAST_LOGINS = Table("last-login", LastLogin)  # by name
+TALLIES = Table("tally", int)  # how many transactions each router has committed, by its slot
 
 # Only routers that share a store write these two.
 ROUND = Table("round", int)  # how many transactions have let challenges be issued

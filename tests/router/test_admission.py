@@ -153,7 +153,7 @@ def test_health_and_metrics():
             "store_up": 1,
             "registrations_total": 2,
             "records_total": 2,
-            "transactions_total": 1,
+            "transactions_total": 3,  # each hello, and the append
             'refusals_total{reason="unknown-method"}': 1,
         }
         assert expected.items() <= metrics(url).items()

@@ -217,7 +217,7 @@ def test_small_calls_with_large_replies_do_not_pile_up():
     assert len(eve.replies) == 1000
 
 
-def test_alone_a_router_spends_one_commit_on_an_append_and_none_on_connecting_or_idling():
+def test_alone_a_router_spends_one_commit_on_an_append_or_a_hello_and_none_on_idling():
     bench = Bench(post_rate=math.inf)
     eve, _ = Peer(bench, "eve"), Peer(bench, "bob")
     eve.call("append", posts=posts(1))
@@ -227,4 +227,4 @@ def test_alone_a_router_spends_one_commit_on_an_append_and_none_on_connecting_or
     bench.run(3600)
     assert list(map(type, bench.storage)) == [proto.Transact]
     Peer(bench, "bob")
-    assert proto.Transact not in map(type, bench.storage[1:])
+    assert list(map(type, bench.storage[1:])).count(proto.Transact) == 1  # it stores the time told
