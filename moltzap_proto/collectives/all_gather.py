@@ -41,7 +41,7 @@ class AllGather(BaseOperation):
         terms = Terms("all_gather", asking.deadline_at, form.schema, limit, enough=asking.enough)
         group = yield from box.conversations.among(cards)
         body = codec.encode(Body([TextPart(asking.question)], terms))
-        draft = Draft(group.id, group.window.head, list(cards.values()), body)
+        draft = Draft(group.id, group.window.head, list(cards.values()), body, memo=asking.memo)
         sealed = box.outbox.add(draft)
         id = rules.all_gather_id(sealed.id)
         row = Operation(
@@ -201,6 +201,9 @@ class AllGather(BaseOperation):
         row = self.row
         assert row.conversation
         if (yield from self._operations.standing(row)).state is OperationState.CLOSING:
+            return
+        if self._box.rebuild.active:  # the rest of the log may hold the close that we posted then
+            yield from self._operations.make_due(row)
             return
         answers = yield from self._operations.answers(row)
         keys = {member: answer.key for member, answer in answers.items() if answer.key}

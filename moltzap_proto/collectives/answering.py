@@ -38,6 +38,11 @@ class PreparedAnswer(Struct, frozen=True):
     body: bytes
 
 
+def fingerprint_of(content: dict[str, Any] | None) -> bytes:
+    """What tells a repeat of an answer from a different one."""
+    return digest(msgspec.json.encode(content, order="sorted"))
+
+
 class Answering:
     """Gives each request at most one answer of ours."""
 
@@ -53,7 +58,7 @@ class Answering:
         terms, content = request.terms, response.content
         form = travelled_form(terms.requested_schema)
         content = None if content is None else form.coerce(content)
-        fingerprint = digest(msgspec.json.encode(content, order="sorted"))
+        fingerprint = fingerprint_of(content)
         if request.receipt and request.answer == fingerprint:
             return request.receipt
         if request.receipt:
@@ -77,7 +82,9 @@ class Answering:
         if self._has_expired(request):
             raise CollectiveError(reply.id, CollectiveFailure("deadline-passed"))
 
-    def post(self, reply: PreparedAnswer, guidance: Guidance | None) -> Steps[Receipt]:
+    def post(
+        self, reply: PreparedAnswer, guidance: Guidance | None, memo: bytes | None
+    ) -> Steps[Receipt]:
         """Put the answer in the outbox, sealed so that only we and the requester can open it."""
         box, request, terms = self._box, reply.request, reply.request.terms
         box.outbox.check_room(1)
@@ -91,6 +98,7 @@ class Answering:
             rules.pad(reply.body) if KINDS[terms.op].blind else reply.body,
             Role.ANSWER,
             request.post,
+            memo=memo,
         )
         receipt = Receipt.of(conversation.address, draft, box.outbox.add(draft), reply.id)
         receipt = structs.replace(receipt, late_after=terms.deadline_at, guidance=guidance)

@@ -53,6 +53,7 @@ class Asking(Struct, frozen=True):
     form: Form
     deadline_at: int
     enough: int | None = None
+    memo: bytes | None = None  # of its idempotency key
 
 
 class BaseOperation(ABC):

@@ -34,7 +34,7 @@ class Collectives:
         self, mailbox: Mailbox, operations: Operations, requests: Requests, screen: Screen
     ) -> None:
         self._box = mailbox
-        self._surroundings = Surroundings(mailbox, operations, requests, screen)
+        self.surroundings = Surroundings(mailbox, operations, requests, screen)
         self.operations = operations
         self.requests = requests
         self.answering = Answering(mailbox, requests)
@@ -46,11 +46,11 @@ class Collectives:
     def find(self, id: str) -> Steps[BaseOperation | None]:
         """The operation with this id, unless it has ended or never began."""
         found = yield from self.operations.find(id)
-        return KINDS[found[0].terms.op](self._surroundings, *found) if found else None
+        return KINDS[found[0].terms.op](self.surroundings, *found) if found else None
 
     def ask(self, op: Op, asking: Asking) -> Steps[Receipt]:
         """Begin an operation of our own."""
-        return KINDS[op].ask(self._surroundings, asking)
+        return KINDS[op].ask(self.surroundings, asking)
 
     def on_request(
         self, certified: Certified, key: bytes, content: list[Part], terms: Terms
@@ -82,7 +82,7 @@ class Collectives:
             form.schema,
             terms.deadline_at,
         )
-        yield from kind.join(self._surroundings, certified, key, item, terms, form)
+        yield from kind.join(self.surroundings, certified, key, item, terms, form)
         self.requests.remember(id, post, terms)
         return id, item
 
@@ -96,7 +96,7 @@ class Collectives:
         if operation := (yield from self._begun_by(post.request, post.author)):
             yield from operation.on_close(certified)
         elif post.author != self._box.me and self._box.me in post.wraps:
-            yield from spare_member(self._surroundings, certified)  # only a gather's has wraps
+            yield from spare_member(self.surroundings, certified)  # only a gather's has wraps
 
     def on_rejected(self, post: Post, reason: str) -> Steps[bool]:
         """The router will not take a post of ours. `reason` is the error for the host.

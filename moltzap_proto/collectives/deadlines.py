@@ -70,7 +70,8 @@ class Deadlines:
                 yield from box.kernel.sleep(1)
 
     def _until_due(self, agenda: Agenda[str]) -> Steps[None]:
-        clock = self._box.clock
+        clock, rebuild = self._box.clock, self._box.rebuild
+        yield from self._box.kernel.until(lambda: not rebuild.active, rebuild)
         while not (yield from agenda.due(clock.time(), 1)):
             yield Wait(clock, clock.when(agenda.earliest))
 

@@ -13,8 +13,10 @@ from .. import codec
 from ..forms.form import Form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
+from ..mailbox.mailbox import Mailbox
 from ..posts.body import Body, Terms
-from ..posts.identity import Fault
+from ..posts.identity import Fault, Identity
+from ..posts.memo import hide_memo, read_memo
 from ..posts.post import Draft, Post, Role
 from ..schema.endpoint import AWAITED_ANSWERS, REJECTIONS, Answer, Operation, Receipt
 from ..values import Answered, ClosedBy, CollectiveRequest, EarlyEnding, NoAnswer, Outcome, TextPart
@@ -23,6 +25,7 @@ from .base import Asking, BaseOperation, Surroundings
 from .operations import Ending
 
 _NOT_ASKED = Answer(NoAnswer())  # stands in for a member whose request the router has rejected
+_MEMO_CHECK = bytes(4)  # tells a memo from a nonce that is all random
 
 
 class Gather(BaseOperation):
@@ -35,7 +38,7 @@ class Gather(BaseOperation):
         box, cards, form = surroundings.mailbox, asking.cards, asking.form
         asked = [name for name in cards if name != box.me]
         box.outbox.check_room(len(asked))
-        nonce = box.kernel.entropy(rules.NONCE_SIZE)
+        nonce = _make_nonce(len(asked), asking.enough, box)
         id = rules.gather_id(box.identity.card, nonce)
         limit = rules.answer_limit(len(asked))
         terms = Terms("gather", asking.deadline_at, form.schema, limit, nonce)
@@ -44,7 +47,13 @@ class Gather(BaseOperation):
         for member in asked:
             pair = {name: cards[name] for name in sorted((box.me, member))}
             conversation = yield from box.conversations.among(pair)
-            draft = Draft(conversation.id, conversation.window.head, list(pair.values()), body)
+            draft = Draft(
+                conversation.id,
+                conversation.window.head,
+                list(pair.values()),
+                body,
+                memo=asking.memo,
+            )
             sealed = box.outbox.add(draft)
             posts.append(sealed.id)
             box.journal.keep(AWAITED_ANSWERS, sealed.id + member.encode(), id)
@@ -132,7 +141,8 @@ class Gather(BaseOperation):
         """End with the answers that have come."""
         answers = yield from self._operations.answers(self.row)
         outcomes = {member: answer.outcome for member, answer in answers.items() if answer.outcome}
-        if closed_by in ("enough", "withdrawn"):
+        # In a rebuild this has all happened before, and the members were told then.
+        if closed_by in ("enough", "withdrawn") and not self._box.rebuild.active:
             for member, request in zip(self.row.asked, self.row.posts, strict=True):
                 if member not in outcomes:
                     yield from self._post_close(member, request, closed_by)
@@ -155,6 +165,17 @@ class Gather(BaseOperation):
         """The member to whom one of our requests went."""
         posts = self.row.posts
         return self.row.asked[posts.index(request.id)] if request.id in posts else None
+
+
+def _make_nonce(size: int, enough: int | None, box: Mailbox) -> bytes:
+    """The nonce of a gather's terms. It hides what a rebuild needs and members must not learn."""
+    return hide_memo(bytes([size, enough or 0]) + _MEMO_CHECK, box.identity, box.kernel.entropy)
+
+
+def read_gather_nonce(terms: Terms, me: Identity) -> tuple[int | None, int | None]:
+    """How many members a gather of ours asked, and its `enough`. Version 0.1 noted neither."""
+    memo = read_memo(terms.nonce or b"", me)
+    return (memo[0], memo[1] or None) if memo.endswith(_MEMO_CHECK) else (None, None)
 
 
 def _is_direct(certified: Certified) -> bool:

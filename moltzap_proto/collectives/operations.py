@@ -107,6 +107,12 @@ class Operations:
             start = rows[-1][0] + b"\0" if rows else start
         return dict(sorted(answers.items(), key=lambda entry: entry[1].sequence))
 
+    def make_due(self, operation: Operation) -> Steps[None]:
+        """Have an open operation looked at again as soon as possible."""
+        standing = yield from self.standing(operation)
+        self.agendas[operation.terms.op].remove(standing.due, operation.id.encode())
+        self._schedule(operation, structs.replace(standing, due=0))
+
     def await_close(self, operation: Operation, due: int) -> Steps[None]:
         """Note that our close is in the outbox, and that it has until `due` to come back."""
         standing = yield from self._leave(operation, State.CLOSING)

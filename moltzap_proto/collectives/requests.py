@@ -60,6 +60,8 @@ class Requests:
             yield from self.end(expired.id)
         request = yield from self._journal.require(REQUESTS, item.id.encode())
         self._journal.put(LATEST_REQUEST, request.conversation, item.id)
+        if request.state is State.ANSWERED:
+            return  # a rebuild has found our answer while the firewall had the request
         if show and request.state is State.UNSCREENED and now <= item.deadline_at:
             self._enter(item.id, request, State.OPEN)
             self._open.add(item.deadline_at, item.id.encode(), item)
@@ -88,6 +90,16 @@ class Requests:
         answered = structs.replace(request, answer=fingerprint, receipt=receipt)
         self._enter(id, answered, State.ANSWERED)
         self._journal.put(LATEST_REQUEST, request.conversation, id)
+
+    def restore_answer(
+        self, id: str, request: Request, fingerprint: bytes, receipt: Receipt
+    ) -> Steps[None]:
+        """Note an answer of ours that a rebuild has found in the log.
+
+        It shows that the request was open then, whatever this store has made of the request since.
+        """
+        self.record_answer(id, structs.replace(request, state=State.OPEN), fingerprint, receipt)
+        yield from self._box.inbox.retract(format_id("pst", request.post))
 
     def choose(self, conversation: bytes | None, id: str | None) -> Steps[tuple[str, Request]]:
         """The request that the host means to answer. It needs no `id` if only one is open."""

@@ -40,6 +40,13 @@ def encode_answer(content: Mapping[str, Any] | None) -> bytes:
     return codec.encode(content)
 
 
+def decode_own_answer(body: bytes) -> Any:
+    try:
+        return codec.decode(body, MAX_POST)
+    except codec.CodecError:
+        raise Fault("post-undecodable", "our own answer is not JSON") from None
+
+
 def pad(body: bytes) -> bytes:
     """A blind answer's length must not give it away."""
     return body.ljust(max(KIB, 1 << (len(body) - 1).bit_length()))

@@ -28,6 +28,7 @@ from ..posts.post import Role
 from ..posts.record import Record
 from ..schema.endpoint import BOOKMARK, Bookmark
 from ..values import CollectiveRequest, Message
+from .rebuilder import Rebuilder
 from .record_checks import BrokenFeed, check_post, place_record
 
 _MAX_BACKLOG = 2 * MIB  # of uncommitted records, past which we stop reading from the router
@@ -37,11 +38,16 @@ class Certifier:
     """Checks and stores each record that the router sends, and passes on what its post says."""
 
     def __init__(
-        self, mailbox: Mailbox, collectives: Collectives, incoming: IncomingFilter
+        self,
+        mailbox: Mailbox,
+        collectives: Collectives,
+        incoming: IncomingFilter,
+        rebuilder: Rebuilder,
     ) -> None:
         self._box = mailbox
         self._collectives = collectives
         self._incoming = incoming
+        self._rebuilder = rebuilder
         self._last = Bookmark()
         self._backlog = 0  # bytes received and not yet committed
         self._broken = False
@@ -83,6 +89,7 @@ class Certifier:
             return
         try:
             message, request = yield from self._interpret(certified)
+            yield from self._rebuilder.recover(certified, message, request)
             if message and not self._incoming.screen(record, message, request):
                 yield from self._incoming.deliver(record, message, request)
         except Fault as fault:

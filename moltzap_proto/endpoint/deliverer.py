@@ -56,7 +56,7 @@ class Deliverer:
         held, until = offers.listeners[request.listener], kernel.after(request.timeout)
         yield from offers.hold_again(request)
         while offers.listeners.get(request.listener) is held:
-            hold = yield from offers.take(request)
+            hold = None if self._box.rebuild.active else (yield from offers.take(request))
             if hold is None and offers.behind:
                 yield Wait(None, kernel.now, interruptible=True)
             elif hold is None:
@@ -161,7 +161,8 @@ class Deliverer:
         return offers
 
     def _ending(self, id: str, until: float | None) -> Steps[Delivery]:
-        while not (delivery := (yield from self._collectives.operations.ending(id))):
+        endings, rebuild = self._collectives.operations, self._box.rebuild
+        while rebuild.active or not (delivery := (yield from endings.ending(id))):
             yield from wait(self._box, id, until, f"the result of {id}")
         return delivery
 

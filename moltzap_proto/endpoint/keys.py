@@ -7,7 +7,9 @@ from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps
 from ..limits import DAY, MAX_IDEMPOTENCY_KEY
 from ..mailbox.mailbox import Mailbox
-from ..schema.endpoint import KEY_EXPIRY, KEY_USES, KeyUse, Receipt
+from ..posts.hashing import digest
+from ..posts.memo import read_memo
+from ..schema.endpoint import KEY_EXPIRY, KEY_USES, REBUILT_KEYS, KeyUse, Receipt
 from .intent import Intent
 
 KEPT = 7 * DAY * 1000
@@ -15,6 +17,8 @@ KEPT = 7 * DAY * 1000
 # so its days begin only when the router next tells us the time.
 _UNDATED = 0
 _BATCH = 64
+# The two parts of a post's memo: a hash of the key, and the start of the send's fingerprint.
+_TAG_SIZE, _FINGERPRINT_SIZE = 10, 4
 
 
 def encode_key(key: object) -> bytes:
@@ -28,18 +32,36 @@ class Keys:
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
         self._expiry = Agenda(mailbox.journal, KEY_EXPIRY)
-        mailbox.uplink.on_welcome.append(lambda _: mailbox.kernel.spawn(self._date_keys()))
+        mailbox.uplink.on_welcome.append(self._on_welcome)
 
     def mint(self) -> str:
         """A key for a send that has none, in case its outcome is ever in doubt."""
         return f"{self._box.clock.time():012x}-{self._box.kernel.entropy(12).hex()}"
 
+    def memo(self, key: bytes, fingerprint: bytes) -> bytes:
+        """What a send's posts carry of its key, so that `restore` can recognise a repeat."""
+        return digest(key)[:_TAG_SIZE] + fingerprint[:_FINGERPRINT_SIZE]
+
+    def restore(self, nonce: bytes, receipt: Receipt) -> None:
+        """Remember the key of a send whose post a rebuild has found.
+
+        A post that carries no key gives a random tag, which no key will ever match.
+        """
+        memo = read_memo(nonce, self._box.identity)
+        self._box.journal.put(REBUILT_KEYS, memo[:_TAG_SIZE], (memo[_TAG_SIZE:], receipt))
+
     def find(self, key: bytes, fingerprint: bytes) -> Steps[Receipt | None]:
+        """The receipt of the send that has used this key. Raises if that was a different send."""
         use = yield from self._box.journal.get(KEY_USES, key)
+        if not use and self._box.rebuild.finished_at:
+            tag = self.memo(key, fingerprint)[:_TAG_SIZE]
+            found = yield from self._box.journal.get(REBUILT_KEYS, tag)
+            if found and self._now() < self._box.rebuild.finished_at + KEPT:
+                use = KeyUse(*found, _UNDATED)
         if use and _UNDATED < use.expires <= self._now():
             self._forget(use.expires, key)
             return None
-        if use and use.fingerprint != fingerprint:
+        if use and not fingerprint.startswith(use.fingerprint):
             detail = "this idempotency key was used for a different send; use a new key"
             raise SendError("idempotency-conflict", detail)
         return use.receipt if use else None
@@ -49,11 +71,21 @@ class Keys:
             if expires != _UNDATED:
                 self._forget(expires, old_key)
         self._keep(key, fingerprint, receipt)
+        rebuild = self._box.rebuild
+        if rebuild.finished_at and self._now() >= rebuild.finished_at + KEPT:
+            rows, _ = yield from self._box.journal.scan(REBUILT_KEYS, limit=_BATCH)
+            for tag, _ in rows:
+                self._box.journal.delete(REBUILT_KEYS, tag)
+            if not rows:
+                rebuild.forget()
 
     def _keep(self, key: bytes, fingerprint: bytes, receipt: Receipt) -> None:
         expires = self._box.clock.time() + KEPT if self._box.uplink.online else _UNDATED
         self._box.journal.put(KEY_USES, key, KeyUse(fingerprint, receipt, expires))
         self._expiry.add(expires, key, (expires, key))
+
+    def _on_welcome(self, welcome: object) -> None:
+        self._box.kernel.spawn(self._date_keys())
 
     def _date_keys(self) -> Steps[None]:
         box = self._box
@@ -87,6 +119,10 @@ class Keyed:
     @cached_property
     def _fingerprint(self) -> bytes:
         return self._intent.fingerprint()
+
+    @property
+    def memo(self) -> bytes:
+        return self._keys.memo(self._stored, self._fingerprint)
 
     def find(self) -> Steps[Receipt | None]:
         return (

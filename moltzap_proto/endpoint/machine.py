@@ -20,8 +20,10 @@ from ..urls import parse_url
 from ..values import Notification, Verification
 from .certifier import Certifier
 from .deliverer import Deliverer
+from .keys import Keys
 from .overview import Overview
 from .reader import Reader
+from .rebuilder import Rebuilder
 from .rejections import Rejections
 from .retries import Retries
 from .sender import Sender
@@ -66,8 +68,10 @@ class EndpointMachine(Machine):
         operations, requests = Operations(box), Requests(box)
         self._firewall = firewall = Firewall(box, operations, requests, policy)
         self._collectives = Collectives(box, operations, requests, screen=firewall.incoming)
-        self._certifier = Certifier(box, self._collectives, firewall.incoming)
-        self._sender = Sender(box, self._collectives, firewall.outgoing)
+        keys = Keys(box)
+        self._rebuilder = Rebuilder(box, self._collectives, keys)
+        self._certifier = Certifier(box, self._collectives, firewall.incoming, self._rebuilder)
+        self._sender = Sender(box, self._collectives, firewall.outgoing, keys)
         self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._rejections = Rejections(box, self._collectives, firewall.outgoing)
         self._reader = Reader(box)
@@ -87,6 +91,7 @@ class EndpointMachine(Machine):
         yield from self._certifier.load()
         yield from self._firewall.incoming.lanes.load()
         self._collectives.start()
+        self._rebuilder.start()
         self._box.uplink.start(_Tap(self._kernel, self._certifier))
 
     @serves(calls.Verify)
@@ -97,6 +102,9 @@ class EndpointMachine(Machine):
     def _catch_up(self, request: calls.CatchUp, call: HostCall) -> Steps[bool]:
         until, lanes = self._kernel.after(request.timeout), self._firewall.incoming.lanes
         reached = yield from self._reader.reach_router(request)
+        if reached:
+            rebuild = self._box.rebuild
+            reached = yield from self._kernel.until(lambda: not rebuild.active, rebuild, until)
         return (yield from self._kernel.until(lambda: lanes.idle, lanes, until)) and reached
 
     def _assessed(self, event: Assessed) -> None:

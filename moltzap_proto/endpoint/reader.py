@@ -96,6 +96,9 @@ class Reader:
         yield from ()
         box = self._box
         problems = list(box.problems.recent)
+        if box.rebuild.state and box.rebuild.state.posts:
+            detail = "the store is being rebuilt from the router's log; nothing is offered or sent"
+            problems.append(Problem("rebuilding", f"{detail} until that has caught up"))
         if error := box.uplink.error:
             problems.append(Problem(error.reason, error.detail))
         agent_id = box.identity.card.agent_id
@@ -138,7 +141,9 @@ class Reader:
     def _page(
         self, table: Table[T], cursor: str | None, limit: int | None, least: bytes = b""
     ) -> Steps[Page[T]]:
-        return (yield from read_page(self._box.journal, table, cursor, limit, least=least))[0]
+        page, _ = yield from read_page(self._box.journal, table, cursor, limit, least=least)
+        # What a rebuild has found so far may yet turn out to have been dealt with.
+        return Page([]) if self._box.rebuild.active else page
 
 
 def read_address(address: str, me: str) -> tuple[str, ...]:

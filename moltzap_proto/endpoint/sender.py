@@ -42,12 +42,12 @@ _CLOCK_AGE = 60.0  # a deadline is set from a reading of the router's clock no o
 
 class Sender:
     def __init__(
-        self, mailbox: Mailbox, collectives: Collectives, outgoing: OutgoingFilter
+        self, mailbox: Mailbox, collectives: Collectives, outgoing: OutgoingFilter, keys: Keys
     ) -> None:
         self._box = mailbox
         self._collectives = collectives
         self._outgoing = outgoing
-        self._keys = Keys(mailbox)
+        self._keys = keys
 
     @serves(calls.Send)
     def send(self, request: calls.Send, call: HostCall) -> Steps[SendResult]:
@@ -114,6 +114,7 @@ class Sender:
         until = box.kernel.now + PATIENCE
         try:
             box.uplink.check()
+            yield from box.rebuild.wait(until)
             if intent.response:
                 yield from box.uplink.measure_time(math.inf, until)
                 cards = yield from box.contacts.known(intent.members)
@@ -159,7 +160,9 @@ class Sender:
         box.outbox.check_room(1)
         conversation = yield from box.conversations.among(cards)
         body = codec.encode(Body([*content]))
-        draft = Draft(conversation.id, conversation.window.head, list(cards.values()), body)
+        draft = Draft(
+            conversation.id, conversation.window.head, list(cards.values()), body, memo=keyed.memo
+        )
         receipt = Receipt.of(to, draft, box.outbox.add(draft))
         self._outgoing.on_multicast(receipt, text)
         return structs.replace(receipt, guidance=guidance)
@@ -175,7 +178,7 @@ class Sender:
         if clock.time() >= deadline_at:
             raise CollectiveError(None, CollectiveFailure("deadline-passed"))
         asking = Asking(to, cards, text, question.form, deadline_at)
-        receipt = yield from collectives.ask(question.op, asking)
+        receipt = yield from collectives.ask(question.op, structs.replace(asking, memo=keyed.memo))
         self._outgoing.on_question(receipt)
         return structs.replace(receipt, guidance=guidance)
 
@@ -189,7 +192,7 @@ class Sender:
         guidance = yield from self._check(to, keyed, candidates.answer, reply.content)
         if self._outgoing.active:
             yield from answering.recheck(reply)
-        return (yield from answering.post(reply, guidance))
+        return (yield from answering.post(reply, guidance, keyed.memo))
 
     def _check(
         self, to: str, keyed: Keyed, fill_in: Callable[..., Candidate], *said: object

@@ -28,6 +28,7 @@ from ..schema.endpoint import (
     InboxCounts,
 )
 from ..values import Delivery, Guidance, InboundItem
+from .rebuild import Rebuild
 
 _SOURCE = domain("delivery")
 _NAME_LENGTH = len("dlv_") + 20
@@ -40,7 +41,10 @@ class Inbox:
     A task that wants an item waits on this object, which is woken when there may be one.
     """
 
-    def __init__(self, kernel: Kernel, journal: Journal, token_key: bytes) -> None:
+    def __init__(
+        self, kernel: Kernel, journal: Journal, token_key: bytes, rebuild: Rebuild
+    ) -> None:
+        self._rebuild = rebuild
         self._kernel = kernel
         self._journal = journal
         self._token_key = token_key
@@ -65,6 +69,8 @@ class Inbox:
         """
         delivery = Delivery(self._token(source), item, guidance)
         self.restore(delivery)
+        if self._rebuild.active:
+            return delivery  # observers are told at its end, of the items that are left by then
         self._to_tell[delivery.delivery_token] = True
         self._journal.after_commit(partial(self._tell, delivery))
         return delivery

@@ -22,6 +22,7 @@ from .conversations import Conversations
 from .inbox import Inbox
 from .outbox import Outbox
 from .problems import Problems
+from .rebuild import Rebuild
 from .uplink import Uplink
 
 
@@ -53,7 +54,8 @@ class Mailbox:
         )
         self.conversations = Conversations(journal, self.me)
         self.outbox = Outbox(kernel, journal, self.uplink, identity)
-        self.inbox = Inbox(kernel, journal, identity.token_key)
+        self.rebuild = Rebuild(kernel, journal, self.uplink)
+        self.inbox = Inbox(kernel, journal, identity.token_key, self.rebuild)
 
     def notify(self, topic: str, value: object) -> None:
         """Tell observers of something once it is stored."""
@@ -64,11 +66,12 @@ class Mailbox:
         mark = yield from self.journal.get(MARK, b"")
         if mark is None:
             self.journal.put(MARK, b"", SCHEMA.new_mark(self._owner))
+            self.rebuild.begin()
         else:
             SCHEMA.check(mark)
             if mark.owner != self._owner:
                 detail = f"this store belongs to {mark.owner}, not to {self._owner}"
                 raise StoreError("wrong-store", detail)
             yield from SCHEMA.migrate(shared=False)
-        for part in (self.clock, self.problems, self.inbox):
+        for part in (self.clock, self.rebuild, self.problems, self.inbox):
             yield from part.load()

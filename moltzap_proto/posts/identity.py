@@ -106,6 +106,7 @@ class Identity:
         self._exchange = digest(domain("exchange"), seed)
         self._shared: BoundedMap[bytes, bytes] = BoundedMap(1024)
         self.token_key = digest(domain("token"), seed)
+        self.memo_key = digest(domain("memo"), seed)
         claim = pack_name(name) + public + sodium.crypto_scalarmult_base(self._exchange)
         self.name = name
         self.card = Card(name, claim + self.sign(_CARD + claim))

@@ -18,6 +18,7 @@ from ..contract import Entropy
 from ..limits import MAX_MEMBERS, MAX_POST, describe_size
 from .hashing import digest, domain, format_id
 from .identity import SIGNATURE_SIZE, Card, Fault, Identity, pack_name, unpack_name
+from .memo import hide_memo
 
 FORMAT = 1
 NO_HASH = bytes(32)
@@ -145,6 +146,7 @@ class Draft(Struct, frozen=True):
     role: Role = Role.MESSAGE
     request: bytes = NO_HASH
     request_key: bytes | None = None  # for a close
+    memo: bytes | None = None  # 14 bytes to hide in the nonce; see `posts.memo`
 
 
 class Sealed(Struct, frozen=True):
@@ -157,7 +159,7 @@ class Sealed(Struct, frozen=True):
 
 def seal(draft: Draft, author: Identity, entropy: Entropy) -> Sealed:
     """Encrypt a draft for its readers, and sign it."""
-    nonce = entropy(24)
+    nonce = hide_memo(draft.memo, author, entropy) if draft.memo else entropy(24)
     key = close_key(draft.request_key, nonce) if draft.request_key else entropy(32)
     header = _HEADER.pack(
         FORMAT,

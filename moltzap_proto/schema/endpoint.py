@@ -265,6 +265,31 @@ OPEN_REQUESTS = Table("request-open", CollectiveRequest, json=True)  # by deadli
 OPEN_REQUESTS_AT = Table("request-open-at", str)  # ids, by conversation, deadline and id
 LATEST_REQUEST = Table("request-latest", str)  # the id last shown or answered, by conversation
 
+# Rebuilding a lost store.
+
+
+class PartialGather(Struct, frozen=True):
+    """A gather of ours whose requests are still being collected from the log."""
+
+    id: str
+    question: str
+    terms: Terms
+    members: dict[str, bytes]  # each one's request
+    answers: dict[str, tuple[bytes, int, bool]]  # conversation, sequence and whether it is forked
+
+
+class Rebuilding(Struct, frozen=True):
+    """A store that has not yet caught up with the log, and how many `posts` of ours it has met."""
+
+    posts: int = 0
+    gather: PartialGather | None = None
+
+
+REBUILDING = Table("rebuilding", Rebuilding, json=True)
+REBUILT_AT = Table("rebuilt-at", int)
+REBUILT_KEYS = Table("rebuilt-key", tuple[bytes, Receipt])  # a fingerprint's start, by a key's tag
+REQUEST_IDS = Table("rebuilding-request", str)  # by post id, until the rebuild ends
+
 # The firewall.
 
 

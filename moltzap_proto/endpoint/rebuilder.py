@@ -1,0 +1,105 @@
+"""Rebuilding a lost store from the router's log.
+
+Messages, requests and results come back by themselves, as the feed is certified again. What would
+be missing is all that the endpoint knew of its own sends: their idempotency keys, the operations
+that it had asked, and the requests that it had answered. Those are recovered here, from its own
+posts. `mailbox.rebuild` says why the endpoint waits until that is done.
+"""
+
+from msgspec import structs
+
+from ..collectives.collectives import Collectives
+from ..collectives.recovery import Recovery, receipt_of
+from ..contract import Report
+from ..errors import CollectiveError, ServiceRpcError
+from ..kernel.kernel import Steps
+from ..kernel.tables import number
+from ..mailbox.certified import Certified
+from ..mailbox.mailbox import Mailbox
+from ..posts.body import decode_body
+from ..posts.identity import Fault
+from ..posts.post import Role
+from ..schema.endpoint import DELIVERIES, REQUEST_IDS, Receipt
+from ..values import CollectiveRequest, Message, Problem, TextPart
+from .keys import Keys
+
+_PAGE = 256
+
+
+class Rebuilder:
+    """Watches the feed while a rebuild lasts, and ends the rebuild once the feed has caught up."""
+
+    def __init__(self, mailbox: Mailbox, collectives: Collectives, keys: Keys) -> None:
+        self._box = mailbox
+        self._keys = keys
+        self._recovery = Recovery(collectives.surroundings)
+
+    def start(self) -> None:
+        if self._box.rebuild.active:
+            self._box.kernel.spawn(self._catch_up())
+
+    def recover(
+        self, certified: Certified, message: Message | None, request: CollectiveRequest | None
+    ) -> Steps[None]:
+        """Take note of a post that the certifier has interpreted as this message and request."""
+        rebuild, post = self._box.rebuild, certified.post
+        if not rebuild.state:
+            return
+        if post.author == self._box.me:
+            rebuild.update(structs.replace(rebuild.state, posts=rebuild.state.posts + 1))
+            if receipt := (yield from self._recover_own(certified, message)):
+                self._keys.restore(post.nonce, receipt)
+        elif request:
+            self._recovery.on_peer_request(request.id, post)
+        elif post.role is Role.ANSWER:
+            self._recovery.on_peer_answer(certified)
+
+    def _recover_own(self, own: Certified, message: Message | None) -> Steps[Receipt | None]:
+        """Store what sending this post had stored, and give the send's receipt if it had one."""
+        recovery = self._recovery
+        if message and message.operation_id:
+            key, body = own.open(self._box.identity)
+            (question, *_), terms = decode_body(body)
+            assert terms
+            try:
+                text = question.text if isinstance(question, TextPart) else ""
+                id = message.operation_id
+                return (yield from recovery.on_own_request(id, own, key, text, terms))
+            except CollectiveError:  # a later version of this agent may have asked it
+                raise Fault("collective-malformed", "its form is invalid") from None
+        yield from recovery.end_collecting(followed=True)
+        if own.post.role is Role.ANSWER:
+            return (yield from recovery.on_own_answer(own))
+        if own.post.role is Role.CLOSE:
+            yield from recovery.on_own_close(own)
+            return None
+        return receipt_of(own)
+
+    def _catch_up(self) -> Steps[None]:
+        box = self._box
+        try:
+            time = yield from box.uplink.sync(None)  # its reply comes after the whole feed so far
+        except ServiceRpcError:
+            return  # the link has stopped for good, which every waiting call is told
+        yield from self._recovery.end_collecting(followed=False)
+        while rows := (yield from box.journal.scan(REQUEST_IDS, limit=_PAGE))[0]:
+            for key, _ in rows:
+                box.journal.delete(REQUEST_IDS, key)
+            if len(rows) == _PAGE:
+                yield from box.kernel.sleep(0)
+        yield from self._tell_observers()
+        if box.rebuild.state and (posts := box.rebuild.state.posts):
+            detail = f"the store was rebuilt from the router's log, with {posts:,} posts of ours"
+            box.kernel.emit(Report(Problem("store-rebuilt", detail)))
+        box.rebuild.finish(time)
+
+    def _tell_observers(self) -> Steps[None]:
+        """Give the notices that the inbox has held back, for the items that are still in it."""
+        box, start, more = self._box, number(0), True
+        while more:
+            rows, more = yield from box.journal.scan(DELIVERIES, start, limit=_PAGE)
+            for key, delivery in rows:
+                box.notify("delivery", delivery)
+                start = key + b"\0"
+            if more:
+                yield from box.kernel.sleep(0)

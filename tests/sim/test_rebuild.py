@@ -1,0 +1,134 @@
+"""An agent that has lost its store gets its keys, questions and answers back from the log."""
+
+import pytest
+
+from moltzap_proto import (
+    Answered,
+    Collective,
+    CollectiveError,
+    NoAnswer,
+    OperationFailed,
+    Policy,
+    Scan,
+    SendError,
+    SendInput,
+    calls,
+)
+from moltzap_proto.limits import DAY
+from moltzap_proto.posts.identity import Identity
+from moltzap_proto.posts.memo import hide_memo, read_memo
+from moltzap_proto.schema.router import RECORDS
+from moltzap_sim import LostStore
+from tests.firewall.support import FORM, GROUP, Society, no_poison
+
+OPS = pytest.mark.parametrize("op", ["gather", "all_gather"])
+
+
+def lose_store(society, name):
+    society.run(1)
+    society.inject(LostStore(name))()
+
+
+def posts(society):
+    society.run(20)
+    return len(society.router.disk.store.scan(_everything_in(RECORDS)))
+
+
+def _everything_in(table):
+    return Scan(table.prefix, table.prefix + b"\xff" * 64, 10**6, 10**9)
+
+
+def ending(society, name, sent):
+    return society.do(name, calls.Result(sent.operation_id)).item
+
+
+def test_a_repeated_key_sends_nothing_for_seven_days_from_the_rebuild():
+    society = Society()
+    first = society.say("bob", "agent:alice", "Done", idempotency_key="order-1")
+    society.run(30 * DAY)
+    lose_store(society, "bob")
+    assert society.say("bob", "agent:alice", "Done", idempotency_key="order-1") == first
+    society.run(7 * DAY - 60)
+    with pytest.raises(SendError, match="idempotency-conflict"):
+        society.say("bob", "agent:alice", "Other", idempotency_key="order-1")
+    society.run(120)
+    society.say("bob", "agent:alice", "Again", idempotency_key="order-1")
+    assert society.texts("alice") == ["Done", "Again"]
+
+
+@OPS
+def test_an_open_question_ends_and_its_key_still_names_it(op):
+    society = Society()
+    sent = society.ask("alice", GROUP, "Day?", op, idempotency_key="day")
+    society.run(1)
+    society.answer("bob", "agent:alice" if op == "gather" else GROUP, "mon")
+    lose_store(society, "alice")
+    assert society.ask("alice", GROUP, "Day?", op, idempotency_key="day") == sent
+    result = ending(society, "alice", sent)
+    assert [each.outcome for each in result.outcomes] == [Answered({"note": "mon"}), NoAnswer()]
+    assert (result.to, result.closed_by) == (sent.to, "deadline")
+
+
+@OPS
+@pytest.mark.parametrize("policy", [None, Policy(incoming=[no_poison])], ids=["open", "firewall"])
+def test_nobody_answers_or_closes_twice(op, policy):
+    society = Society(alice=policy, bob=policy)
+    to = "agent:alice" if op == "gather" else GROUP
+    sent = society.ask("alice", GROUP, "Day?", op)
+    society.run(1)
+    answered = society.answer("bob", to, "mon", sent.operation_id)
+    lose_store(society, "bob")
+    assert society.inbox("bob") == [] == list(society.do("bob", calls.ReadOpenRequests()))
+    assert society.answer("bob", to, "mon", sent.operation_id) == answered
+    with pytest.raises(CollectiveError, match="already has your answer"):
+        society.answer("bob", to, "tue", sent.operation_id)
+    society.answer("carol", to, "tue")
+    result, before = ending(society, "alice", sent), posts(society)
+    lose_store(society, "alice")
+    assert (ending(society, "alice", sent), posts(society)) == (result, before)
+
+
+def test_a_close_that_was_never_posted_is_posted_after_the_rebuild():
+    society = Society()
+    sent = society.ask("alice", GROUP, "Day?", "all_gather")
+    society.run(1)
+    back = society.inject(LostStore("alice", lasts=None))
+    for name in ("bob", "carol"):
+        society.answer(name, GROUP, name)
+    back()
+    assert ending(society, "bob", sent).closed_by == "settled" and society.now < 60
+
+
+@pytest.mark.parametrize("steps", range(1, 40, 6))
+def test_a_crash_in_a_rebuild_lets_nothing_out_early(steps):
+    society = Society()
+    for number in range(6):  # more than one batch of the feed
+        society.say("alice", "agent:bob", f"{number}" * 250_000)
+    first = society.say("bob", "agent:alice", "Done", idempotency_key="last")
+    lose_store(society, "bob")
+    for _ in range(steps):
+        society.step()
+    society.reopen("bob", None)
+    assert society.say("bob", "agent:alice", "Done", idempotency_key="last") == first
+
+
+def test_a_gather_whose_requests_did_not_all_go_out_fails():
+    society = Society()
+    names = [f"member-{number}" for number in range(6)]
+    for name in names:
+        society.add_agent(name)
+    to, long = "group:" + ",".join(names), "?" * 250_000  # five requests fill the outbox's window
+    call = society.call("alice", calls.Send(SendInput(to, long, Collective("gather", 600, FORM))))
+    society.run(until=lambda: society.router.disk.store.scan(_everything_in(RECORDS)))
+    society.inject(LostStore("alice"))()
+    assert call.done
+    (delivery,) = society.inbox("alice")
+    assert isinstance(delivery.item, OperationFailed) and "rebuilt" in delivery.item.error
+
+
+def test_a_memo_shows_nothing_to_others_and_never_makes_the_same_nonce():
+    entropy = Society().random_for("test").randbytes
+    alice, bob = Identity("alice", b"a" * 32), Identity("bob", b"b" * 32)
+    first, second = (hide_memo(bytes(14), alice, entropy) for _ in range(2))
+    assert first[:10] != second[:10] and first[10:] != second[10:]
+    assert read_memo(first, alice) == bytes(14) != read_memo(first, bob)
