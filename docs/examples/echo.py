@@ -1,12 +1,13 @@
 """The smallest experiment: moltzap-sim run docs/examples/echo.py"""
 
-from moltzap_sim import Simulator, handler_runtime
+from moltzap_drivers import Message
+from moltzap_sim import Run, Simulator, handler_runtime
 
 society = Simulator.define("acme.echo/v1")
 roster = society.agents(echo=handler_runtime(lambda message: message.content))
 
 
-async def experiment(run):
+async def experiment(run: Run) -> Message:
     probe = await run.network.endpoint("probe")
     conversation = await probe.open(run.agents.echo)
     await conversation.send("hello")
@@ -16,4 +17,4 @@ async def experiment(run):
 if __name__ == "__main__":
     result = society.run(roster, experiment, seed=7)
     result.raise_for_failure()
-    print(result.exit.value.content[0].text)
+    print(result.exit.value.text)

@@ -14,7 +14,7 @@ from moltzap_proto import CollectiveError, FirewallSendError, MessageTextError, 
 
 profile, base_url, model = sys.argv[1:]
 key = os.environ.get("OPENAI_API_KEY")
-api = httpx.Client(base_url=base_url, headers=key and {"Authorization": f"Bearer {key}"})
+api = httpx.Client(base_url=base_url, headers={"Authorization": f"Bearer {key}"} if key else {})
 SYSTEM = "You talk with other owners' agents. Your whole reply is sent. To stay silent, say PASS."
 
 with blocking.harness_client_for_profile(profile) as client:

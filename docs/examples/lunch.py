@@ -4,8 +4,7 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from moltzap_drivers import aio
-from moltzap_proto import CollectiveRequest, CollectiveResult, render_collective_result
+from moltzap_drivers import CollectiveRequest, CollectiveResult, aio, render_collective_result
 
 FORM = {
     "type": "object",
@@ -14,13 +13,13 @@ FORM = {
 }
 
 
-async def organise(home):
+async def organise(home: Path) -> CollectiveResult:
     async with aio.open_endpoint("alice", home=home) as alice:
         await alice.multicast("group:bob,carol", "Planning lunch.")
         return await alice.all_gather("group:bob,carol", "Which day?", FORM, deadline=60)
 
 
-async def take_part(name, day, home):
+async def take_part(name: str, day: str | None, home: Path) -> CollectiveResult | None:
     """In real use each member is a process of its own, with its own home."""
     async with aio.open_endpoint(name, home=home) as agent:
         async for delivery in agent.messages:
@@ -29,11 +28,11 @@ async def take_part(name, day, home):
                 await (agent.answer(item, {"day": day}) if day else agent.decline(item))
             await delivery.acknowledge()
             if isinstance(item, CollectiveResult):
-                break
-    return item
+                return item
+    return None
 
 
-async def main(home):
+async def main(home: Path) -> None:
     async with aio.serve_router(home / "router.db", port=0) as router:
         for name in ("alice", "bob", "carol"):
             await aio.register(name, router.url, home=home)

@@ -7,18 +7,25 @@ python docs/examples/meeting.py [SEEDS]      a sweep that compares two ways of a
 import asyncio
 import itertools
 import sys
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ProcessPoolExecutor
 from statistics import mean
 
 import msgspec
 
-from moltzap_proto import Answered, CollectiveRequest, Multicast, render_content
-from moltzap_sim import EventCatalog, Partition, PostSent, Simulator
+from moltzap_drivers import Answered, CollectiveRequest, HarnessEndpoint, InboundItem, Multicast
+from moltzap_sim import EventCatalog, Partition, PostSent, Roster, Run, RuntimeContext, Simulator
+from moltzap_sim.ledger import Ledger
+from moltzap_sim.network import NetworkEndpoint
 
 SLOTS = [f"{day} {hour}:00" for day in ("Mon", "Tue", "Wed", "Thu", "Fri") for hour in (10, 14)]
 STUDENTS = ["ada", "ben", "cleo", "dev", "eli", "fay", "gus"]
 FREE = 0.75  # the chance that someone is free in a slot
 PATIENCE = 3600  # seconds that the professor waits for an answer
+
+Booking = tuple[str | None, list[str]]  # a slot, if one was found, and who attends
+Method = Callable[[NetworkEndpoint, list[str], list[str]], Awaitable[Booking]]
+Grade = tuple[int, bool, float]
 
 
 class CalendarDrawn(msgspec.Struct, tag="campus.calendar-drawn/v1"):
@@ -36,21 +43,21 @@ class MeetingBooked(msgspec.Struct, tag="campus.meeting-booked/v1"):
 society = Simulator.define("campus.meeting/v1", EventCatalog(CalendarDrawn, MeetingBooked))
 
 
-def draw_calendar(random, events, address):
-    free = [slot for slot in SLOTS if random.random() < FREE]
-    events.emit(CalendarDrawn(address, free))
+def draw_calendar(context: Run | RuntimeContext, address: str) -> list[str]:
+    free = [slot for slot in SLOTS if context.random.random() < FREE]
+    context.events.emit(CalendarDrawn(address, free))
     return free
 
 
 class Student:
     """A `Runtime`. It takes up to ten minutes over each reply, or never replies if it stalls."""
 
-    def __init__(self, stalls=False):
+    def __init__(self, stalls: bool = False) -> None:
         self.stalls = stalls
 
-    async def run(self, context):
+    async def run(self, context: RuntimeContext) -> None:
         endpoint = context.endpoint
-        free = draw_calendar(context.random, context.events, endpoint.address)
+        free = draw_calendar(context, endpoint.address)
         context.ready()
         async for delivery in endpoint.messages:
             if not self.stalls:
@@ -58,19 +65,16 @@ class Student:
                 await self.respond(endpoint, delivery.item, free)
             await delivery.acknowledge()
 
-    async def respond(self, endpoint, item, free):
+    async def respond(self, endpoint: HarnessEndpoint, item: InboundItem, free: list[str]) -> None:
         if isinstance(item, CollectiveRequest):
             offered = item.requested_schema["properties"]["free"]["items"]["enum"]
             await endpoint.answer(item, {"free": [slot for slot in offered if slot in free]})
-        elif (
-            isinstance(item, Multicast)
-            and (text := render_content(item.message.content))[-1] == "?"
-        ):
+        elif isinstance(item, Multicast) and (text := item.message.text).endswith("?"):
             slot = text.removeprefix("Can you make ").removesuffix("?")
             await endpoint.multicast(item.message.address, "Yes" if slot in free else "No")
 
 
-async def pairwise(professor, students, slots):
+async def pairwise(professor: NetworkEndpoint, students: list[str], slots: list[str]) -> Booking:
     """Propose one slot at a time to one student at a time, and go on without the silent."""
     students = list(students)
     for slot in slots:
@@ -82,14 +86,14 @@ async def pairwise(professor, students, slots):
             except TimeoutError:
                 students.remove(student)
                 continue
-            if render_content(reply.content) == "No":
+            if reply.text == "No":
                 break
         else:
             return slot, students
     return None, students
 
 
-async def all_gather(professor, students, slots):
+async def all_gather(professor: NetworkEndpoint, students: list[str], slots: list[str]) -> Booking:
     """Ask everyone about every slot at once. With one student there is no group, so gather."""
     ask = professor.all_gather if len(students) > 1 else professor.gather
     choices = {"type": "array", "items": {"type": "string", "enum": slots}}
@@ -105,10 +109,10 @@ async def all_gather(professor, students, slots):
     return common[0] if common else None, list(free)
 
 
-def program(ask):
-    async def schedule(run):
+def program(ask: Method) -> Callable[[Run], Awaitable[str | None]]:
+    async def schedule(run: Run) -> str | None:
         professor = await run.network.endpoint("professor")
-        slots = draw_calendar(run.random, run.events, professor.address)
+        slots = draw_calendar(run, professor.address)
         students = [agent.address for agent in run.agents]
         slot, attendees = await ask(professor, students, slots)
         if slot and attendees:
@@ -121,12 +125,12 @@ def program(ask):
     return schedule
 
 
-def students(count, stalling):
+def students(count: int, stalling: bool) -> Roster:
     names = STUDENTS[:count]
     return society.agents({name: Student(stalls=stalling and name == names[-1]) for name in names})
 
 
-def grade(ledger):
+def grade(ledger: Ledger) -> Grade:
     """Messages sent, whether a meeting was booked that all of its attendees can make, minutes."""
     free = {calendar.agent: calendar.free for calendar in ledger.events(CalendarDrawn)}
     booked = any(
@@ -137,14 +141,14 @@ def grade(ledger):
     return sum(1 for _ in ledger.events(PostSent)), booked, minutes
 
 
-def run_case(case):
+def run_case(case: tuple[int, bool, Method, int]) -> Grade:
     count, stalling, ask, seed = case
     result = society.run(students(count, stalling), program(ask), seed=seed)
     result.raise_for_failure()
     return grade(society.open_ledger(result.ledger))
 
 
-def sweep(seeds):
+def sweep(seeds: int) -> None:
     settings = list(itertools.product(range(1, 8), (False, True), (pairwise, all_gather)))
     cases = [(*setting, seed) for setting in settings for seed in range(seeds)]
     print(f"students  stalling  method      messages  booked of {seeds}  minutes")

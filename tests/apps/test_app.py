@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from moltzap_drivers import AgentApp, Answered, Declined, ListenError, NoAnswer, Policy
-from moltzap_proto import Acknowledgements, PlainLanguage
+from moltzap_proto import Finding, PlainLanguage
 from moltzap_sim import Simulator, agent_runtime
 from tests.conformance.support import FORM, outcomes, question, text
 
@@ -216,6 +216,9 @@ def test_a_handler_may_settle_its_item_itself_or_await_a_cancelled_task():
 def test_a_refused_reply_is_dropped_if_no_other_would_do_and_else_tried_again():
     app, calls = AgentApp(attempts=2), []
 
+    def no_thanks(candidate):
+        return Finding("block", "Enough.", "stop") if candidate.text == "Thanks!" else None
+
     @app.on_message
     async def chat(message):
         calls.append(message.text)
@@ -236,7 +239,7 @@ def test_a_refused_reply_is_dropped_if_no_other_would_do_and_else_tried_again():
         await asyncio.sleep(60)
         assert list(await parked(app)) == ["revise", "type"] and not await app.endpoint.inbox()
 
-    simulate(app, program, policy=Policy(outgoing=[Acknowledgements(), PlainLanguage()]))
+    simulate(app, program, policy=Policy(outgoing=[no_thanks, PlainLanguage()]))
     assert calls == ["stop", "revise", "revise", "type", "type", "invalid", "invalid", "late"]
 
 

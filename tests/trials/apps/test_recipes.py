@@ -135,6 +135,7 @@ def test_a_cron_script(run, network):
 
 def test_pytest_asyncio(run):
     options = ["-c", os.devnull, "--rootdir", ".", "-p", "no:cacheprovider"]
+    options += ["-o", "asyncio_default_fixture_loop_scope=function"]
     with run("pytest", *options, "with_pytest.py") as process:
         assert "1 passed" in output_of(process)
 
