@@ -42,6 +42,11 @@ class Facts:
 
     @property
     def clocks_wrong(self) -> bool:
+        """Whether any clock, a monotonic one included, has failed to keep the true time."""
+        return self.wall_clocks_wrong or "suspend" in self.faults
+
+    @property
+    def wall_clocks_wrong(self) -> bool:
         return bool(self.faults & {"clock-skew", "clock-jump", "suspend"})
 
     def honest(self) -> list[str]:

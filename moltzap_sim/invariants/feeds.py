@@ -8,6 +8,8 @@ from ..router_log import Entry
 from .checker import Checker, Facts
 from .wiretap import Said
 
+_DRIFT = 100  # milliseconds: each sync moves the stored time on by up to one
+
 
 class Feeds(Checker):
     """Checks that a feed is the stored log, that a sync's promise holds, and that limits do."""
@@ -15,8 +17,12 @@ class Feeds(Checker):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._promised = -1  # the latest time that any sync has given
+        self._sent_at: dict[bytes, int] = {}  # the time when each post first left its author
 
     def on_entry(self, entry: Entry) -> None:
+        behind = self._sent_at.pop(entry.record.post, 0) - entry.stamp
+        if behind > _DRIFT and not self.facts.wall_clocks_wrong:
+            self.fail("time-goes-on", f"{entry} is stamped {behind} ms before it was sent")
         if entry.stamp <= self._promised:
             self.fail("sync-promise", f"{entry} is stamped within a time that a sync had closed")
 
@@ -24,7 +30,10 @@ class Feeds(Checker):
         envelope = said.envelope
         if said.from_agent:
             if envelope.method == "append":
-                self._check_size(name, [len(post) for post in said.params(messages.Append).posts])
+                posts = said.params(messages.Append).posts
+                self._check_size(name, [len(post) for post in posts])
+                for post in posts:
+                    self._sent_at.setdefault(post, self.log.time())
         elif envelope.method == "feed":
             self._check_feed(name, said)
         elif said.grants("hello"):

@@ -1,4 +1,4 @@
-"""Checks that a send is refused only for a cause that is true, and is refused when it must be."""
+"""Checks that a send is refused only for a true cause, and is accepted on the terms given."""
 
 from collections import defaultdict
 
@@ -9,17 +9,17 @@ from moltzap_proto.addresses import parse_address
 from ..world.happenings import Crashed, Happening, Replaced
 from .checker import Checker, Facts
 
-_SLACK = 10_000  # milliseconds by which an agent's idea of the router's time may be behind
-
 
 class Refusals(Checker):
-    """Holds the reason of each refused send, and each accepted answer, against the facts."""
+    """Holds the reason of each refused send, and each question's deadline, against the facts."""
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._began: dict[tuple[str, int], tuple[float, int]] = {}  # world's and router's time
         self._inputs: defaultdict[tuple[str, str], list[proto.SendInput]] = defaultdict(list)
         self._answers: defaultdict[str, list[proto.SendInput]] = defaultdict(list)
+        # Each accepted question, and the earliest time that its deadline may be counted from.
+        self._asked: dict[tuple[str, str], tuple[proto.Collective, float]] = {}
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
 
     def on_happening(self, name: str, happening: Happening) -> None:
@@ -44,8 +44,8 @@ class Refusals(Checker):
         if error and not self._is_true(name, call.request, reason, error, began[0]):
             detail = f"{name}'s {call.request!r:.200} was refused for no such cause: {error}"
             self.fail("refused-for-cause", detail)
-        elif isinstance(reply.value, proto.SendResult):
-            self._check_accepted(name, call.request, reply.value, began[1])
+        elif id := getattr(reply.value, "operation_id", getattr(reply.value, "id", None)):
+            self._note_question(name, call.request, id, began[1])
 
     def _is_true(
         self, name: str, request: calls.Send, reason: str, error: Exception, began: float
@@ -76,19 +76,21 @@ class Refusals(Checker):
                 return over or question.terms.op != "gather" or bool(facts.liars)
         return True
 
-    def _check_accepted(
-        self, name: str, request: calls.Send, result: proto.SendResult, began: int
-    ) -> None:
+    def at_end(self) -> None:
         """The deadline that a question travels with is the one that its host gave."""
-        collective = request.input.collective
-        questions = self.oracle.operations.get(result.operation_id or "")
-        if not (collective and collective.deadline and questions) or self.facts.clocks_wrong:
-            return
-        terms, first = questions[0].terms, questions[0].entry.stamp
-        set_at = terms.deadline_at - collective.deadline * 1000
-        repeat = len(self._inputs[name, str(request.idempotency_key)]) > 1
-        lag = self.facts.conditions.lag(name) * 1000
-        calm = self.facts.conditions.calm_since(name) == 0
-        early = set_at < began - (lag - 900 if calm else 60_000) and not repeat
-        if set_at > first + 1 or early or terms.op != collective.op:
-            self.fail("sent-as-given", f"{name} asked {collective!r:.99}, and sent {terms!r:.99}")
+        for (name, id), (collective, earliest) in self._asked.items():
+            questions = self.oracle.operations.get(id)
+            if not questions or self.facts.wall_clocks_wrong or name in self.facts.liars:
+                continue
+            terms, stamp = questions[0].terms, questions[0].entry.stamp
+            set_at = terms.deadline_at - (collective.deadline or 0) * 1000
+            if not earliest <= set_at <= stamp + 1 or terms.op != collective.op:
+                detail = f"{name} asked a {collective.op} of {collective.deadline} s, and sent"
+                self.fail("sent-as-given", f"{detail} one of {terms.deadline_at - stamp} ms")
+
+    def _note_question(self, name: str, request: calls.Send, id: str, began: int) -> None:
+        collective, key = request.input.collective, request.idempotency_key
+        if collective and not (key and len(self._inputs[name, key]) > 1):
+            conditions = self.facts.conditions
+            behind = conditions.lag(name) - 0.9 if conditions.calm_since(name) == 0 else 60
+            self._asked[name, id] = collective, began - behind * 1000

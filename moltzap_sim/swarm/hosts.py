@@ -14,7 +14,7 @@ from ..world.happenings import Happening, Started
 from ..world.host import PendingCall
 from ..world.world import World
 from . import probes
-from .scenario import DAY, LOAD_AT, STALL, Scenario, moments
+from .scenario import DAY, LOAD_AT, NIGHT, STALL, Scenario, moments
 
 # Yields seconds to sleep, a call to wait for, or None to wait until the endpoint starts again.
 Program: TypeAlias = Generator[float | PendingCall | None, None, Any]
@@ -24,9 +24,12 @@ FORM = {
     "properties": {"answer": {"type": "string"}, "count": {"type": "integer", "minimum": 0}},
     "required": ["answer"],
 }
-_FLOOD = 1100  # more than a dedup window holds, and several windows of unconfirmed posts
 _BURST = 8
-_BULK = 22  # messages of 200 KiB: more than any buffer may hold
+_LOADS = {  # how many messages, and of what size
+    "flood": (1100, 0),  # more than a dedup window holds, and several windows of unconfirmed posts
+    "bulky": (22, 200 * KIB),  # more than any buffer may hold
+    "narrow": (4, 250 * KIB),  # each takes longer on a slow link than any timeout
+}
 
 
 class HostProgram:
@@ -60,7 +63,7 @@ class HostProgram:
 
     def plan_load(self) -> None:
         """Many or large messages to the second agent."""
-        count, size = (_FLOOD, 0) if self._scenario.load == "flood" else (_BULK, 200 * KIB)
+        count, size = _LOADS[self._scenario.load]
         for _ in range(count):
             input = proto.SendInput(f"agent:{self._others[0]}", self._text().ljust(size, "."))
             self._spawn(self._send(calls.Send(input), after=LOAD_AT))
@@ -75,7 +78,8 @@ class HostProgram:
 
     def _a_moment(self) -> float:
         seconds, random = self._scenario.seconds, self._random
-        return random.choice([0, *moments(seconds), random.uniform(0, seconds)])
+        waking = [each.at + NIGHT + 0.1 for each in self._scenario.faults if each.lasts == NIGHT]
+        return random.choice([0, *moments(seconds), random.uniform(0, seconds), *waking * 3])
 
     def _probe(self, at: float) -> Program:
         yield at

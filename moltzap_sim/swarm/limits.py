@@ -21,6 +21,7 @@ SHRINKABLE = {
     "collectives.deadlines:_BATCH": _FEW,
     "collectives.operations:BoundedMap": _FEW,
     "endpoint.certifier:_MAX_BACKLOG": _BYTES,
+    "endpoint.keys:_BATCH": _FEW,
     "endpoint.overview:_PAGE": (3, 5),
     "endpoint.verifier:_PAGE": _FEW,
     "firewall.incoming:_ANSWERS_AT_ONCE": _FEW,
@@ -40,6 +41,7 @@ SHRINKABLE = {
     "router.registry:_PAGE": _FEW,
     "router.feed:MAX_PAGE": _BYTES,
     "router.feed:_BATCH": _FEW,
+    "router.feed:_MESSAGE_SIZE": _BYTES,
     "router.follower:_AT_ONCE": _FEW,
     "router.sequencer:_BATCH_ROWS": _FEW,
 }

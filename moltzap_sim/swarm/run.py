@@ -89,7 +89,7 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
         hosts[0].plan_bursts()
     elif scenario.load != "light":
         hosts[0].plan_load()
-    if scenario.load == "bulky":
+    if scenario.load in ("bulky", "narrow"):
         hosts[1].plan_question_behind_load()
 
     def busy() -> list[str]:

@@ -22,9 +22,10 @@ T = TypeVar("T")
 
 NAMES = ("alice", "bob", "carol", "dave", "erin")
 DAY = 86_400
+NIGHT = 8 * 3600
 LOAD_AT = 1.0  # by when everyone has connected
 STALL = 20  # seconds for which the receiver of a bulky load reads nothing
-Load = Literal["light", "burst", "flood", "bulky"]
+Load = Literal["light", "burst", "flood", "bulky", "narrow"]
 _DIRECTIONS: tuple[Direction, ...] = ("up", "down", "both")
 
 
@@ -76,8 +77,11 @@ def choose_scenario(random: Random) -> Scenario:
     if crowded:
         names += tuple(f"agent-{number}" for number in range(random.choice([10, 22, 34])))
     seconds = random.choice([0.05, 2, 10, 60])
-    load: Load = random.choices(get_args(Load), [1, 0, 0, 0] if crowded else [85, 12, 0.7, 2.3])[0]
-    heartbeat = 15 if random.random() < 0.12 and not crowded else None
+    load: Load = random.choices(get_args(Load), [81, 12, 0.7, 2.3, 4])[0]
+    load = "light" if crowded else load
+    heartbeat = (
+        15 if random.random() < (0.7 if load == "narrow" else 0.12) and not crowded else None
+    )
     routers = random.choice([2, 2, 3]) if random.random() < 0.12 else 1
     long = heartbeat is None and routers == 1
     deadlines = _some(random, [1, 2, 5, 20, 60] + ([30 * DAY] if long else []))
@@ -139,7 +143,7 @@ def _choose_faults(
         return random.choice(_DIRECTIONS)
 
     def lag() -> float:
-        return random.choice([0.003, 0.05, 0.9, 3])
+        return random.choice([0.003, 0.05, 0.9, 2, 3])
 
     kinds: list[Callable[..., Fault]] = [
         lambda **when: faults.Delay(agent(), lag(), way(), **when),
@@ -159,9 +163,13 @@ def _choose_faults(
         ),
         lambda **when: faults.ClockJump(anyone(), random.choice([0.5, 30, 3600]), **when),
         lambda **when: faults.FailedCommit(anyone(), random.random() < 0.5, **when),
+        lambda **when: faults.Bandwidth(agent(), random.choice([500, 8000]), way(), **when),
+        lambda **when: faults.Suspend(anyone(), **when),
         lambda **when: faults.Damage(anyone(), **when),
     ]
     chosen = random.sample(kinds, random.choice([0, 1, 1, 2, 3, 5, 8]))
+    if load == "narrow":  # most of these seeds leave the slow link no other excuse
+        chosen = chosen if random.random() < 0.25 else []
     if routers > 1:
         chosen.append(lambda **when: faults.LostNotifications(random.choice([0.3, 1]), **when))
     if load == "burst":
@@ -180,6 +188,22 @@ def _choose_faults(
     if long and random.random() < 0.05:  # a 30-day deadline that it then sets is too far
         name, at = agent(), random.uniform(0, seconds)
         plan += [faults.Partition([name], at=at, lasts=45), faults.ClockJump(name, 2 * DAY, at=at)]
+    if long and random.random() < 0.08:  # a laptop sleeps, and wakes before its network does
+        name, at = anyone(), random.uniform(0, seconds)
+        plan.append(faults.Suspend(name, at=at, lasts=NIGHT))
+        plan += [faults.Partition([name], at=at + NIGHT - 1, lasts=9)] * (name in names)
+    if long and random.random() < 0.06:  # it starts offline, and a week's keys seem long expired
+        name, at = agent(), random.uniform(0, seconds / 2)
+        plan += [
+            faults.Partition([name], at=at, lasts=seconds),
+            faults.Crash(name, at=at, lasts=0.001),
+            faults.ClockSkew(name, -8 * DAY, at=at, lasts=seconds + 100),
+        ]
+    if random.random() < (0.3 if load == "narrow" else 0.04):  # as far away as may be
+        plan.append(faults.Delay(agent(), random.choice([0.7, 2]), lasts=seconds + 300))
+    if load == "narrow":
+        rate = random.choice([8000, 8000, 32_000, 200_000])
+        plan += [faults.Bandwidth(name, rate, lasts=400) for name in _some(random, list(names[:2]))]
     if load == "bulky":
         plan.append(faults.Stall(names[1], "down", at=LOAD_AT - 0.1, lasts=STALL))
         plan.append(faults.SlowDisk(names[1], 0.3, at=LOAD_AT + 1, lasts=40))
