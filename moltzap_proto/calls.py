@@ -29,6 +29,7 @@ from .values import (
     Notification,
     Page,
     PolicySummary,
+    Progress,
     SendInput,
     SendResult,
     Status,
@@ -57,6 +58,7 @@ __all__ = [
     "ReadOpenRequests",
     "ReadParked",
     "ReadPolicy",
+    "ReadProgress",
     "ReadStatus",
     "ReadTranscript",
     "ReadWaiting",
@@ -71,10 +73,13 @@ __all__ = [
     "Rpc",
     "Send",
     "Shutdown",
+    "StartAsking",
+    "StopAsking",
     "StopListening",
     "TakeFollowing",
     "Unpark",
     "Verify",
+    "Withdraw",
 ]
 
 
@@ -95,6 +100,8 @@ class BaseCall(Struct, Generic[R], frozen=True):
     since: ClassVar[int] = 1
     # Arguments that the endpoint checks itself, because it refuses them with a `SendError`.
     checked_later: ClassVar[tuple[str, ...]] = ()
+    # Whether a host makes this call on its way out, so that it must run even in a cancelled task.
+    cleans_up: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_types(self, self.checked_later)
@@ -205,6 +212,11 @@ class Shutdown(BaseCall[None], frozen=True):
 # Sending.
 
 
+def _revision_for(input: SendInput) -> int:
+    """The first revision of a daemon that can make this send."""
+    return 1 if getattr(input.collective, "enough", None) is None else 2
+
+
 class Send(BaseCall[SendResult], frozen=True):
     """Send a message, a question or an answer.
 
@@ -222,6 +234,10 @@ class Send(BaseCall[SendResult], frozen=True):
         if self.failure_delivery not in ("result", "inbound"):
             raise ValueError('failure_delivery must be "result" or "inbound"')
 
+    @property
+    def revision(self) -> int:
+        return _revision_for(self.input)
+
 
 class Ask(BaseCall[CollectiveResult], frozen=True):
     """Start the gather or all_gather that `input` states. Its result is acknowledged."""
@@ -238,8 +254,71 @@ class Ask(BaseCall[CollectiveResult], frozen=True):
             raise ValueError("Ask needs a gather or an all_gather")
 
     @property
+    def revision(self) -> int:
+        return _revision_for(self.input)
+
+    @property
     def waits(self) -> bool:
         return True
+
+
+class Withdraw(BaseCall[None], frozen=True):
+    """End an operation of our own before its time. One that is already ending keeps its result."""
+
+    wire_name = "Withdraw"
+    since = 2
+
+    operation_id: str
+
+
+class ReadProgress(WaitingCall[Progress], frozen=True):
+    """Find out who has replied to a question so far.
+
+    With `seen`, which lists members' addresses, first wait until someone else has replied or the
+    operation has ended, and leave out those members' outcomes.
+    """
+
+    wire_name = "ReadProgress"
+    since = 2
+
+    operation_id: str
+    seen: list[str] | None = None
+    handling: str | None = None  # as in `Result`
+
+    def _check(self) -> None:
+        super()._check()
+        if not all(isinstance(member, str) for member in self.seen or ()):
+            raise ValueError("seen must be a list of addresses")
+
+
+class StartAsking(BaseCall[str], frozen=True):
+    """Like `Ask`, but the reply is the operation's id, and comes at once.
+
+    The result is kept from the listener until `StopAsking`, or for a minute after it has come.
+    """
+
+    wire_name = "StartAsking"
+    since = 2
+    checked_later = ("idempotency_key",)
+
+    input: SendInput
+    idempotency_key: str | None = None
+
+    def _check(self) -> None:
+        if getattr(self.input.collective, "op", "multicast") == "multicast":
+            raise ValueError("StartAsking needs a gather or an all_gather")
+
+
+class StopAsking(BaseCall[None], frozen=True):
+    """End what `StartAsking` began. A result that it does not `acknowledge` arrives as an item."""
+
+    wire_name = "StopAsking"
+    since = 2
+    cleans_up = True
+
+    operation_id: str
+    withdraw: bool = False
+    acknowledge: bool = False
 
 
 class Flush(WaitingCall[None], frozen=True):

@@ -14,7 +14,7 @@ from pathlib import Path
 import unasync
 
 ROOT = Path(__file__).parent.parent
-HANDLES = ("closing", "link", "router", "deliveries", "endpoint", "service", "turns")
+HANDLES = ("closing", "link", "router", "deliveries", "replies", "endpoint", "service", "turns")
 
 # Each twin, and the async source that it is generated from. A twin imports other twins.
 TWINS = {

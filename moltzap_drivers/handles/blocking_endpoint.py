@@ -5,8 +5,8 @@ Each method makes one call on the core, which may run in this process or in a da
 holds no protocol logic and needs only a way to make a call, so it suits any way of doing I/O.
 """
 
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 from moltzap_proto import (
@@ -19,9 +19,11 @@ from moltzap_proto import (
     FailureDelivery,
     Get,
     Message,
+    MoltZapError,
     OperationFailed,
     Page,
     Program,
+    Progress,
     Put,
     SendInput,
     SendResult,
@@ -34,6 +36,7 @@ from ..stores.key_values import KeyValueStore
 from . import inputs
 from .blocking_closing import Closable
 from .blocking_deliveries import InboundDelivery, Messages
+from .blocking_replies import Replies
 from .inputs import FormLike
 from .watching import watcher
 
@@ -84,10 +87,14 @@ class HarnessEndpoint(Closable):
         form: FormLike,
         *,
         deadline: int,
+        enough: int | None = None,
         idempotency_key: str | None = None,
     ) -> CollectiveResult:
-        """Ask each member apart, and wait up to `deadline` seconds for their answers."""
-        input = inputs.question("gather", to, question, form, deadline)
+        """Ask each member apart, and wait up to `deadline` seconds for their answers.
+
+        With `enough`, stop waiting as soon as that many answers fit the form.
+        """
+        input = inputs.question("gather", to, question, form, deadline, enough)
         return self._request(calls.Ask(input, idempotency_key))
 
     def all_gather(
@@ -97,11 +104,49 @@ class HarnessEndpoint(Closable):
         form: FormLike,
         *,
         deadline: int,
+        enough: int | None = None,
         idempotency_key: str | None = None,
     ) -> CollectiveResult:
         """Ask a group. Its members answer blind, and all of them get the same result."""
-        input = inputs.question("all_gather", to, question, form, deadline)
+        input = inputs.question("all_gather", to, question, form, deadline, enough)
         return self._request(calls.Ask(input, idempotency_key))
+
+    @contextmanager
+    def gathering(
+        self,
+        to: str,
+        question: str,
+        form: FormLike,
+        *,
+        deadline: int,
+        enough: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> Iterator[Replies]:
+        """Like `gather`, but give each reply as it comes. Leaving the block withdraws the question.
+
+        If an error or a cancellation ends the block, the result arrives as an item.
+        """
+        input = inputs.question("gather", to, question, form, deadline, enough)
+        id = self._request(calls.StartAsking(input, idempotency_key))
+        replies = Replies(self._request, id)
+        try:
+            yield replies
+            self.withdraw(id)
+            item = (self.result(id)).item
+        except BaseException:
+            with suppress(MoltZapError):  # which would hide the error that ended the block
+                self._request(calls.StopAsking(id, withdraw=True))
+            raise
+        replies.result = item if isinstance(item, CollectiveResult) else None
+        self._request(calls.StopAsking(id, acknowledge=replies.result is not None))
+
+    def progress(self, operation_id: str) -> Progress:
+        """Who has replied to a question so far, and for a gather what."""
+        return self._request(calls.ReadProgress(operation_id))
+
+    def withdraw(self, operation_id: str) -> None:
+        """End our own question now. One that has ended, or is closing, keeps its result."""
+        self._request(calls.Withdraw(operation_id))
 
     def answer(
         self,

@@ -8,10 +8,15 @@ FormLike = Form | dict[str, Any] | type[Any]
 
 
 def question(
-    op: Literal["gather", "all_gather"], to: str, text: str, form: FormLike, deadline: int
+    op: Literal["gather", "all_gather"],
+    to: str,
+    text: str,
+    form: FormLike,
+    deadline: int,
+    enough: int | None,
 ) -> SendInput:
     schema: Any = form.schema if isinstance(form, Form) else form
-    return SendInput(to, text, Collective(op, deadline, schema))
+    return SendInput(to, text, Collective(op, deadline, schema, enough))
 
 
 def answer(request: CollectiveRequest, content: Any) -> SendInput:

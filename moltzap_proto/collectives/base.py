@@ -52,7 +52,7 @@ class Asking(Struct, frozen=True):
     question: str
     form: Form
     deadline_at: int
-    enough: int | None = None
+    enough: int | None
     memo: bytes | None = None  # of its idempotency key
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from .. import codec
 from ..addresses import parse_address
+from ..collectives.kinds import KINDS
 from ..errors import SendError
 from ..forms.form import Form, parse_form
 from ..instances import admit_value
@@ -19,6 +20,7 @@ class Question(Struct, frozen=True):
     op: Literal["gather", "all_gather"]
     deadline: int
     form: Form
+    enough: int | None = None
 
 
 class Intent(Struct, frozen=True):
@@ -35,6 +37,8 @@ class Intent(Struct, frozen=True):
         needs = []
         if self.question and not self.question.form.flat:
             needs.append("nested-forms")
+        if self.question and self.question.enough and KINDS[self.question.op].blind:
+            needs.append("enough")  # in a gather, only the requester counts
         return needs
 
     def fingerprint(self) -> bytes:
@@ -42,6 +46,7 @@ class Intent(Struct, frozen=True):
             self.question.op,
             self.question.deadline,
             self.question.form.schema,
+            *filter(None, [self.question.enough]),  # without it, stored fingerprints still match
         )
         parts = (self.members, self.text, asked, self.response)
         return digest(msgspec.json.encode(parts, order="sorted"))
@@ -61,7 +66,7 @@ def read_intent(input: SendInput, me: str) -> Intent:
         if input.text is not None or input.collective is not None:
             raise _invalid("an answer has no text and asks no question")
         return Intent(members, response=_read_response(input.collective_response))
-    text, question = _read_text(input.text), _read_question(input.collective)
+    text, question = _read_text(input.text), _read_question(input.collective, len(members) - 1)
     if question and question.op == "all_gather" and len(members) == 2:
         detail = "an all_gather needs at least two other members; ask one agent with a gather"
         raise SendError("membership-invalid", detail)
@@ -86,7 +91,7 @@ def _read_text(text: object) -> str:
     return str(text)
 
 
-def _read_question(collective: object) -> Question | None:
+def _read_question(collective: object, asked: int) -> Question | None:
     if collective is None or collective == Collective("multicast"):
         return None
     if not isinstance(collective, Collective) or collective.op not in ("gather", "all_gather"):
@@ -99,7 +104,11 @@ def _read_question(collective: object) -> Question | None:
         or seconds % 1
     ):
         raise _invalid(f"the deadline must be whole seconds, from 1 to {MAX_DEADLINE:,} (30 days)")
-    return Question(collective.op, int(seconds), parse_form(collective.requested_schema))
+    enough: object = collective.enough
+    if enough is not None and not (type(enough) is int and 1 <= enough <= asked):
+        raise _invalid(f"enough must be a whole number from 1 to {asked}, the members asked")
+    form = parse_form(collective.requested_schema)
+    return Question(collective.op, int(seconds), form, collective.enough)
 
 
 def _read_response(response: object) -> CollectiveResponse:

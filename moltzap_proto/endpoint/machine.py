@@ -18,6 +18,7 @@ from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Identity
 from ..urls import parse_url
 from ..values import Notification, Verification
+from .asker import Asker
 from .certifier import Certifier
 from .deliverer import Deliverer
 from .keys import Keys
@@ -77,6 +78,9 @@ class EndpointMachine(Machine):
         self._reader = Reader(box)
         self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
         self._serve_with(Retries(box, self._deliverer))
+        self._serve_with(
+            Asker(box, self._collectives, self._sender, self._deliverer, firewall.incoming)
+        )
         self._serve_with(firewall, firewall.incoming)
 
     @property

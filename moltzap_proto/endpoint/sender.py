@@ -177,7 +177,7 @@ class Sender:
         )
         if clock.time() >= deadline_at:
             raise CollectiveError(None, CollectiveFailure("deadline-passed"))
-        asking = Asking(to, cards, text, question.form, deadline_at)
+        asking = Asking(to, cards, text, question.form, deadline_at, question.enough)
         receipt = yield from collectives.ask(question.op, structs.replace(asking, memo=keyed.memo))
         self._outgoing.on_question(receipt)
         return structs.replace(receipt, guidance=guidance)

@@ -9,7 +9,10 @@ front what a member could not read. The router lists its own when it welcomes an
 from msgspec import Struct
 
 # What an agent of this version can read in a post. A name is for ever: never reuse or remove one.
-AGENT_CAPABILITIES: tuple[str, ...] = ("nested-forms",)
+AGENT_CAPABILITIES: tuple[str, ...] = (
+    "nested-forms",
+    "enough",
+)
 
 # What a router of this version serves, beyond the methods of link version 1.
 ROUTER_CAPABILITIES = ("capabilities",)

@@ -9,11 +9,15 @@ FailureDelivery: TypeAlias = Literal["result", "inbound"]
 
 
 class Collective(Value, frozen=True, forbid_unknown_fields=True):
-    """What kind of send a text is. A question needs `deadline` (seconds) and a form."""
+    """What kind of send a text is. A question needs `deadline` (seconds) and a form.
+
+    With `enough`, a question ends as soon as that many answers fit its form.
+    """
 
     op: Literal["multicast", "gather", "all_gather"]
     deadline: int | None = None
     requested_schema: dict[str, Any] | None = None
+    enough: int | None = None
 
 
 class CollectiveResponse(Value, frozen=True, forbid_unknown_fields=True):

@@ -129,6 +129,8 @@ class Inboxes(Checker):
                 inbox.acknowledging.update([token, *also])
             case proto.Call(request=calls.Retry(token=token) | calls.Park(token=token)):
                 inbox.put_off.add(token)
+            case proto.Call(request=calls.StopAsking(operation_id=id, acknowledge=True)):
+                inbox.released.add(("ending", id))
             case proto.Cancel():
                 inbox.offered.clear()  # what a cancelled wait took is offered again
                 inbox.taken.pop(happening.id, None)

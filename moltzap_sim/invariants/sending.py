@@ -54,7 +54,7 @@ class Sending(Checker):
         if type(happening) is proto.Notice and happening.topic == "posted":
             self._turns[happening.value.id] = len(self._turns)
         elif type(happening) is proto.Call and isinstance(
-            happening.request, calls.Send | calls.Ask
+            happening.request, calls.Send | calls.Ask | calls.StartAsking
         ):
             key, now = happening.request.idempotency_key, self._time(name)
             attempt = self._keys.get((name, str(key))) if key else None

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 
+from moltzap_drivers.handles.blocking_replies import Replies
+
 from moltzap_drivers import blocking
 from moltzap_proto import Page
 from tests.conformance.rig_aio import AnyioNet, run
@@ -22,13 +24,24 @@ class InThread:
         value = getattr(self._target, name)
         if name == "messages":
             return InThread(value, self._thread)
+        if name == "gathering":  # nothing runs until its block is entered
+            return lambda *args, **options: InThread(value(*args, **options), self._thread)
         return partial(self._call, value) if callable(value) else value
 
     def __aiter__(self):
         return self
 
     async def __anext__(self):
-        return await self._call(next, self._target)
+        item = await self._call(next, self._target, None)
+        if item is None:
+            raise StopAsyncIteration
+        return item
+
+    async def __aenter__(self):
+        return await self._call(self._target.__enter__)
+
+    async def __aexit__(self, *error):
+        return await self._call(self._target.__exit__, *error)
 
     async def _call(self, function, *args, **kwargs):
         return self._wrap(await asyncio.wrap_future(self._thread.submit(function, *args, **kwargs)))
@@ -38,7 +51,7 @@ class InThread:
             return [self._wrap(item) for item in value]
         if isinstance(value, Page):
             return Page([self._wrap(item) for item in value], value.next_cursor)
-        if isinstance(value, blocking.InboundDelivery | blocking.HarnessEndpoint):
+        if isinstance(value, blocking.InboundDelivery | Replies | blocking.HarnessEndpoint):
             return InThread(value, self._thread)
         return value
 

@@ -143,7 +143,13 @@ class McpClientMachine(Serving):
     def _send_and_wait(self, request: calls.Ask, call: HostCall) -> Steps[CollectiveResult]:
         return self._send(request, call)
 
-    def _send(self, request: calls.Send | calls.Ask, call: HostCall) -> Steps[Any]:
+    @serves(calls.StartAsking)
+    def _start_asking(self, request: calls.StartAsking, call: HostCall) -> Steps[str]:
+        return self._send(request, call)
+
+    def _send(
+        self, request: calls.Send | calls.Ask | calls.StartAsking, call: HostCall
+    ) -> Steps[Any]:
         """Under a key it is safe to repeat, whatever became of an earlier attempt."""
         assert self._link.daemon
         me = self._link.daemon.agent_name
@@ -220,7 +226,9 @@ def _portable(input: SendInput, me: str, inbound: bool) -> SendInput:
     if intent.response:
         return SendInput(str(input.to), collective_response=intent.response)
     asked = intent.question
-    question = Collective(asked.op, asked.deadline, asked.form.schema) if asked else None
+    question = (
+        Collective(asked.op, asked.deadline, asked.form.schema, asked.enough) if asked else None
+    )
     return SendInput(str(input.to), intent.text, question)
 
 
