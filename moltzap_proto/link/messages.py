@@ -4,13 +4,14 @@ Both sides ignore fields that they do not know. A later link version can therefo
 message without a new class, as long as an absent field means what it meant before.
 """
 
-from typing import Annotated, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw
 
 from .. import codec
-from ..limits import MAX_MEMBERS, MAX_MESSAGE
+from ..limits import KIB, MAX_MEMBERS, MAX_MESSAGE
 from ..posts.hashing import domain
 from ..posts.identity import pack_name
 from ..posts.post import NO_HASH
@@ -18,7 +19,10 @@ from ..posts.record import MAX_TIME, Record
 from ..posts.statement import Statement
 from ..values import Value
 
+T = TypeVar("T")
+
 MAX_APPEND = 256
+BATCH_SIZE = 16 * KIB  # of the posts in one message, unless a single one is larger
 _PROOF = domain("proof")
 
 Name: TypeAlias = Annotated[str, Meta(max_length=32)]
@@ -178,6 +182,24 @@ class Feed(Value, frozen=True):
 
     after: Position
     records: list[Record]
+
+
+def in_batches(entries: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Share posts or records out among small messages.
+
+    Only a whole message can be kept, so on a slow link a large one loses all its progress when the
+    connection or the process ends. The first release's timers also count only whole messages.
+    """
+    batch: list[T] = []
+    size = 0
+    for entry in entries:
+        size += size_of(entry)
+        if batch and size > BATCH_SIZE:
+            yield batch
+            batch, size = [], size_of(entry)
+        batch.append(entry)
+    if batch:
+        yield batch
 
 
 def decode_envelope(data: bytes) -> Envelope:

@@ -17,7 +17,7 @@ from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps, Wait
 from ..kernel.tables import number
 from ..limits import MAX_OUTBOX, MIB
-from ..link.messages import MAX_APPEND, Append, Appended
+from ..link.messages import MAX_APPEND, Append, Appended, in_batches
 from ..posts.identity import Identity
 from ..posts.post import Draft, Post, Sealed, post_id, seal
 from ..schema.endpoint import OUTBOX, OUTBOX_COUNTS, OutboxCounts
@@ -171,10 +171,10 @@ class Outbox:
             self._session, self._sent = self._uplink.session, 0
         end = min(self._loaded, self._committed)
         if self._sent < end:
-            ids = [id for id, each in self._window.items() if self._sent <= each.position < end]
-            posts = [self._window[id].encoded for id in ids]
+            unsent = [id for id, each in self._window.items() if self._sent <= each.position < end]
             self._sent = end
-            if posts:
+            for ids in in_batches(unsent, lambda id: len(self._window[id].encoded)):
+                posts = [self._window[id].encoded for id in ids]
                 self._uplink.call("append", Append(posts), Appended, partial(self._on_reply, ids))
 
     def _on_reply(self, ids: list[bytes], reply: Appended | ServiceRpcError) -> None:

@@ -94,7 +94,11 @@ class AgentCalls:
             ]
             respond(messages.Appended(tuple(rejected)))
 
-        submit(Submission(self._connection, appended, posts, doubtful=list(doubtful.values())))
+        # The first release gives a call 30 s, and on a slow link its own large post would take
+        # longer than that to come back. So there the reply goes ahead of it.
+        early = self._version < 2 and max(map(len, params.posts), default=0) > messages.BATCH_SIZE
+        ids = list(doubtful.values())
+        submit(Submission(self._connection, appended, posts, doubtful=ids, before_feeds=early))
 
     def _reject(self, index: int, encoded: bytes, fault: Fault) -> messages.Rejection:
         self._router.kernel.emit(Notice("rejected", encoded))

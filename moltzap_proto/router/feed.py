@@ -7,7 +7,7 @@ from ..contract import Load, Loaded, Scan
 from ..errors import StoreError
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import damaged
-from ..limits import KIB, MAX_PAGE
+from ..limits import MAX_PAGE
 from ..link import messages
 from ..link.websocket import CONGESTED, State, WebSocket
 from ..posts.record import Record
@@ -15,8 +15,6 @@ from ..schema.router import FEEDS, RECORDS, feed_key
 from .tally import went_back
 
 _BATCH = 512
-# An agent can keep only whole messages, and one of the first release sees no progress but those.
-_MESSAGE_SIZE = 16 * KIB
 
 
 class FeedSender:
@@ -92,15 +90,8 @@ class FeedSender:
         return not self._reading and socket.state is State.OPEN and socket.undrained < CONGESTED
 
     def _push(self, records: Sequence[Record]) -> None:
-        batch: list[Record] = []
-        size = 0
-        for record in records:
-            if batch and size + record.size > _MESSAGE_SIZE:
-                self._send(batch)
-                batch, size = [], 0
-            batch.append(record)
-            size += record.size
-        self._send(batch)
+        for batch in messages.in_batches(records, lambda record: record.size):
+            self._send(batch)
         self._hash = records[-1].hash
 
     def _send(self, records: list[Record]) -> None:

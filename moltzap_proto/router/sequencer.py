@@ -46,6 +46,7 @@ class Submission(Struct, frozen=True):
     joining: Login | None = None
     statement: Statement | None = None
     doubtful: Sequence[bytes] = ()
+    before_feeds: bool = False  # whether `then` comes before the new records are pushed
 
 
 class Sequencer:
@@ -135,9 +136,13 @@ class Sequencer:
             self._monitor.report("store-recovered", "the store takes transactions again")
         self.tally = event.result.tally
         self._clock.keep_up_with(event.result.time)
+        for submission in batch:
+            if submission.before_feeds:
+                submission.then(event.result)
         self._publish(event.result)
         for submission in batch:
-            submission.then(event.result)
+            if not submission.before_feeds:
+                submission.then(event.result)
 
     def _failed(self, batch: list[Submission], error: StoreError) -> None:
         if error.reason == WENT_BACK:  # the store works, and this closes the batch's connections

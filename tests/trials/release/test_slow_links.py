@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import pytest
+
 RATE = 8000
 TEXT = "x" * 250_000  # as a post, it takes 42 s: longer than any of the release's timers
 
@@ -40,6 +42,7 @@ def slow_link(router):
         listener.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.mark.timeout(240)
 def test_a_large_post_goes_up_and_comes_back_on_one_connection(old, new, tmp_path):
     """Both pairs run side by side, since the time goes in waiting."""
     with (
