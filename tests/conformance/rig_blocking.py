@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 
-from moltzap_drivers.handles.blocking_replies import Replies
-
 from moltzap_drivers import blocking
+from moltzap_drivers.handles.blocking_replies import Replies
 from moltzap_proto import Page
 from tests.conformance.rig_aio import AnyioNet, run
 from tests.processes import start_router, stop

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from base64 import b64decode
+from hashlib import blake2b
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from moltzap_proto.link.messages import Appended, Challenge, Rejection, reply
 from moltzap_proto.posts.body import Body, Terms
 from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Identity, conversation_id
+from moltzap_proto.posts.memo import hide_memo
 from moltzap_proto.posts.post import Draft, Head, Role, seal
 from moltzap_proto.posts.record import next_head
 from moltzap_proto.posts.statement import Statement
@@ -24,6 +26,7 @@ from tests.conformance.support import FORM, SOON, outcomes, question, text
 from tests.docs import from_the_page as page
 
 TEXT = (Path(__file__).parents[2] / "docs/protocol.md").read_text(encoding="utf-8")
+MEMO, SALT = bytes(range(14)), b"\x06" * 10
 SECRETS = {"alice": b"\1" * 32, "bob": b"\2" * 32, "carol": b"\3" * 32}
 GATHER_NONCE, CHALLENGE_NONCE, ROUTER_ID = b"\4" * 16, b"\5" * 32, "rtr_" + "A" * 22
 STAMP = 1_800_000_000_000
@@ -83,6 +86,7 @@ def by_the_core():
             alice, ROUTER_ID, "capabilities", 7, CapabilityList(("example",))
         ).signature,
         "rejection": reply(7, Appended((Rejection(1, "membership-invalid"),))).decode(),
+        "memo nonce": hide_memo(MEMO, alice, lambda size: SALT),
     }
 
 
@@ -108,6 +112,7 @@ def by_the_page():
         posts[n], seen = post, (n, page.record_hash(seen[1], n, STAMP + n, post))
         vectors[f"post id {n}"] = page.spelled("pst_", page.id_of(post))
         vectors[f"record hash {n}"] = seen[1]
+    mask = blake2b(SALT, key=page.hashed("memo", SECRETS["alice"]), digest_size=14).digest()
     return vectors | {
         "post 1": posts[1],
         "all_gather id": page.spelled("col_", page.hashed("all_gather", page.id_of(posts[2]))),
@@ -115,6 +120,7 @@ def by_the_page():
         "proof": alice.proof(CHALLENGE_NONCE, ROUTER_ID),
         "statement": alice.statement("capabilities", ROUTER_ID, 7, EXAMPLE)["signature"],
         "rejection": page.to_json(json.loads(re.search(r'{"jsonrpc.*"rejected".*', TEXT)[0])),
+        "memo nonce": SALT + bytes(a ^ b for a, b in zip(MEMO, mask, strict=True)),
     }
 
 
