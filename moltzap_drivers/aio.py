@@ -20,8 +20,9 @@ from moltzap_proto import (
 
 from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts, link_machine
 from .assembly.router import RouterOptions, router_parts
-from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
+from .daemons.control import Daemon, MoltzapdChild, daemon_child
 from .daemons.parts import daemon_parts, saved_profile
+from .daemons.restarting import kept_running
 from .handles.deliveries import InboundDelivery
 from .handles.endpoint import DEFAULT_CONTEXT, HarnessEndpoint
 from .handles.link import BareLink
@@ -121,9 +122,8 @@ async def acquire_harness_endpoint(
     url: str, *, token: str | None = None, worker: bool = False
 ) -> AsyncIterator[HarnessEndpoint]:
     """The agent of the daemon at this MCP URL. It rides out a restart of the daemon."""
-    async with running(Daemon(url, token).client()) as reactor:
-        daemon = await reactor.call(calls.Attach(worker))
-        yield HarnessEndpoint(reactor.call, daemon.agent_name, worker=worker)
+    async with _attached(Daemon(url, token), worker) as endpoint:
+        yield endpoint
 
 
 @opener
@@ -132,14 +132,24 @@ async def connect(
 ) -> AsyncIterator[HarnessEndpoint]:
     """Share a profile's agent through its daemon. If none runs, one is started and left running.
 
+    If the daemon dies it is started again, unless `moltzap stop` ended it.
+
     Any number of `worker` handles can receive at once. Each item is held by one of them, and a
     conversation stays in order.
     """
-    daemon = await run_sync(ensure_daemon, profile, home)
-    async with acquire_harness_endpoint(
-        daemon.mcp_url, token=daemon.token, worker=worker
-    ) as endpoint:
+    async with (
+        off_loop(kept_running(profile, home)) as daemon,
+        _attached(daemon, worker) as endpoint,
+    ):
         yield endpoint
+
+
+@opener
+async def _attached(daemon: Daemon, worker: bool = False) -> AsyncIterator[HarnessEndpoint]:
+    async with running(daemon.client()) as reactor:
+        reactor.runner.on_notice = daemon.on_notice
+        info = await reactor.call(calls.Attach(worker))
+        yield HarnessEndpoint(reactor.call, info.agent_name, worker=worker)
 
 
 @asynccontextmanager
@@ -174,13 +184,11 @@ async def harness_client_for_profile(
     """Turns from a profile's daemon, which runs as a child unless it is running already."""
     profile, folder = await run_sync(saved_profile, profile, home)
     async with (
-        off_loop(daemon_or_child(profile, home)) as daemon,
+        off_loop(kept_running(profile, home, as_child=True)) as daemon,
         off_loop(checkpoints_in(folder)) as store,
-        acquire_harness_client(
-            daemon.mcp_url, store, token=daemon.token, context=context
-        ) as client,
+        _attached(daemon) as endpoint,
     ):
-        yield client
+        yield await HarnessClient.wrap(endpoint, store, context=context)
 
 
 @asynccontextmanager

@@ -21,8 +21,9 @@ from moltzap_proto import (
 
 from .assembly.endpoint import StoreLike, checkpoints_in, endpoint_parts, link_machine
 from .assembly.router import RouterOptions, router_parts
-from .daemons.control import Daemon, MoltzapdChild, daemon_child, daemon_or_child, ensure_daemon
+from .daemons.control import Daemon, MoltzapdChild, daemon_child
 from .daemons.parts import daemon_parts, saved_profile
+from .daemons.restarting import kept_running
 from .handles.blocking_deliveries import InboundDelivery
 from .handles.blocking_endpoint import DEFAULT_CONTEXT, HarnessEndpoint
 from .handles.blocking_link import BareLink
@@ -122,9 +123,8 @@ def acquire_harness_endpoint(
     url: str, *, token: str | None = None, worker: bool = False
 ) -> Iterator[HarnessEndpoint]:
     """The agent of the daemon at this MCP URL. It rides out a restart of the daemon."""
-    with running(Daemon(url, token).client()) as reactor:
-        daemon = reactor.call(calls.Attach(worker))
-        yield HarnessEndpoint(reactor.call, daemon.agent_name, worker=worker)
+    with _attached(Daemon(url, token), worker) as endpoint:
+        yield endpoint
 
 
 @opener
@@ -133,12 +133,24 @@ def connect(
 ) -> Iterator[HarnessEndpoint]:
     """Share a profile's agent through its daemon. If none runs, one is started and left running.
 
+    If the daemon dies it is started again, unless `moltzap stop` ended it.
+
     Any number of `worker` handles can receive at once. Each item is held by one of them, and a
     conversation stays in order.
     """
-    daemon = run_sync(ensure_daemon, profile, home)
-    with acquire_harness_endpoint(daemon.mcp_url, token=daemon.token, worker=worker) as endpoint:
+    with (
+        off_loop(kept_running(profile, home)) as daemon,
+        _attached(daemon, worker) as endpoint,
+    ):
         yield endpoint
+
+
+@opener
+def _attached(daemon: Daemon, worker: bool = False) -> Iterator[HarnessEndpoint]:
+    with running(daemon.client()) as reactor:
+        reactor.runner.on_notice = daemon.on_notice
+        info = reactor.call(calls.Attach(worker))
+        yield HarnessEndpoint(reactor.call, info.agent_name, worker=worker)
 
 
 @contextmanager
@@ -173,13 +185,11 @@ def harness_client_for_profile(
     """Turns from a profile's daemon, which runs as a child unless it is running already."""
     profile, folder = run_sync(saved_profile, profile, home)
     with (
-        off_loop(daemon_or_child(profile, home)) as daemon,
+        off_loop(kept_running(profile, home, as_child=True)) as daemon,
         off_loop(checkpoints_in(folder)) as store,
-        acquire_harness_client(
-            daemon.mcp_url, store, token=daemon.token, context=context
-        ) as client,
+        _attached(daemon) as endpoint,
     ):
-        yield client
+        yield HarnessClient.wrap(endpoint, store, context=context)
 
 
 @contextmanager

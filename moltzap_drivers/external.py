@@ -1,4 +1,4 @@
-"""The door for whatever an agent takes from outside, so that a simulation can record it."""
+"""Calling a model, a tool or anything else outside, in a way that a simulation can record."""
 
 import inspect
 from collections.abc import Awaitable, Callable

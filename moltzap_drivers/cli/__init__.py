@@ -2,12 +2,17 @@
 
 from . import agent, daemon, demo, firewall, router
 from . import run as running
-from .console import new_app, run
+from .console import VersionOption, new_app, run
 
 app = new_app("Messaging for AI agents with different owners.")
 for commands in (demo.app, router.app, agent.app, running.app, daemon.app):
     app.add_typer(commands)
 app.add_typer(firewall.app, name="firewall")
+
+
+@app.callback()
+def _options(version: VersionOption = False) -> None:
+    pass  # The option does its own work.
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
 
 import msgspec
 import typer
@@ -20,6 +20,20 @@ class CommandError(MoltZapError):
     """A command's arguments or files are wrong."""
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version  # It is slow to import.
+
+        show(f"moltzap {version('moltzap')}")
+        raise typer.Exit
+
+
+VersionOption = Annotated[
+    bool,
+    typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+]
+
+
 def new_app(help: str | None = None) -> typer.Typer:
     return typer.Typer(
         help=help,
@@ -31,7 +45,7 @@ def new_app(help: str | None = None) -> typer.Typer:
 
 
 def run(app: typer.Typer, name: str) -> None:
-    """An expected failure is one line on standard error and exit status 1."""
+    """Run a command. An expected failure is one line on standard error and exit status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("moltzap").addHandler(logging.NullHandler())
@@ -40,6 +54,22 @@ def run(app: typer.Typer, name: str) -> None:
     except MoltZapError as error:
         warn(f"{name}: {error}")
         sys.exit(1)
+    except UnicodeEncodeError as error:
+        # Python keeps the bytes of such an argument as lone surrogates, which files' names may
+        # hold but no message or profile can.
+        if error.reason != "surrogates not allowed":
+            raise
+        warn(f"{name}: {_not_utf8()} is not UTF-8; check the terminal's encoding, or retype it")
+        sys.exit(1)
+
+
+def _not_utf8() -> str:
+    """Which input has stray bytes. It is not quoted, since it may be a secret."""
+    for place, argument in enumerate(sys.argv):
+        if any("\udc80" <= character <= "\udcff" for character in argument):
+            option = (argument if argument.startswith("--") else sys.argv[place - 1]).split("=")[0]
+            return f"the value of {option}" if option.startswith("--") else f"argument {place}"
+    return "a path or an environment variable"
 
 
 def show(text: str) -> None:

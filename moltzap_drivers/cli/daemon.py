@@ -5,7 +5,6 @@ import signal
 import socket
 import sys
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -16,10 +15,12 @@ import typer
 from moltzap_proto import END_OF_INPUT, calls
 
 from .. import aio, blocking
-from ..daemons.control import ensure_daemon, stop_daemon
+from ..daemons.control import stop_daemon
+from ..daemons.parent import end_with
 from ..daemons.parts import saved_profile
+from ..daemons.restarting import kept_running
 from ..io.on_selector import running
-from .console import log_to_stderr, new_app, run, show
+from .console import VersionOption, log_to_stderr, new_app, run, show
 from .serving import Driver, DriverOption, serve
 from .session import ProfileOption
 
@@ -44,11 +45,12 @@ def daemon(
     ] = False,
     driver: DriverOption = Driver.asyncio,
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
+    version: VersionOption = False,
 ) -> None:
     """Hold one agent, and serve it over MCP. The URL is the first line of output."""
     log_to_stderr()
     if parent is not None:
-        threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+        end_with(parent)
 
     async def serve_async() -> None:
         daemon = aio.serve_daemon(profile, port=port, auth=not no_auth, policy=policy)
@@ -78,7 +80,12 @@ def mcp(
         return
     log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), running(ensure_daemon(profile, None).client()) as reactor:
+    with (
+        suppress(KeyboardInterrupt),
+        kept_running(profile, None) as served,
+        running(served.client()) as reactor,
+    ):
+        reactor.runner.on_notice = served.on_notice
         reactor.call(calls.Attach())
         # Standard streams may be files or consoles, which not every selector can watch.
         ours, theirs = socket.socketpair()
@@ -101,7 +108,7 @@ def main() -> None:
 
 
 def _print_config(profile: str | None) -> None:
-    """Hosts start servers with little environment, so it names everything in full."""
+    """Print an MCP host's settings. Hosts pass on little environment, so all is named in full."""
     folder = saved_profile(profile, None)[1]
     server = {
         "command": sys.executable,
@@ -112,6 +119,7 @@ def _print_config(profile: str | None) -> None:
 
 
 def _copy_in(link: socket.socket) -> None:
+    """Pass standard input to the machine, and then tell it that the input has ended."""
     with suppress(OSError):
         while data := os.read(0, _CHUNK):
             link.sendall(data)
@@ -126,10 +134,3 @@ def _copy_out(link: socket.socket) -> None:
             output.flush()
     with suppress(OSError):
         link.shutdown(socket.SHUT_RDWR)
-
-
-def _end_with(parent: int) -> None:
-    """A pipe would not do: the parent's forks would hold it open."""
-    while os.getppid() == parent:
-        time.sleep(0.1)
-    os.kill(os.getpid(), signal.SIGTERM)

@@ -56,11 +56,13 @@ def earliest_common_slot(result: CollectiveResult) -> str:
 
 
 async def done(value: Any) -> Any:
-    """One story serves `aio` and `blocking`, which differ only in what must be awaited."""
+    """A call's result, awaited if need be, so that one story serves `aio` and `blocking`."""
     return await value if inspect.isawaitable(value) else value
 
 
 class Demo:
+    """The demo's story, on `driver`, which is the module `aio` or `blocking`."""
+
     def __init__(self, driver: Any, home: Path) -> None:
         self._driver = driver
         self._home = home

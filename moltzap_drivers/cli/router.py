@@ -24,6 +24,8 @@ app = new_app()
 
 
 class Durability(StrEnum):
+    """The choices of `--durability`."""
+
     power = "power"
     process = "process"
 
@@ -131,7 +133,7 @@ def _rows(store: Store) -> Iterator[Row]:
 
 
 def _allow_many_sockets() -> None:
-    """The usual soft limit of 1,024 is there for `select`, which no runner uses."""
+    """Raise the soft limit on descriptors. The usual 1,024 is for `select`, which we do not use."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 

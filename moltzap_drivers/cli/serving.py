@@ -14,6 +14,8 @@ from .console import CommandError
 
 
 class Driver(StrEnum):
+    """The choices of `--driver`."""
+
     asyncio = "asyncio"
     trio = "trio"
     blocking = "blocking"

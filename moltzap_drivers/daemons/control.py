@@ -1,20 +1,21 @@
 """Finding, starting and stopping a profile's daemon. These block, so `aio` gives them a thread."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from moltzap_proto import ConnectError, DaemonInfo, McpClientMachine, MoltZapError, calls
+from moltzap_proto import ConnectError, DaemonInfo, McpClientMachine, MoltZapError, Notice, calls
 
 from ..io.on_selector import running
 from ..profiles.profile import Home, Profile, holding
-from .parts import is_listening, is_served, mcp_url, saved_profile
+from .parts import is_listening, is_served, mark_stopped, mcp_url, saved_profile
 
 START_TIMEOUT = 15.0
 _STOP_TIMEOUT = 5.0
@@ -37,6 +38,8 @@ class MoltzapdChildError(MoltZapError):
 
 class Daemon:
     """Where a profile's daemon serves MCP, and the token that it wants."""
+
+    on_notice: Callable[[Notice], None] | None = None  # for its client's runner, to restart it
 
     def __init__(self, mcp_url: str, token: str | None) -> None:
         self.mcp_url = mcp_url
@@ -102,8 +105,10 @@ def ensure_daemon(profile: str | Profile | None, home: Home) -> Daemon:
 
 
 def stop_daemon(profile: str | Profile | None, home: Home) -> bool:
-    """Returns once the profile is free, and says whether a daemon was running."""
+    """End the profile's daemon for good, and say whether one was running."""
     profile, folder = saved_profile(profile, home)
+    find_daemon(profile, home)  # One that is still starting would take the mark away.
+    mark_stopped(folder)
     daemon = find_daemon(profile, home)
     if daemon is None:
         return False
@@ -124,13 +129,14 @@ def stop_daemon(profile: str | Profile | None, home: Home) -> bool:
 
 @contextmanager
 def daemon_child(profile: str | Profile | None, home: Home) -> Iterator[MoltzapdChild]:
+    """Run the profile's daemon until the block ends, or this process does."""
     profile, folder = saved_profile(profile, home)
     process = _start(folder, subprocess.PIPE, "--parent", str(os.getpid()))
     assert process.stdout
-    tail = _Tail(process.stdout)
+    tail, child = _Tail(process.stdout), None
     try:
         give_up = time.monotonic() + START_TIMEOUT
-        while not (daemon := _ready(profile, process.pid)):
+        while not (child := _ready(profile, tail)):
             if process.poll() is not None:
                 tail.reader.join(1)
                 detail = f"moltzapd exited with status {process.returncode}"
@@ -139,22 +145,14 @@ def daemon_child(profile: str | Profile | None, home: Home) -> Iterator[Moltzapd
                 detail = f"moltzapd was not connected to the router after {START_TIMEOUT:g} s"
                 raise MoltzapdChildError(detail, tail.text())
             time.sleep(_POLL)
-        yield MoltzapdChild(daemon, process.pid, tail)
+        yield child
     finally:
-        _end(process)
+        _end(process, child.pid if child else None)
         tail.reader.join(1)
 
 
-@contextmanager
-def daemon_or_child(profile: str | Profile | None, home: Home) -> Iterator[Daemon]:
-    if daemon := find_daemon(profile, home):
-        yield daemon
-    else:
-        with daemon_child(profile, home) as child:
-            yield child
-
-
 def _reach(profile: Profile) -> tuple[Daemon, DaemonInfo]:
+    """Ask the profile's daemon who it is. Raises `ConnectError` if it cannot say."""
     listening = is_listening(saved_profile(profile, None)[1])
     profile = saved_profile(profile, None)[0]  # a new daemon saves its port and token there first
     if not listening or profile.daemon_port is None:
@@ -168,19 +166,25 @@ def _reach(profile: Profile) -> tuple[Daemon, DaemonInfo]:
     return daemon, info
 
 
-def _ready(profile: Profile, pid: int) -> Daemon | None:
+def _ready(profile: Profile, tail: "_Tail") -> MoltzapdChild | None:
+    """Our child, once it serves and is connected to the router.
+
+    It is known by the URL that it prints once it holds the profile. Its process id would not do:
+    in a Windows venv, the process that we start is a launcher, and Python is that one's child.
+    """
     with suppress(ConnectError):
         daemon, info = _reach(profile)
-        if info.process_id == pid:
+        if daemon.mcp_url in tail.text().splitlines():
             with running(daemon.client()) as reactor:
                 reactor.call(calls.Attach())
                 reactor.call(calls.CatchUp(timeout=0.5))
-                return daemon if reactor.call(calls.ReadStatus()).connected else None
+                if reactor.call(calls.ReadStatus()).connected:
+                    return MoltzapdChild(daemon, info.process_id, tail)
     return None
 
 
 def _start(folder: Path, output: IO[Any] | int, *options: str) -> subprocess.Popen[bytes]:
-    """In a session of its own, so that a terminal's Ctrl-C or hang-up does not reach it."""
+    """Start a daemon in a session of its own, where a terminal's Ctrl-C does not reach it."""
     command = [sys.executable, "-P", "-m", "moltzap_drivers.moltzapd", "--profile", folder.name]
     return subprocess.Popen(
         [*command, *options],
@@ -192,8 +196,11 @@ def _start(folder: Path, output: IO[Any] | int, *options: str) -> subprocess.Pop
     )
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    process.terminate()
+def _end(process: subprocess.Popen[bytes], daemon_pid: int | None = None) -> None:
+    """End a daemon that we started. If `process` is only its launcher, that ends after it."""
+    if process.poll() is None:
+        with suppress(ProcessLookupError):
+            os.kill(daemon_pid or process.pid, signal.SIGTERM)
     try:
         process.wait(_STOP_TIMEOUT)
     except subprocess.TimeoutExpired:

@@ -1,10 +1,17 @@
-"""Putting a daemon together: the profile's locks, its port and token, and the machine."""
+"""Putting a daemon together, and the files in a profile's folder that say how it stands.
+
+daemon.lock    is held by the daemon for its whole life
+port.lock      is held by it once the port and token in the profile are its own
+asking.lock    is held by whoever is testing one of those two
+restart.lock   is held by whoever is restarting the daemon, or ruling that out
+stopped        exists from a `moltzap stop` until a daemon next starts
+"""
 
 import os
 import secrets
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -28,9 +35,12 @@ HOST = "127.0.0.1"
 _PORTS = range(20_000, 32_000)  # below those that systems give to outgoing connections
 _PROBE_TIME = 0.3  # `_is_held` holds a lock for much less than this
 _ASKING_TIME = 15.0
+_RESTART_TIME = 45.0
 
 
 class DaemonParts(Struct, frozen=True):
+    """All that a runner needs to be a daemon."""
+
     endpoint: EndpointParts
     listener: socket.socket
     url: str
@@ -61,8 +71,23 @@ def is_listening(folder: Path) -> bool:
     return _is_held(folder / "port.lock")
 
 
+def starting_or_stopping(folder: Path) -> AbstractContextManager[None]:
+    """Keep restarts and `moltzap stop` apart, so that a stop is never undone by one under way."""
+    return _locked(folder / "restart.lock", _RESTART_TIME)
+
+
+def mark_stopped(folder: Path) -> None:
+    """Tell the daemon's clients not to start it again."""
+    with starting_or_stopping(folder), suppress(OSError):  # A full disk must not prevent a stop.
+        (folder / "stopped").touch(mode=0o600)
+
+
+def was_stopped(folder: Path) -> bool:
+    return (folder / "stopped").exists()
+
+
 def _is_held(lock: Path) -> bool:
-    """Asking takes the lock for a moment, so askers take turns, lest one pass for a daemon."""
+    """Asking takes the lock for a moment, so one asks at a time, or it would pass for a daemon."""
     with _locked(lock.with_name("asking.lock"), _ASKING_TIME):
         try:
             with _locked(lock, 0):
@@ -82,6 +107,7 @@ def daemon_parts(
     folder = saved_profile(profile, home)[1]
     with ExitStack() as stack:
         stack.enter_context(_locked(folder / "daemon.lock", _PROBE_TIME))
+        (folder / "stopped").unlink(missing_ok=True)
         saved = saved_profile(profile, home)[0]
         token = saved.daemon_token or secrets.token_urlsafe(32)
         required = token if auth else None
@@ -114,7 +140,7 @@ def _listen(port: int | None) -> socket.socket:
 
 @contextmanager
 def _locked(path: Path, timeout: float) -> Iterator[None]:
-    """Apart from the profile's own lock, so that asking about the daemon disturbs no holder."""
+    """Hold a lock file. None is the profile's own, so asking about a daemon disturbs no holder."""
     folder, lock = path.parent, filelock.FileLock(path, mode=0o600, thread_local=False)
     try:
         lock.acquire(timeout, poll_interval=0.01)

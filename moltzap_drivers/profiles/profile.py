@@ -53,6 +53,8 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
 
 
 class _Format(msgspec.Struct):
+    """The one field that is read first, since a newer profile may differ in any other."""
+
     format: int
 
 

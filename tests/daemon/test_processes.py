@@ -187,7 +187,8 @@ def test_killing_the_daemon_mid_send_doubles_and_skips_nothing(register):
     sent, done = [], threading.Event()
 
     def send():
-        with blocking.connect(alice) as endpoint:
+        daemon = daemons.find_daemon(alice, None)  # `connect` would race us to restart it
+        with blocking.acquire_harness_endpoint(daemon.mcp_url, token=daemon.token) as endpoint:
             while not done.is_set():
                 sent.append(endpoint.multicast(to(bob), str(len(sent))))
 

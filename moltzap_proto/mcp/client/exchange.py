@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from ...calls import BaseCall
 from ...codec import excerpt
-from ...contract import Report
+from ...contract import Notice, Report
 from ...errors import ClosedError, WaitTimeoutError
 from ...kernel.kernel import Kernel, Steps, Wait
 from ...values import DaemonInfo, Problem
@@ -21,6 +21,10 @@ PATIENCE = 15.0  # seconds that a call waits for a daemon that is gone
 _ANSWER_TIME = 45.0  # a daemon that takes longer over a call that does not wait is frozen
 _GRACE = 5.0  # for the reply to a call whose own timeout has run out
 _MAX_BACKOFF = 0.5
+# A daemon that is gone for this long is reported as lost, and a runner may then start another. The
+# pause is for whoever is restarting it already, whose daemon would find the profile taken by ours.
+_LOST_AFTER = 3.0
+_MAX_LOST_AFTER = 60.0
 _SPARE = 32  # idle connections
 
 
@@ -109,13 +113,16 @@ class Exchange:
         if isinstance(connection.outcome, ConnectError):
             self.in_doubt |= connection.connected
             raise connection.outcome
-        link.reported = False
+        link.found()
         return link.read(connection.outcome)
 
     def recover(self, error: ConnectError, since: float, patience: float = PATIENCE) -> Steps[None]:
         """Pause before another attempt, or raise. The daemon has been out of reach `since`."""
         link, now = self.link, self.link.kernel.now
-        if error.reason != "transport-failed" or now >= since + patience:
+        if error.reason != "transport-failed":
+            raise error
+        link.missed()
+        if now >= since + patience:
             raise error
         # Even a wait of no time gets a second try, in case its spare connection had just died.
         if self.until is not None and now >= self.until + (_GRACE if now == since else 0):
@@ -146,6 +153,24 @@ class DaemonLink:
         self.daemon: DaemonInfo | None = None
         self.reported = False
         self._spare: list[HttpClient] = []
+        self._lost_after = _LOST_AFTER
+        self._lost_timer: int | None = None
+
+    def missed(self) -> None:
+        """The daemon was not there. The timer outlasts a call, so that short calls count too."""
+        if self._lost_timer is None:
+            self._lost_timer = self.kernel.timers.set(
+                self.kernel.now + self._lost_after, self._lost
+            )
+
+    def found(self) -> None:
+        self.kernel.timers.cancel(self._lost_timer)
+        self.reported, self._lost_timer, self._lost_after = False, None, _LOST_AFTER
+
+    def _lost(self) -> None:
+        # The pause grows, because a daemon that cannot start should not be tried without rest.
+        self._lost_timer, self._lost_after = None, min(self._lost_after * 2, _MAX_LOST_AFTER)
+        self.kernel.emit(Notice("daemon-lost"))
 
     def take(self) -> HttpClient:
         while self._spare:

@@ -114,7 +114,10 @@ class HttpClient(Stream):
                 return
         elif not self.busy:
             return
-        detail = f"no connection to the daemon at {self._target} ({reason}); is moltzapd running?"
+        detail = (
+            f"no connection to the daemon at {self._target} ({reason}); is moltzapd running? "
+            "Its owner can start it with that command, which says why if it cannot run"
+        )
         self._settle(ConnectError("transport-failed", detail))
 
     def _on_event(self, event: object) -> None:
