@@ -71,6 +71,7 @@ def endpoint_parts(
         entropy=os.urandom,
         durability=durability,
         policy=policy,
+        proxy=proxy_for(profile.server_url),
     )
     tls, provider = trusting(profile.ca_file), provider_for(policy)
     with ExitStack() as stack:

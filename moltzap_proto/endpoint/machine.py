@@ -35,7 +35,8 @@ class EndpointMachine(Machine):
     """A registered agent. It dials the router, keeps a store, and serves `moltzap_proto.calls`.
 
     `epoch` is the Unix time, in seconds, at which `now` was zero. `entropy(n)` gives n random
-    bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings.
+    bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings. `proxy` is
+    the URL of an HTTP proxy to dial through, for a runner that performs `StartTls`.
     """
 
     _dialect = AGENT  # tests and the simulator override it to stand in for other versions
@@ -52,9 +53,10 @@ class EndpointMachine(Machine):
         policy: Policy | None = None,
         durability: Durability = "power",
         heartbeat: float | None = HEARTBEAT,
+        proxy: str | None = None,
     ) -> None:
         super().__init__(entropy)
-        identity, url = Identity(name, secret), parse_url(server_url)
+        identity, url = Identity(name, secret), parse_url(server_url, proxy)
         self._box = box = Mailbox(
             self._kernel,
             identity,
