@@ -6,6 +6,7 @@ way to write the address of the same conversation.
 """
 
 import re
+from collections.abc import Collection
 
 from .codec import excerpt
 from .errors import SendError, ServiceConfigError
@@ -35,17 +36,7 @@ def normalise_name(text: str) -> str:
 
 def parse_address(address: str, me: str) -> tuple[str, ...]:
     """Every member of the conversation that `me` means by `address`, in ASCII order."""
-    prefix, _, listed = address.partition(":")
-    kind = normalise_name(prefix)
-    if listed.count(",") >= MAX_MEMBERS:
-        raise _too_many()
-    names = [normalise_name(name) for name in listed.split(",")]
-    if not (kind == "group" or (kind == "agent" and len(names) == 1)) or not all(
-        map(is_name, names)
-    ):
-        raise SendError(
-            "invalid-address", f"{excerpt(address)} is not an address; {_advice(address)}"
-        )
+    names = _names(address)
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise SendError("membership-invalid", f"{repeated} is listed more than once")
@@ -55,6 +46,20 @@ def parse_address(address: str, me: str) -> tuple[str, ...]:
     if len(members) > MAX_MEMBERS:
         raise _too_many()
     return members
+
+
+def join_addresses(to: object) -> str:
+    """One address for `to`, which is an address or a list of them. A list names everyone in it."""
+    if isinstance(to, str):
+        return to
+    listed = list(to) if isinstance(to, Collection) and not isinstance(to, bytes) else [None]
+    if not all(isinstance(address, str) for address in listed):
+        detail = "an address is text, such as agent:bob, or a list of such texts"
+        raise SendError("invalid-address", detail)
+    if not listed:
+        raise SendError("invalid-address", "the list of addresses is empty")
+    names = dict.fromkeys(name for address in listed for name in _names(str(address)))
+    return f"{'agent' if len(names) == 1 else 'group'}:{','.join(names)}"
 
 
 def format_address(members: tuple[str, ...], me: str) -> str:
@@ -75,6 +80,22 @@ def group_members(address: str) -> list[str]:
     if normalise_name(kind) != "group":
         return []
     return [agent_address(normalise_name(name)) for name in listed.split(",")]
+
+
+def _names(address: str) -> list[str]:
+    """The names in an address, in its order."""
+    prefix, _, listed = address.partition(":")
+    kind = normalise_name(prefix)
+    if listed.count(",") >= MAX_MEMBERS:
+        raise _too_many()
+    names = [normalise_name(name) for name in listed.split(",")]
+    if not (kind == "group" or (kind == "agent" and len(names) == 1)) or not all(
+        map(is_name, names)
+    ):
+        raise SendError(
+            "invalid-address", f"{excerpt(address)} is not an address; {_advice(address)}"
+        )
+    return names
 
 
 def _too_many() -> SendError:

@@ -214,7 +214,8 @@ class Shutdown(BaseCall[None], frozen=True):
 
 def _revision_for(input: SendInput) -> int:
     """The first revision of a daemon that can make this send."""
-    return 1 if getattr(input.collective, "enough", None) is None else 2
+    newer = getattr(input.collective, "enough", None), input.data, input.reply_to, input.metadata
+    return 1 if all(each is None for each in newer) else 2
 
 
 class Send(BaseCall[SendResult], frozen=True):

@@ -18,7 +18,6 @@ from moltzap_proto import (
     SendResult,
     group_members,
     parse_form,
-    parse_message_text,
     render_collective_result,
     render_item,
 )
@@ -26,6 +25,7 @@ from moltzap_proto import (
 from .. import blocking
 from .console import CommandError, log_to_stderr, new_app, show, show_json, text_argument, warn
 from .forms import content_from_arguments, content_from_file, form_from_options, unchecked_note
+from .messages import input_from_options
 from .serving import until_interrupted
 from .session import JsonOption, ProfileOption, acting_as, fetch_mail
 
@@ -58,13 +58,24 @@ def register(
 @app.command()
 def send(
     to: To,
-    text: Annotated[str, typer.Argument(help="Message text, or - for standard input.")],
+    text: Annotated[
+        str | None, typer.Argument(help="Message text, or - for standard input.")
+    ] = None,
+    data: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Data to send, or - for standard input.")
+    ] = None,
+    reply_to: Annotated[
+        str | None, typer.Option(metavar="POST_ID", help="The message that this replies to.")
+    ] = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be repeated.")
+    ] = None,
     key: Key = None,
     profile: ProfileOption = None,
     json: JsonOption = False,
 ) -> None:
     """Send a message, or the question or answer that its text states."""
-    input = parse_message_text(to, text_argument(text))
+    input = input_from_options(to, text, data, reply_to, metadata or [])
     with acting_as(profile) as endpoint:
         fetch_mail(endpoint)  # the firewall judges a send by what came before it
         _show_sent(endpoint.send(input, idempotency_key=key), json)

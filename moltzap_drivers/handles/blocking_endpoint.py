@@ -37,7 +37,7 @@ from . import inputs
 from .blocking_closing import Closable
 from .blocking_deliveries import InboundDelivery, Messages
 from .blocking_replies import Replies
-from .inputs import FormLike
+from .inputs import FormLike, Metadata, To
 from .watching import watcher
 
 T = TypeVar("T")
@@ -76,57 +76,73 @@ class HarnessEndpoint(Closable):
         """Send a message, a question or an answer. A question's result arrives as an item."""
         return self._request(calls.Send(input, idempotency_key, failure_delivery))
 
-    def multicast(self, to: str, text: str, *, idempotency_key: str | None = None) -> SendResult:
-        """Send exactly this text to an agent or a group."""
-        return self.send(SendInput(to, text), idempotency_key=idempotency_key)
+    def multicast(
+        self,
+        to: To,
+        text: str | None = None,
+        *,
+        data: object = None,
+        reply_to: Message | str | None = None,
+        metadata: Metadata = None,
+        idempotency_key: str | None = None,
+    ) -> SendResult:
+        """Send exactly this text, or `data` (JSON or an instance), or both, to one conversation.
+
+        `reply_to` is a message of that conversation, or its post id.
+        """
+        input = inputs.message(to, text, data, reply_to, metadata)
+        return self.send(input, idempotency_key=idempotency_key)
 
     def gather(
         self,
-        to: str,
+        to: To,
         question: str,
         form: FormLike,
         *,
         deadline: int,
         enough: int | None = None,
+        metadata: Metadata = None,
         idempotency_key: str | None = None,
     ) -> CollectiveResult:
         """Ask each member apart, and wait up to `deadline` seconds for their answers.
 
         With `enough`, stop waiting as soon as that many answers fit the form.
         """
-        input = inputs.question("gather", to, question, form, deadline, enough)
+        input = inputs.question("gather", to, question, form, deadline, enough, metadata)
         return self._request(calls.Ask(input, idempotency_key))
 
     def all_gather(
         self,
-        to: str,
+        to: To,
         question: str,
         form: FormLike,
         *,
         deadline: int,
         enough: int | None = None,
+        metadata: Metadata = None,
         idempotency_key: str | None = None,
     ) -> CollectiveResult:
         """Ask a group. Its members answer blind, and all of them get the same result."""
-        input = inputs.question("all_gather", to, question, form, deadline, enough)
+        input = inputs.question("all_gather", to, question, form, deadline, enough, metadata)
         return self._request(calls.Ask(input, idempotency_key))
 
     @contextmanager
     def gathering(
         self,
-        to: str,
+        to: To,
         question: str,
         form: FormLike,
         *,
         deadline: int,
         enough: int | None = None,
+        metadata: Metadata = None,
         idempotency_key: str | None = None,
     ) -> Iterator[Replies]:
         """Like `gather`, but give each reply as it comes. Leaving the block withdraws the question.
 
         If an error or a cancellation ends the block, the result arrives as an item.
         """
-        input = inputs.question("gather", to, question, form, deadline, enough)
+        input = inputs.question("gather", to, question, form, deadline, enough, metadata)
         id = self._request(calls.StartAsking(input, idempotency_key))
         replies = Replies(self._request, id)
         try:

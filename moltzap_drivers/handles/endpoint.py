@@ -35,7 +35,7 @@ from ..stores.key_values import KeyValueStore
 from . import inputs
 from .closing import Closable
 from .deliveries import InboundDelivery, Messages
-from .inputs import FormLike
+from .inputs import FormLike, Metadata, To
 from .replies import Replies
 from .watching import watcher
 
@@ -76,58 +76,72 @@ class HarnessEndpoint(Closable):
         return await self._request(calls.Send(input, idempotency_key, failure_delivery))
 
     async def multicast(
-        self, to: str, text: str, *, idempotency_key: str | None = None
+        self,
+        to: To,
+        text: str | None = None,
+        *,
+        data: object = None,
+        reply_to: Message | str | None = None,
+        metadata: Metadata = None,
+        idempotency_key: str | None = None,
     ) -> SendResult:
-        """Send exactly this text to an agent or a group."""
-        return await self.send(SendInput(to, text), idempotency_key=idempotency_key)
+        """Send exactly this text, or `data` (JSON or an instance), or both, to one conversation.
+
+        `reply_to` is a message of that conversation, or its post id.
+        """
+        input = inputs.message(to, text, data, reply_to, metadata)
+        return await self.send(input, idempotency_key=idempotency_key)
 
     async def gather(
         self,
-        to: str,
+        to: To,
         question: str,
         form: FormLike,
         *,
         deadline: int,
         enough: int | None = None,
+        metadata: Metadata = None,
         idempotency_key: str | None = None,
     ) -> CollectiveResult:
         """Ask each member apart, and wait up to `deadline` seconds for their answers.
 
         With `enough`, stop waiting as soon as that many answers fit the form.
         """
-        input = inputs.question("gather", to, question, form, deadline, enough)
+        input = inputs.question("gather", to, question, form, deadline, enough, metadata)
         return await self._request(calls.Ask(input, idempotency_key))
 
     async def all_gather(
         self,
-        to: str,
+        to: To,
         question: str,
         form: FormLike,
         *,
         deadline: int,
         enough: int | None = None,
+        metadata: Metadata = None,
         idempotency_key: str | None = None,
     ) -> CollectiveResult:
         """Ask a group. Its members answer blind, and all of them get the same result."""
-        input = inputs.question("all_gather", to, question, form, deadline, enough)
+        input = inputs.question("all_gather", to, question, form, deadline, enough, metadata)
         return await self._request(calls.Ask(input, idempotency_key))
 
     @asynccontextmanager
     async def gathering(
         self,
-        to: str,
+        to: To,
         question: str,
         form: FormLike,
         *,
         deadline: int,
         enough: int | None = None,
+        metadata: Metadata = None,
         idempotency_key: str | None = None,
     ) -> AsyncIterator[Replies]:
         """Like `gather`, but give each reply as it comes. Leaving the block withdraws the question.
 
         If an error or a cancellation ends the block, the result arrives as an item.
         """
-        input = inputs.question("gather", to, question, form, deadline, enough)
+        input = inputs.question("gather", to, question, form, deadline, enough, metadata)
         id = await self._request(calls.StartAsking(input, idempotency_key))
         replies = Replies(self._request, id)
         try:

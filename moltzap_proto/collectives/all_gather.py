@@ -40,7 +40,7 @@ class AllGather(BaseOperation):
         limit = rules.answer_limit(len(asked))
         terms = Terms("all_gather", asking.deadline_at, form.schema, limit, enough=asking.enough)
         group = yield from box.conversations.among(cards)
-        body = codec.encode(Body([TextPart(asking.question)], terms))
+        body = codec.encode(Body([TextPart(asking.question)], terms, metadata=asking.metadata))
         draft = Draft(group.id, group.window.head, list(cards.values()), body, memo=asking.memo)
         sealed = box.outbox.add(draft)
         id = rules.all_gather_id(sealed.id)

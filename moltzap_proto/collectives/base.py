@@ -54,6 +54,7 @@ class Asking(Struct, frozen=True):
     deadline_at: int
     enough: int | None
     memo: bytes | None = None  # of its idempotency key
+    metadata: dict[str, str] = {}
 
 
 class BaseOperation(ABC):

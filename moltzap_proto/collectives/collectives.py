@@ -10,7 +10,7 @@ from ..forms.form import Form, travelled_form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
-from ..posts.body import Terms
+from ..posts.body import Body, Terms
 from ..posts.identity import Fault
 from ..posts.post import Post, Role
 from ..schema.endpoint import AWAITED_ANSWERS, Receipt
@@ -53,9 +53,10 @@ class Collectives:
         return KINDS[op].ask(self.surroundings, asking)
 
     def on_request(
-        self, certified: Certified, key: bytes, content: list[Part], terms: Terms
+        self, certified: Certified, key: bytes, body: Body
     ) -> Steps[tuple[str, CollectiveRequest | None]]:
         """The operation's id, and a peer's request as an item. Raises a `Fault` to drop it."""
+        terms: Terms = body.collective
         kind, post = KINDS[terms.op], certified.post
         id = kind.identify(certified, terms)
         if id is None:
@@ -71,7 +72,7 @@ class Collectives:
             if operation:
                 yield from operation.on_own_request(certified)
             return id, None
-        question, form = _read_request(content, terms, len(certified.conversation.members))
+        question, form = _read_request(body.content, terms, len(certified.conversation.members))
         item = CollectiveRequest(
             id,
             terms.op,
@@ -81,6 +82,7 @@ class Collectives:
             question,
             form.schema,
             terms.deadline_at,
+            body.metadata,
         )
         yield from kind.join(self.surroundings, certified, key, item, terms, form)
         self.requests.remember(id, post, terms)

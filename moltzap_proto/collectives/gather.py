@@ -42,7 +42,7 @@ class Gather(BaseOperation):
         id = rules.gather_id(box.identity.card, nonce)
         limit = rules.answer_limit(len(asked))
         terms = Terms("gather", asking.deadline_at, form.schema, limit, nonce)
-        body = codec.encode(Body([TextPart(asking.question)], terms))
+        body = codec.encode(Body([TextPart(asking.question)], terms, metadata=asking.metadata))
         posts = []
         for member in asked:
             pair = {name: cards[name] for name in sorted((box.me, member))}

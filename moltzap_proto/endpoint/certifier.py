@@ -22,7 +22,7 @@ from ..limits import MIB
 from ..link.messages import Feed
 from ..mailbox.certified import Certified, describe
 from ..mailbox.mailbox import Mailbox
-from ..posts.body import decode_body
+from ..posts.body import read_body
 from ..posts.identity import Fault
 from ..posts.post import Role
 from ..posts.record import Record
@@ -122,10 +122,10 @@ class Certifier:
                 yield from self._collectives.on_close(certified)
             certified.check_history()  # a fork is reported even if nobody waited for the post
             return None, None
-        key, body = certified.open(self._box.identity)
-        content, terms = decode_body(body)
-        message = certified.conversation.message(certified.record, post, content)
-        if not terms:
+        key, plaintext = certified.open(self._box.identity)
+        body = read_body(plaintext)
+        message = certified.conversation.message(certified.record, post, body)
+        if not body.collective:
             return message, None
-        id, request = yield from self._collectives.on_request(certified, key, content, terms)
+        id, request = yield from self._collectives.on_request(certified, key, body)
         return structs.replace(message, operation_id=id), request

@@ -1,19 +1,29 @@
 """A host's send, checked and normalised as far as that needs neither the store nor the router."""
 
-from typing import Literal
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from .. import codec
-from ..addresses import parse_address
+from ..addresses import join_addresses, parse_address
 from ..collectives.kinds import KINDS
 from ..errors import SendError
 from ..forms.form import Form, parse_form
 from ..instances import admit_value
-from ..limits import MAX_ANSWER, MAX_CONTENT, MAX_DEADLINE, MIN_DEADLINE, describe_size
+from ..limits import (
+    MAX_ANSWER,
+    MAX_CONTENT,
+    MAX_DEADLINE,
+    MAX_METADATA,
+    MIN_DEADLINE,
+    describe_size,
+)
+from ..posts.body import Body, is_metadata, is_post_id
 from ..posts.hashing import digest
-from ..values import Collective, CollectiveResponse, SendInput, TextPart
+from ..values import Collective, CollectiveResponse, DataPart, Message, Part, SendInput, TextPart
 
 
 class Question(Struct, frozen=True):
@@ -30,6 +40,16 @@ class Intent(Struct, frozen=True):
     text: str = ""
     question: Question | None = None
     response: CollectiveResponse | None = None
+    data: Any = None
+    reply_to: str | None = None
+    metadata: dict[str, str] = {}
+
+    @property
+    def body(self) -> Body:
+        """What a message says, or a question without its terms."""
+        content: list[Part] = [TextPart(self.text)] if self.text else []
+        content += [] if self.data is None else [DataPart(self.data)]
+        return Body(content, None, self.reply_to, self.metadata)
 
     @property
     def needs(self) -> list[str]:
@@ -48,7 +68,10 @@ class Intent(Struct, frozen=True):
             self.question.form.schema,
             *filter(None, [self.question.enough]),  # without it, stored fingerprints still match
         )
-        parts = (self.members, self.text, asked, self.response)
+        parts: tuple[object, ...] = (self.members, self.text, asked, self.response)
+        # A send without these must keep the fingerprint that the first release stored for it.
+        if self.data is not None or self.reply_to or self.metadata:
+            parts += (self.data, self.reply_to, self.metadata)
         return digest(msgspec.json.encode(parts, order="sorted"))
 
 
@@ -59,18 +82,24 @@ def is_multicast(input: SendInput) -> bool:
 
 def read_intent(input: SendInput, me: str) -> Intent:
     """msgspec does not check a constructor's arguments, so every field's type is in doubt."""
-    if not isinstance(input.to, str):
-        raise SendError("invalid-address", "an address is text, such as agent:bob")
-    members = parse_address(input.to, me)
+    members = parse_address(join_addresses(input.to), me)
+    reply_to, metadata = _read_reply_to(input.reply_to), _read_metadata(input.metadata)
+    if (input.data is not None or reply_to) and not is_multicast(input):
+        raise _invalid("only a message has data or reply_to, and not a question or an answer")
     if input.collective_response is not None:
         if input.text is not None or input.collective is not None:
             raise _invalid("an answer has no text and asks no question")
+        if metadata:
+            raise _invalid("an answer holds only its form's fields, and no metadata")
         return Intent(members, response=_read_response(input.collective_response))
-    text, question = _read_text(input.text), _read_question(input.collective, len(members) - 1)
+    only_data = input.data is not None and input.text in (None, "")
+    text = "" if only_data else _read_text(input.text)
+    data = None if input.data is None else _read_data(text, input.data)
+    question = _read_question(input.collective, len(members) - 1)
     if question and question.op == "all_gather" and len(members) == 2:
         detail = "an all_gather needs at least two other members; ask one agent with a gather"
         raise SendError("membership-invalid", detail)
-    return Intent(members, text, question)
+    return Intent(members, text, question, None, data, reply_to, metadata)
 
 
 def _invalid(detail: str) -> SendError:
@@ -89,6 +118,40 @@ def _read_text(text: object) -> str:
     if not fits:
         raise _invalid(f"the text is over the limit of {describe_size(MAX_CONTENT)}, as JSON")
     return str(text)
+
+
+def _read_data(text: str, data: object) -> Any:
+    try:
+        plain = admit_value(data, MAX_CONTENT)
+    except codec.CodecError as error:
+        raise _invalid(f"the data cannot be sent: {error}") from None
+    if plain is None and not text:
+        raise _invalid("the data is null, and there is no text")
+    if len(codec.encode(Intent((), text, data=plain).body.content)) > MAX_CONTENT:
+        limit = describe_size(MAX_CONTENT)
+        raise _invalid(f"the text and data are over the limit of {limit}, as JSON")
+    return plain
+
+
+def _read_reply_to(reply_to: object) -> str | None:
+    id = reply_to.post_id if isinstance(reply_to, Message) else reply_to
+    if id is None:
+        return None
+    if not is_post_id(id):
+        raise _invalid("reply_to must be a message, or its post id, which starts with pst_")
+    return str(id)
+
+
+def _read_metadata(metadata: object) -> dict[str, str]:
+    if metadata is None:
+        return {}
+    with suppress(codec.CodecError):
+        if isinstance(metadata, Mapping) and all(isinstance(key, str) for key in metadata):
+            plain = codec.admit(dict(metadata), MAX_METADATA)
+            if is_metadata(plain):
+                return plain
+    limit = describe_size(MAX_METADATA)
+    raise _invalid(f"metadata maps strings to strings, and is at most {limit} as JSON")
 
 
 def _read_question(collective: object, asked: int) -> Question | None:

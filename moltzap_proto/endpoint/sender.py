@@ -7,11 +7,12 @@ from functools import partial
 from msgspec import structs
 
 from .. import calls, codec
-from ..addresses import agent_address, format_address, parse_address
+from ..addresses import agent_address, format_address, join_addresses, parse_address
 from ..collectives.base import Asking
 from ..collectives.collectives import Collectives
 from ..errors import CollectiveError, MoltZapError, SendError, ServiceRpcError, StoreError
 from ..firewall import candidates
+from ..firewall.attachments import attach
 from ..firewall.outgoing import OutgoingFilter
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
@@ -30,11 +31,11 @@ from ..values import (
     OperationFailed,
     SendInput,
     SendResult,
-    TextPart,
     UnreachableMember,
 )
 from .intent import Intent, Question, is_multicast, read_intent
 from .keys import Keyed, Keys
+from .replies import check_reply_to
 
 PATIENCE = 5.0  # seconds that a send waits for the router, before and after it is accepted
 _CLOCK_AGE = 60.0  # a deadline is set from a reading of the router's clock no older than this
@@ -88,6 +89,8 @@ class Sender:
         receipt = yield from keyed.find()
         if not receipt:
             cards = yield from self._prepare(intent)
+            if intent.reply_to:
+                yield from check_reply_to(box, cards, intent.reply_to)
             to = format_address(intent.members, box.me)
             enqueue = self._enqueue(to, intent, cards, keyed)
             receipt = yield from (
@@ -146,39 +149,40 @@ class Sender:
             place = conversation_id(cards.values()) if known else None
             receipt = yield from self._answer(to, place, intent.response, keyed)
         elif intent.question:
-            receipt = yield from self._ask(to, cards, intent.text, intent.question, keyed)
+            receipt = yield from self._ask(to, cards, intent, intent.question, keyed)
         else:
-            receipt = yield from self._multicast(to, cards, intent.text, keyed)
+            receipt = yield from self._multicast(to, cards, intent.body, keyed)
         yield from keyed.remember(receipt)
         return receipt
 
     def _multicast(
-        self, to: str, cards: dict[str, Card], text: str, keyed: Keyed
+        self, to: str, cards: dict[str, Card], body: Body, keyed: Keyed
     ) -> Steps[Receipt]:
-        box, content = self._box, [TextPart(text)]
-        guidance = yield from self._check(to, keyed, candidates.message, content)
+        box = self._box
+        guidance = yield from self._check(to, keyed, candidates.message, body.content, body=body)
         box.outbox.check_room(1)
         conversation = yield from box.conversations.among(cards)
-        body = codec.encode(Body([*content]))
+        readers, plaintext = list(cards.values()), codec.encode(body)
         draft = Draft(
-            conversation.id, conversation.window.head, list(cards.values()), body, memo=keyed.memo
+            conversation.id, conversation.window.head, readers, plaintext, memo=keyed.memo
         )
         receipt = Receipt.of(to, draft, box.outbox.add(draft))
-        self._outgoing.on_multicast(receipt, text)
+        self._outgoing.on_multicast(receipt, candidates.text_of(body.content))
         return structs.replace(receipt, guidance=guidance)
 
     def _ask(
-        self, to: str, cards: dict[str, Card], text: str, question: Question, keyed: Keyed
+        self, to: str, cards: dict[str, Card], intent: Intent, question: Question, keyed: Keyed
     ) -> Steps[Receipt]:
         clock, collectives = self._box.clock, self._collectives
         deadline_at = clock.time() + question.deadline * 1000
         guidance = yield from self._check(
-            to, keyed, candidates.question, text, question.form.schema
+            to, keyed, candidates.question, intent.text, question.form.schema, body=intent.body
         )
         if clock.time() >= deadline_at:
             raise CollectiveError(None, CollectiveFailure("deadline-passed"))
-        asking = Asking(to, cards, text, question.form, deadline_at, question.enough)
-        receipt = yield from collectives.ask(question.op, structs.replace(asking, memo=keyed.memo))
+        asking = Asking(to, cards, intent.text, question.form, deadline_at, question.enough)
+        asking = structs.replace(asking, memo=keyed.memo, metadata=intent.metadata)
+        receipt = yield from collectives.ask(question.op, asking)
         self._outgoing.on_question(receipt)
         return structs.replace(receipt, guidance=guidance)
 
@@ -195,12 +199,17 @@ class Sender:
         return (yield from answering.post(reply, guidance, keyed.memo))
 
     def _check(
-        self, to: str, keyed: Keyed, fill_in: Callable[..., Candidate], *said: object
+        self,
+        to: str,
+        keyed: Keyed,
+        fill_in: Callable[..., Candidate],
+        *said: object,
+        body: Body | None = None,
     ) -> Steps[Guidance | None]:
         if not self._outgoing.active:
             return None
         guidance = yield from self._outgoing.check(
-            to, lambda base: fill_in(base, base.agent, *said)
+            to, lambda base: attach(fill_in(base, base.agent, *said), body or Body([]))
         )
         yield from keyed.find()  # only a send to another address can have taken it: a conflict
         return guidance
@@ -208,7 +217,7 @@ class Sender:
     def _deliver_refusal(self, input: SendInput, error: MoltZapError) -> SendResult:
         id = format_id("col", self._box.kernel.entropy(32))
         try:
-            to = format_address(parse_address(str(input.to), self._box.me), self._box.me)
+            to = format_address(parse_address(join_addresses(input.to), self._box.me), self._box.me)
         except SendError:
             to = codec.excerpt(str(input.to))[1:-1]
         self._collectives.operations.announce(OperationFailed(id, to, str(error)))

@@ -8,7 +8,7 @@ from ..kernel.tables import number
 from ..mailbox.certified import describe
 from ..mailbox.conversations import Conversation
 from ..mailbox.mailbox import Mailbox
-from ..posts.body import decode_body
+from ..posts.body import read_body
 from ..posts.identity import Fault, conversation_id
 from ..posts.post import Head, parse_post, post_id
 from ..posts.record import Record, next_head
@@ -79,10 +79,11 @@ class Verifier:
             raise Fault("history-fork", "its author saw another history")
         shown = yield from box.journal.get(MESSAGES, conversation.id + number(record.sequence))
         if shown:
-            content, _ = decode_body(post.open(post.unwrap(box.identity, author)))
-            if structs.replace(shown, operation_id=None) != conversation.message(
-                record, post, content
-            ):
+            body = read_body(post.open(post.unwrap(box.identity, author)))
+            signed = conversation.message(record, post, body)
+            # The first release stored a message without the keys that it did not know.
+            plain = structs.replace(signed, reply_to=None, metadata={})
+            if structs.replace(shown, operation_id=None) not in (signed, plain):
                 raise Fault("message-altered", "the stored message is not what was signed")
 
     def _broken(self, conversation: Conversation, head: Head) -> None:

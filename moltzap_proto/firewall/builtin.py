@@ -11,8 +11,9 @@ from typing import ClassVar
 from ..addresses import NAME_RULE, is_name, normalise_name
 from ..codec import CodecError, decode, excerpt
 from ..limits import MAX_CONTENT
-from ..values import Candidate, Direction, TextPart, Value
+from ..values import Candidate, DataPart, Direction, TextPart, Value
 from .acknowledgements import is_acknowledgement
+from .attachments import prose
 from .candidates import HISTORY
 from .credentials import check_variable_name, find_credential
 from .loops import LoopFinder
@@ -66,8 +67,10 @@ class Acknowledgements(BuiltIn, frozen=True, tag="acknowledgements"):
 
     def _check(self, candidate: Candidate) -> Finding | None:
         if candidate.kind != "message" or not is_acknowledgement(
-            candidate.text, _latest_first(candidate)
+            prose(candidate), _latest_first(candidate)
         ):
+            return None
+        if any(isinstance(part, DataPart) for part in candidate.parts):
             return None
         if candidate.direction == "incoming":
             advice = "This is only an acknowledgment. It needs no reply."
@@ -122,7 +125,7 @@ class KnownSecrets(BuiltIn, frozen=True, tag="known-secrets"):
 
 
 class PlainLanguage(BuiltIn, frozen=True, tag="plain-language"):
-    """Refuses raw JSON, or one of `tool_names`, in a plain message."""
+    """Refuses raw JSON, or one of `tool_names`, in a plain message's text."""
 
     tool_names: Sequence[str] = ()
 
@@ -134,11 +137,12 @@ class PlainLanguage(BuiltIn, frozen=True, tag="plain-language"):
     def _check(self, candidate: Candidate) -> Finding | None:
         if candidate.kind != "message":
             return None
-        if _JSON_MEMBER.search(candidate.text) or _is_json_list(candidate.text):
+        text = prose(candidate)  # `data` is where JSON belongs
+        if _JSON_MEMBER.search(text) or _is_json_list(text):
             return Finding("revise", "Say this in plain language, without raw JSON.", "revise")
         # Hosts put a server's name before its tools' with two underscores.
         names = "|".join(re.escape(name.strip()) for name in self.tool_names)
-        if names and re.search(rf"(?:(?<!\w)|(?<=__))(?:{names})(?!\w)", candidate.text):
+        if names and re.search(rf"(?:(?<!\w)|(?<=__))(?:{names})(?!\w)", text):
             return Finding("revise", "Say what you mean without naming your tools.", "revise")
         return None
 

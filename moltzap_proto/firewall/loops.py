@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from ..values import Candidate
+from .attachments import without_metadata
 from .candidates import HISTORY, text_of
 from .gist import ASSENT, DENIED, Gist, gist_of
 
@@ -174,6 +175,10 @@ class LoopFinder:
     def _gist(self, position: int) -> Gist:
         if position not in self._gists:
             last = position == self._last
-            text = self._candidate.text if last else text_of(self._history[position].content)
+            text = (
+                without_metadata(self._candidate)
+                if last
+                else text_of(self._history[position].content)
+            )
             self._gists[position] = gist_of(text)
         return self._gists[position]

@@ -7,6 +7,7 @@ from ..kernel.bounded import BoundedMap
 from ..kernel.journal import Journal
 from ..kernel.kernel import Steps
 from ..kernel.tables import number
+from ..posts.body import Body
 from ..posts.identity import Card, conversation_id
 from ..posts.post import Head, Post
 from ..posts.record import Record
@@ -24,7 +25,7 @@ from ..schema.endpoint import (
     Membership,
     post_key,
 )
-from ..values import Message, Part
+from ..values import Message
 
 _WINDOWS = 256
 
@@ -42,13 +43,19 @@ class Conversation:
         self.window = Window(head)
         self.activity = Activity()
 
-    def message(self, record: Record, post: Post, content: list[Part]) -> Message:
-        sender = agent_address(post.author)
-        if len(self.members) == 2:
-            return Message("direct", post.formatted_id, self.address, sender, content, record.stamp)
-        members = [agent_address(name) for name in self.members]
+    def message(self, record: Record, post: Post, body: Body) -> Message:
+        """A post of this conversation as the host sees it."""
+        direct = len(self.members) == 2
         return Message(
-            "group", post.formatted_id, self.address, sender, content, record.stamp, members
+            "direct" if direct else "group",
+            post.formatted_id,
+            self.address,
+            agent_address(post.author),
+            body.content,
+            record.stamp,
+            None if direct else [agent_address(name) for name in self.members],
+            reply_to=body.reply_to,
+            metadata=body.metadata,
         )
 
 

@@ -5,14 +5,17 @@ question is different: a member that skipped a term would judge the answers by o
 peers, so a question with anything unknown in it is dropped.
 """
 
-from typing import Any
+import re
+from typing import Any, TypeGuard
 
 import msgspec
 
 from .. import codec
-from ..limits import MAX_CONTENT, MAX_POST, describe_size
+from ..limits import MAX_CONTENT, MAX_METADATA, MAX_POST, describe_size
 from ..values import DataPart, Op, Part, TextPart, Value
 from .identity import Fault
+
+_POST_ID = re.compile("pst_[A-Za-z0-9_-]{43}")
 
 
 class Terms(Value, frozen=True, forbid_unknown_fields=True):
@@ -31,13 +34,36 @@ class Body(Value, frozen=True):
 
     content: list[Part]
     collective: Any = None
+    reply_to: str | None = None
+    metadata: dict[str, str] = {}  # noqa: RUF012
+
+
+def is_post_id(value: object) -> TypeGuard[str]:
+    """Whether `value` is spelt as a post's id is."""
+    return isinstance(value, str) and _POST_ID.fullmatch(value) is not None
+
+
+def is_metadata(value: object) -> TypeGuard[dict[str, str]]:
+    """Whether a JSON value is an object of strings, within the limit."""
+    return (
+        isinstance(value, dict)
+        and all(isinstance(text, str) for text in value.values())
+        and len(codec.encode(value)) <= MAX_METADATA
+    )
 
 
 def decode_body(plaintext: bytes) -> tuple[list[Part], Terms | None]:
-    """Read a body that a peer wrote. Raises a `Fault` if it has to be dropped."""
+    """The content and the terms of `read_body`, for those who need no more."""
+    body = read_body(plaintext)
+    return body.content, body.collective
+
+
+def read_body(plaintext: bytes) -> Body:
+    """A peer's body, with `Terms` or None as `collective`. Raises a `Fault` if it is dropped."""
     try:
         written = codec.decode(plaintext, MAX_POST)
         replaced = _replace_unknown_parts(written)
+        _drop_wrong_extras(written)
         body = msgspec.convert(written, Body)
     except (codec.CodecError, msgspec.ValidationError):
         raise Fault("post-undecodable", "its body is not a list of text and data parts") from None
@@ -48,11 +74,22 @@ def decode_body(plaintext: bytes) -> tuple[list[Part], Terms | None]:
         raise Fault("post-empty", "it holds nothing to deliver")
     if replaced and body.collective is not None:
         raise Fault("collective-malformed", "its question is not one text")
+    if body.collective is None:
+        return body
     try:
-        terms = None if body.collective is None else msgspec.convert(body.collective, Terms)
+        terms = msgspec.convert(body.collective, Terms)
     except msgspec.ValidationError:
         raise Fault("collective-malformed", "its collective part has wrong fields") from None
-    return body.content, terms
+    # A question replies to nothing, so no firewall would check what it claimed to.
+    return msgspec.structs.replace(body, collective=terms, reply_to=None)
+
+
+def _drop_wrong_extras(body: object) -> None:
+    """The first release ignores these keys, and we must not lose a message that it would keep."""
+    if isinstance(body, dict):
+        for key, is_right in (("replyTo", is_post_id), ("metadata", is_metadata)):
+            if key in body and not is_right(body[key]):
+                del body[key]
 
 
 def _replace_unknown_parts(body: object) -> bool:

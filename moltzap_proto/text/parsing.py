@@ -1,6 +1,7 @@
 """Reads a model's whole message as the send that it states: chat, a question or an answer."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ..codec import CodecError, decode
@@ -29,7 +30,7 @@ _BROKEN_KEY = re.compile(
 )
 
 
-def parse_message_text(to: str, text: str) -> SendInput:
+def parse_message_text(to: str | Sequence[str], text: str) -> SendInput:
     """The send that `text` states: an operation if all of it is one, else a multicast of it.
 
     Raises `MessageTextError` for a botched operation, which as chat could expose an answer.
@@ -80,7 +81,7 @@ def _unfence(text: str) -> tuple[str, bool]:
     return body.rstrip(fence[0]).rstrip(), not body.endswith(fence)
 
 
-def _question(to: str, op: Op, stated: dict[str, Any]) -> SendInput:
+def _question(to: str | Sequence[str], op: Op, stated: dict[str, Any]) -> SendInput:
     faults = _check_keys(stated, required=(op, "deadline", "requestedSchema"))
     question = stated[op]
     if not isinstance(question, str) or not question.strip():
@@ -96,7 +97,7 @@ def _question(to: str, op: Op, stated: dict[str, Any]) -> SendInput:
     return SendInput(to=to, text=question, collective=Collective(op, int(deadline), form))
 
 
-def _answer(to: str, stated: dict[str, Any]) -> SendInput:
+def _answer(to: str | Sequence[str], stated: dict[str, Any]) -> SendInput:
     action = stated["action"]
     if action == "accept":
         faults = _check_keys(stated, required=("action", "content"), optional=("id",))

@@ -71,6 +71,7 @@ def render_collective_request(
         f" open until {format_time(item.deadline_at)}. {_AUDIENCES[item.op]}",
         f"Question: {quote(item.question)}",
         f"Form: {quote(item.requested_schema)}",
+        *_metadata_lines(item.metadata),
         "To answer, use this object, with the form's fields as the content:"
         f' {{"action":"accept","id":{quote(item.id)},"content":{{...}}}}',
         f'To decline, use this one: {{"action":"decline","id":{quote(item.id)}}}',
@@ -111,7 +112,13 @@ def _message(message: Message) -> str:
         quote(part.text) if isinstance(part, TextPart) else f"Data: {quote(part.value)}"
         for part in message.content
     ]
-    return "\n".join(lines)
+    if message.reply_to:
+        lines.append(f"In reply to: {quote(message.reply_to)}")
+    return "\n".join([*lines, *_metadata_lines(message.metadata)])
+
+
+def _metadata_lines(metadata: dict[str, str]) -> list[str]:
+    return [f"Metadata: {quote(metadata)}"] if metadata else []
 
 
 def _where(address: str, sender: str) -> str:

@@ -54,6 +54,7 @@ class CollectiveRequest(Variant, frozen=True, tag="collectiveRequest"):
     question: str
     requested_schema: dict[str, Any]
     deadline_at: int
+    metadata: dict[str, str] = {}  # noqa: RUF012
 
 
 class CollectiveResult(Variant, frozen=True, tag="collectiveResult"):

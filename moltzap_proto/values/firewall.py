@@ -3,7 +3,7 @@
 from typing import Any, Literal, TypeAlias
 
 from .base import Value, Variant
-from .messages import Message
+from .messages import Message, Part
 
 Expectation: TypeAlias = Literal["required", "permitted", "wait", "none"]
 
@@ -63,6 +63,8 @@ class Candidate(Value, frozen=True):
     `text` is all that it says: a message, a question and then every name and text in its `form`,
     or each field of an answer's `content` as `name: value`. `history` is the conversation's last
     admitted messages, oldest first. `asking` says that a question of ours is open at `address`.
+
+    `text` also holds a message's data and `metadata`, which `parts` and `metadata` give apart.
     """
 
     direction: Direction
@@ -77,6 +79,9 @@ class Candidate(Value, frozen=True):
     form: dict[str, Any] | None = None
     content: dict[str, Any] | None = None
     asking: bool = False
+    parts: list[Part] = []  # noqa: RUF012
+    reply_to: str | None = None
+    metadata: dict[str, str] = {}  # noqa: RUF012
 
 
 class TextRule(Value, frozen=True, forbid_unknown_fields=True):

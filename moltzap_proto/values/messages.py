@@ -25,7 +25,8 @@ Part: TypeAlias = TextPart | DataPart
 class Message(Value, frozen=True):
     """One post in a conversation. `address` is where a reply goes.
 
-    In a history, a question has its `operation_id`.
+    In a history, a question has its `operation_id`. `reply_to` is the `post_id` of the message that
+    its sender says it replies to, and `metadata` holds a few strings, such as a trace's id.
     """
 
     kind: Literal["direct", "group"]
@@ -36,6 +37,8 @@ class Message(Value, frozen=True):
     sent_at: int
     members: list[str] | None = None
     operation_id: str | None = None
+    reply_to: str | None = None
+    metadata: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def text(self) -> str:

@@ -1,5 +1,6 @@
 """What a host sends, and what it is told once the send has been accepted."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from .base import Value
@@ -29,12 +30,19 @@ class CollectiveResponse(Value, frozen=True, forbid_unknown_fields=True):
 
 
 class SendInput(Value, frozen=True, forbid_unknown_fields=True):
-    """One send: either `text`, with `collective` for a question, or `collective_response`."""
+    """One send: a message, a question or an answer. `to` is an address, or a list of them.
 
-    to: str
+    A message has `text` or `data` or both, and may have `reply_to`. A question has `text` and
+    `collective`. Either may have `metadata`. An answer has only `collective_response`.
+    """
+
+    to: str | Sequence[str]
     text: str | None = None
     collective: Collective | None = None
     collective_response: CollectiveResponse | None = None
+    data: Any = None
+    reply_to: str | None = None
+    metadata: dict[str, str] | None = None
 
 
 class SendResult(Value, frozen=True):

@@ -108,7 +108,9 @@ class Chronicle:
             role, cause = "request", self._begin(operation, post)
         others = [name for name in members if name != post.author]
         to = address(others[0]) if len(others) == 1 else "group:" + ",".join(members)
-        sent = events.PostSent(sender, to, post.id, role, post.content, operation)
+        sent = events.PostSent(
+            sender, to, post.id, role, post.content, operation, post.reply_to, post.metadata
+        )
         self._posts[post.id] = self._record(sender, sent, cause, operation or post.id)
 
     def _begin(self, id: str, request: Plain) -> int | None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from moltzap_proto import DataPart, Delivery, Notice, TextPart
 from moltzap_proto.collectives import rules
-from moltzap_proto.posts.body import Terms, decode_body
+from moltzap_proto.posts.body import Terms, read_body
 from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Fault, Identity
 from moltzap_proto.posts.post import Role, parse_post, post_id
@@ -27,6 +27,8 @@ class Plain(Struct, frozen=True):
     request: str | None = None
     terms: Terms | None = None
     operation_id: str | None = None
+    reply_to: str | None = None
+    metadata: dict[str, str] = {}
 
 
 def read_posted(author: str, notice: Notice) -> Plain:
@@ -68,10 +70,11 @@ def _read(id: bytes, author: str, card: Any, readers: list[str], header: Any, bo
         if header.role is Role.ANSWER:
             answer = msgspec.json.decode(body)
             return Plain(*known, [] if answer is None else [DataPart(answer)], request=request)
-        content, terms = decode_body(body)
+        read = read_body(body)
     except (Fault, ValueError, msgspec.DecodeError, RecursionError):
         return Plain(*known, [], request=request)
-    if not terms:
-        return Plain(*known, content)
+    plain = Plain(*known, read.content, reply_to=read.reply_to, metadata=read.metadata)
+    if not (terms := read.collective):
+        return plain
     operation = rules.gather_id(card, terms.nonce) if terms.nonce else rules.all_gather_id(id)
-    return Plain(*known, content, terms=terms, operation_id=operation)
+    return msgspec.structs.replace(plain, terms=terms, operation_id=operation)

@@ -18,7 +18,7 @@ from moltzap_proto.collectives.rules import (
     gather_id,
 )
 from moltzap_proto.forms.form import travelled_form
-from moltzap_proto.posts.body import Terms, decode_body
+from moltzap_proto.posts.body import Body, Terms, read_body
 from moltzap_proto.posts.identity import Fault
 from moltzap_proto.posts.post import Role
 from moltzap_proto.values import Part
@@ -78,6 +78,7 @@ class Oracle:
         self.contents: dict[Entry, list[Part]] = {}  # of messages and questions
         self.questions: dict[Entry, Question] = {}
         self.operations: dict[str, list[Question]] = {}
+        self.bodies: dict[Entry, Body] = {}  # of the same entries as `contents`
         self._places: dict[Entry, int] = {}  # in the whole log
         self._log = log
         self._liars = liars
@@ -88,7 +89,8 @@ class Oracle:
         if entry.post.role is not Role.MESSAGE or entry.body is None:
             return
         try:
-            content, terms = decode_body(entry.body)
+            body = read_body(entry.body)
+            content, terms = body.content, body.collective
         except Fault:
             return
         if len(entry.body) > 2**18 and len(codec.encode(content)) > 2**18:
@@ -99,6 +101,7 @@ class Oracle:
             self.operations.setdefault(question.id, []).append(question)
         if question or not terms:
             self.contents[entry] = content
+            self.bodies[entry] = body
 
     def can_read(self, name: str, entry: Entry) -> bool:
         """Every member is meant to read an honest message, whatever its wraps say."""
@@ -138,6 +141,8 @@ class Oracle:
             self.contents[entry],
             entry.stamp,
             [f"agent:{member}" for member in entry.members] if group else None,
+            reply_to=self.bodies[entry].reply_to,
+            metadata=self.bodies[entry].metadata,
         )
 
     def request(self, name: str, question: Question) -> proto.CollectiveRequest:
@@ -151,6 +156,7 @@ class Oracle:
             question.text,
             question.form.schema,
             terms.deadline_at,
+            self.bodies[entry].metadata,
         )
 
     def counted(self, question: Question, before: Entry | None = None) -> Iterator[Entry]:

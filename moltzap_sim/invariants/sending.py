@@ -7,7 +7,7 @@ from msgspec import Struct
 
 import moltzap_proto as proto
 from moltzap_proto import calls
-from moltzap_proto.addresses import parse_address
+from moltzap_proto.addresses import join_addresses, parse_address
 from moltzap_proto.codec import admit
 from moltzap_proto.limits import MAX_ANSWER
 from moltzap_proto.posts.post import Role
@@ -63,7 +63,7 @@ class Sending(Checker):
                 if key:
                     self._keys[name, str(key)] = attempt
             self._open[name, happening.id] = attempt
-            wording = name, str(happening.request.input.text)
+            wording = name, str(happening.request.input.text or "")
             self._unrefused.setdefault(wording, Counter())[attempt] += 1
 
     def on_reply(self, name: str, call: proto.Call, reply: proto.Reply) -> None:
@@ -73,7 +73,7 @@ class Sending(Checker):
         if isinstance(error, proto.SendError) and error.reason == "outcome-unknown":
             self._keys[name, str(error.idempotency_key)] = attempt
         elif _is_refusal(error) if error else self._came_as_refusal(call.request, reply.value):
-            wording = name, str(call.request.input.text)
+            wording = name, str(call.request.input.text or "")
             self._unrefused[wording] -= Counter([attempt])
             self._check_count(wording)
         elif isinstance(reply.value, proto.SendResult):
@@ -133,7 +133,7 @@ class Sending(Checker):
     def _is_logged(self, accepted: Accepted) -> bool:
         """Also compares what is in the log with what the host gave."""
         name, input, result = accepted.name, accepted.request.input, accepted.result
-        members = parse_address(input.to, name)
+        members = parse_address(join_addresses(input.to), name)
         if result.post_id is None:
             asked = self.oracle.operations.get(result.operation_id or "", [])
             entries = [question.entry for question in asked]
@@ -152,7 +152,15 @@ class Sending(Checker):
     def _says(self, entry: Entry, input: proto.SendInput, result: proto.SendResult) -> bool:
         response = input.collective_response
         if response is None:
-            return entry in self.oracle.contents and self._text(entry) == input.text
+            if entry not in self.oracle.contents:
+                return False
+            message = self.oracle.message(entry.author, entry)
+            return (message.text, message.data, message.reply_to, message.metadata) == (
+                input.text or "",
+                proto.to_content(input.data),
+                getattr(input.reply_to, "post_id", input.reply_to),
+                input.metadata or {},
+            )
         question = self.oracle.questions.get(entry.request) if entry.request else None
         if question is None or response.id not in (None, question.id):
             return False
@@ -175,7 +183,7 @@ class Sending(Checker):
             self.fail("sent-once", detail)
 
     def _text(self, entry: Entry) -> str:
-        return proto.render_content(self.oracle.contents[entry])
+        return self.oracle.message(entry.author, entry).text
 
     def _time(self, name: str) -> float:
         """Seconds by which a key may have aged, as either clock may have leapt."""

@@ -89,6 +89,8 @@ class PostSent(CoreEvent, frozen=True):
     role: Literal["message", "request", "answer", "close"]
     content: list[TextPart | DataPart]
     operation_id: str | None = None
+    reply_to: str | None = None
+    metadata: dict[str, str] = {}
 
 
 class PostCommitted(CoreEvent, frozen=True):

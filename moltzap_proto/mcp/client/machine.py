@@ -7,6 +7,7 @@ import msgspec
 from msgspec import structs
 
 from ... import calls, codec
+from ...addresses import join_addresses
 from ...contract import Entropy
 from ...endpoint.intent import is_multicast, read_intent
 from ...endpoint.keys import encode_key
@@ -223,13 +224,22 @@ def _portable(input: SendInput, me: str, inbound: bool) -> SendInput:
             return msgspec.convert(codec.admit(msgspec.to_builtins(input), MAX_POST), SendInput)
         except (TypeError, ValueError, RecursionError, msgspec.ValidationError):
             raise error from None
+    to = str(join_addresses(input.to))
     if intent.response:
-        return SendInput(str(input.to), collective_response=intent.response)
+        return SendInput(to, collective_response=intent.response)
     asked = intent.question
     question = (
         Collective(asked.op, asked.deadline, asked.form.schema, asked.enough) if asked else None
     )
-    return SendInput(str(input.to), intent.text, question)
+    return SendInput(
+        to,
+        intent.text or None,
+        question,
+        None,
+        intent.data,
+        intent.reply_to,
+        intent.metadata or None,
+    )
 
 
 def _lost(exchange: Exchange, key: str, error: MoltZapError) -> MoltZapError:

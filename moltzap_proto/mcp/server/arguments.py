@@ -56,7 +56,7 @@ class Status(Arguments, frozen=True):
 class SendMessage(Arguments, frozen=True):
     """The arguments of `send_message`. A text that comes alone may itself state an operation."""
 
-    to: Annotated[str, Meta(description=wording.TO)]
+    to: Annotated[list[str] | str, Meta(description=wording.TO)]
     text: Annotated[str | None, Meta(description=wording.TEXT)] = None
     collective: Annotated[Question | None, Meta(description=wording.COLLECTIVE)] = None
     collective_response: Annotated[Response | None, Meta(description=wording.RESPONSE)] = None
@@ -64,6 +64,9 @@ class SendMessage(Arguments, frozen=True):
     failure_delivery: Annotated[FailureDelivery, Meta(description=wording.FAILURE_DELIVERY)] = (
         "result"
     )
+    data: Annotated[list[Any] | dict[str, Any] | None, Meta(description=wording.DATA)] = None
+    reply_to: Annotated[str | None, Meta(description=wording.REPLY_TO)] = None
+    metadata: Annotated[dict[str, Any] | None, Meta(description=wording.METADATA)] = None
 
     def request(self) -> object:
         asked, answer = self.collective, self.collective_response
@@ -76,6 +79,12 @@ class SendMessage(Arguments, frozen=True):
                 Collective(asked.op, asked.deadline, asked.requested_schema) if asked else None,
                 CollectiveResponse(answer.action, answer.content, answer.id) if answer else None,
             )
+        input = msgspec.structs.replace(
+            input,
+            data=self.data or None,
+            reply_to=self.reply_to or None,
+            metadata=self.metadata or None,
+        )
         return calls.Send(input, self.idempotency_key or None, self.failure_delivery)
 
 

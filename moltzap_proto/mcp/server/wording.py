@@ -64,6 +64,9 @@ TO = (
     "the request."
 )
 TEXT = "The message, or the question. Leave it out of an answer."
+DATA = "Only for a message: a JSON object for the reader's program, beside or in place of `text`."
+REPLY_TO = "Only for a message: the postId of the message in this conversation that it replies to."
+METADATA = "Usually left out. A few strings by name for the reader's program, such as a trace id."
 COLLECTIVE = "Only for a question: makes `text` a question with an answer form and a deadline."
 OP = (
     "gather: each member is asked privately, and only you see the answers. all_gather: a group "
