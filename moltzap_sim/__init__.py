@@ -2,7 +2,7 @@
 
 from moltzap_drivers.external import ExternalError, external
 
-from .dishonest import DishonestMember, DishonestRouter
+from .dishonest import DishonestMember, DishonestRouter, RejectedPosts
 from .errors import DefinitionError, DivergenceError, RosterError, SimulatorError, StalledError
 from .experiments.definition import Roster, Simulator
 from .experiments.model_runtime import model_runtime
@@ -102,6 +102,7 @@ __all__ = [
     "ProblemReported",
     "ProgramEnded",
     "ProgramStarted",
+    "RejectedPosts",
     "Reset",
     "Rollback",
     "Roster",

@@ -1,6 +1,7 @@
 """Faults in which a member or the router breaks the protocol on purpose."""
 
 from .member import DishonestMember
+from .rejections import RejectedPosts
 from .router import DishonestRouter
 
-__all__ = ["DishonestMember", "DishonestRouter"]
+__all__ = ["DishonestMember", "DishonestRouter", "RejectedPosts"]

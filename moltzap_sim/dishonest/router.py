@@ -38,25 +38,36 @@ class ForgedFeed:
         self._ends = [0]  # the position shown, for each real position
         self._heads: dict[bytes, Head] = {}
         self._withheld: list[Entry] = []
+        self._appends: dict[int, list[bytes]] = {}  # the posts of each call that awaits its reply
+        self._answered: set[int] = set()  # the calls to which we have made up a reply
+        self._replies: list[bytes] = []  # those replies, until they go out ahead of the feed
         while row := world.router.disk.rows.get(feed_key(name, len(self._ends))):
             self._take(self._log.by_id[FEEDS.decode(row).post_id], ForgedFeed._pass_on)
 
     def rewrite_down(self, message: bytes) -> Sequence[bytes]:
         envelope = messages.decode_envelope(message)
         if envelope.method != "feed":
-            return [message]
+            if isinstance(envelope.id, int):
+                self._appends.pop(envelope.id, None)
+            return [] if envelope.id in self._answered else [message]
         feed = msgspec.json.decode(envelope.params, type=messages.Feed)
         for record in feed.records[len(self._real) - feed.after :]:
             lying = self._random.random() < self._rate
             trick = self._random.choice(self._tricks) if lying else ForgedFeed._pass_on
             self._take(self._log.by_id[post_id(record.post)], trick)
         start, stop = self._ends[feed.after], self._ends[feed.after + len(feed.records)]
-        return [messages.notification("feed", messages.Feed(start, self._shown[start:stop]))]
+        replies, self._replies = self._replies, []
+        shown = messages.Feed(start, self._shown[start:stop])
+        return [*replies, messages.notification("feed", shown)]
 
     def rewrite_up(self, message: bytes) -> Sequence[bytes]:
         envelope = messages.decode_envelope(message)
+        if envelope.method == "append" and isinstance(envelope.id, int):
+            append = msgspec.json.decode(envelope.params, type=messages.Append)
+            self._appends[envelope.id] = append.posts
         if envelope.method != "hello" or not isinstance(envelope.id, int):
             return [message]
+        self._appends, self._answered = {}, set()  # a new connection numbers its calls afresh
         hello = msgspec.json.decode(envelope.params, type=messages.Hello)
         if hello.position in self._ends:
             position = self._ends.index(hello.position)
@@ -115,9 +126,29 @@ class ForgedFeed:
         self._pass_on(entry)
         self._shown[-1] = structs.replace(self._shown[-1], hash=self._random.randbytes(32))
 
+    def reject(self, entry: Entry) -> None:
+        """Word that the agent's own post has been rejected, and then the post after all."""
+        self._pass_on(entry)
+        for call, posts in list(self._appends.items()):
+            if entry.record.post in posts:
+                rejection = messages.Rejection(posts.index(entry.record.post), "membership-invalid")
+                self._replies.append(messages.reply(call, messages.Appended((rejection,))))
+                self._answered.add(call)
+                del self._appends[call]
+
     TRICKS: ClassVar[dict[str, Callable[["ForgedFeed", Entry], None]]] = {
         trick.__name__.replace("_", "-"): trick
-        for trick in (replay, reorder, drop, fork, forge, transplant, impersonate, break_chain)
+        for trick in (
+            replay,
+            reorder,
+            drop,
+            fork,
+            forge,
+            transplant,
+            impersonate,
+            break_chain,
+            reject,
+        )
     }
 
     def _take(self, entry: Entry, trick: Callable[["ForgedFeed", Entry], None]) -> None:
@@ -151,8 +182,9 @@ _LIE = codec.encode(Body([TextPart("the router wrote this")]))
 class DishonestRouter(Fault, frozen=True, tag="dishonest-router"):
     """The router plays one of `tricks` on a share `rate` of the records in an agent's feed.
 
-    The tricks are `replay`, `reorder`, `drop`, `fork`, `forge`, `transplant`, `impersonate` and
-    `break-chain`. The harm does not heal: an agent who has been lied to holds another history.
+    The tricks are `replay`, `reorder`, `drop`, `fork`, `forge`, `transplant`, `impersonate`,
+    `break-chain` and `reject`. The harm does not heal: an agent who has been lied to holds another
+    history.
     """
 
     agent: str
