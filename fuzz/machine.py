@@ -17,7 +17,8 @@ from moltzap_proto import calls
 from moltzap_sim import Crash, Fault, Partition, PowerCut, Reset, World
 from moltzap_sim.invariants import Invariants
 
-from .model import ROUNDS_IN_A_DAY, Item, Model
+from .cheating import Cheat
+from .model import ROUNDS_IN_A_DAY, Item, Model, Operation
 
 NAMES = ["alice", "bob", "carol", "dave"]
 FORM = {"type": "object", "properties": {"day": {"type": "string", "enum": ["mon", "tue"]}}}
@@ -61,18 +62,29 @@ class Society(RuleBasedStateMachine):
             self.model.multicast(sender, to, text)
             self._end_round()
 
-    @rule(group=groups, share=st.booleans(), rounds=st.integers(0, 6), mishap=mishaps)
-    def ask(self, group: list[str], share: bool, rounds: int, mishap: Fault | None) -> None:
+    @rule(
+        group=groups,
+        share=st.booleans(),
+        rounds=st.integers(0, 6),
+        enough=st.sampled_from([None, 1, 2]),
+        mishap=mishaps,
+    )
+    def ask(
+        self, group: list[str], share: bool, rounds: int, enough: int | None, mishap: Fault | None
+    ) -> None:
         requester, *to = group
         if self.model.agents[requester].running:
             op = "all_gather" if share and len(to) > 1 else "gather"
             text = f"question {next(self.numbers)}"
-            terms = proto.Collective(op, rounds * ROUND + ROUND // 2, FORM)
+            enough = enough and min(enough, len(to))
+            if op == "all_gather" and (mishap or not self.model.agents[requester].linked):
+                enough = None  # it needs the router, to learn what the members understand
+            terms = proto.Collective(op, rounds * ROUND + ROUND // 2, FORM, enough)
             sent = self._send(
                 requester, proto.SendInput(f"group:{','.join(to)}", text, terms), mishap
             )
             self.questions[sent.operation_id] = text
-            self.model.ask(requester, op, to, text, rounds)
+            self.model.ask(requester, op, to, text, rounds, enough)
             self._end_round()
 
     @precondition(lambda self: self._answerable())
@@ -85,7 +97,7 @@ class Society(RuleBasedStateMachine):
         """`pick` counts back from the newest request that some member has been shown."""
         answerable = self._answerable()
         member, operation = answerable[pick % len(answerable)]
-        id = next(id for id, text in self.questions.items() if text == operation.text)
+        id = self._id(operation)
         response = proto.CollectiveResponse("accept", {"day": day}, id)
         if day == "declined":
             response = proto.CollectiveResponse("decline", id=id)
@@ -96,6 +108,40 @@ class Society(RuleBasedStateMachine):
         except proto.CollectiveError as error:
             refusal = error.failure.kind
         assert refusal == self.model.answer(member, operation, day, valid=day != "someday")
+        self._end_round()
+
+    @precondition(lambda self: self._withdrawable())
+    @rule(pick=st.integers(0, 3), mishap=mishaps)
+    def withdraw(self, pick: int, mishap: Fault | None) -> None:
+        operations = self._withdrawable()
+        operation = operations[pick % len(operations)]
+        self._call_despite(mishap, operation.requester, calls.Withdraw(self._id(operation)))
+        self.model.withdraw(operation)
+        self._end_round()
+
+    @precondition(lambda self: self._answerable())
+    @rule(pick=st.integers(0, 5), how=st.sampled_from(["answer", "usurp", "close", "withdraw"]))
+    def cheat(self, pick: int, how: str) -> None:
+        """A member answers outside the form or withdraws for another, or a requester closes
+        too soon or withdraws behind its endpoint's back.
+        """
+        answerable = self._answerable()
+        member, operation = answerable[pick % len(answerable)]
+        name = member if how in ("answer", "usurp") else operation.requester
+        still_open = self.model.round <= operation.last_round and not operation.closing
+        if not (self.model.agents[name].online and still_open):
+            return
+        questions = self.checkers.facts.oracle.operations[self._id(operation)]
+        request = next(each.entry for each in questions if member in each.entry.members)
+        if how == "answer":
+            Cheat(self.world, name).answer_badly(request)
+            self.model.post_answer(name, operation, "invalid")
+        elif operation.op == "all_gather":
+            Cheat(self.world, name).close(request, b'{"keys":{}}' if how == "close" else b"{}")
+            if how == "close":
+                self.model.close_too_soon(operation)
+            elif how == "withdraw":
+                self.model.withdraw(operation)
         self._end_round()
 
     @rule(name=names, pick=st.integers(0, 3))
@@ -150,16 +196,29 @@ class Society(RuleBasedStateMachine):
         shown = [(name, each) for name, agent in agents if agent.running for each in agent.shown]
         return sorted(shown, key=lambda pair: (pair[0] in pair[1].said, -pair[1].last_round))
 
+    def _withdrawable(self) -> list[Operation]:
+        return [
+            operation
+            for name, agent in self.model.agents.items()
+            for operation in agent.awaited
+            if agent.running and operation.requester == name
+        ]
+
+    def _id(self, operation: Operation) -> str:
+        return next(id for id, text in self.questions.items() if text == operation.text)
+
     def _call(self, name: str, request: object):
         return self.world.wait(self.world.call(name, request), ROUND / 4)
 
     def _send(self, name: str, input: proto.SendInput, mishap: Fault | None) -> proto.SendResult:
+        return self._call_despite(mishap, name, calls.Send(input, f"key {next(self.numbers)}"))
+
+    def _call_despite(self, mishap: Fault | None, name: str, request: object):
         if mishap:
             (victim,) = mishap.targets
             if victim == "router" or self.model.agents[victim].online:
                 self.world.plan([mishap])
                 self.power_was_cut.update([victim] * isinstance(mishap, PowerCut))
-        request = calls.Send(input, f"key {next(self.numbers)}")
         try:
             return self._call(name, request)
         except proto.ClosedError:
@@ -187,7 +246,7 @@ class Society(RuleBasedStateMachine):
             if item in found:
                 self._call(name, calls.Acknowledge(found[item]))
         for operation in agent.shown:
-            item = Item("request", operation.text, operation.members_with(name))
+            item = operation.request(name)
             if (
                 self.model.round > operation.last_round + 1
                 and item in agent.inbox

@@ -1,4 +1,4 @@
-"""What a society of honest agents does, in the fewest words. It imports nothing of MoltZap.
+"""What a society of agents does, in the fewest words. It imports nothing of MoltZap.
 
 Time goes in rounds. In a round something happens, everything that can travel arrives, and then
 the round's deadlines pass. There are no bytes, disks, retries or clocks to get wrong.
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 ROUNDS_IN_A_DAY = 720
+NOT_FITTING = ("declined", "invalid")
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,17 @@ class Operation:
     requester: str
     asked: list[str]
     last_round: int
+    enough: int | None = None
     said: dict[str, str] = field(default_factory=dict)  # by members, on time or not
     counted: dict[str, str] = field(default_factory=dict)  # as far as the requester has heard
     closing: bool = False
+    over_for: set[str] = field(default_factory=set)  # the members who know that it has ended
 
     def members_with(self, member: str) -> frozenset[str]:
         return frozenset([self.requester, *([member] if self.op == "gather" else self.asked)])
+
+    def request(self, member: str) -> Item:
+        return Item("request", self.text, self.members_with(member))
 
     def result(self, closed_by: str) -> Item:
         outcomes = tuple((name, self.counted.get(name, "no-answer")) for name in sorted(self.asked))
@@ -71,8 +77,10 @@ class Model:
         item = Item("message", text, frozenset([sender, *to]))
         self._post(sender, to, lambda name: self.agents[name].inbox.append(item))
 
-    def ask(self, requester: str, op: str, to: list[str], text: str, rounds: int) -> None:
-        operation = Operation(op, text, requester, to, self.round + rounds)
+    def ask(
+        self, requester: str, op: str, to: list[str], text: str, rounds: int, enough: int | None
+    ) -> None:
+        operation = Operation(op, text, requester, to, self.round + rounds, enough)
         self.agents[requester].awaited.append(operation)
         self._post(requester, to, partial(self._take_request, operation))
 
@@ -80,23 +88,37 @@ class Model:
         """Gives the reason for a refusal, if there is one."""
         if member in operation.said:
             return None if operation.said[member] == answer else "request-answered"
-        if self.round > operation.last_round:
+        if self.round > operation.last_round or member in operation.over_for:
             return "request-expired"
         if not valid:
             return "answer-invalid"
+        operation.said[member] = answer
+        self.post_answer(member, operation, answer)
+        return None
+
+    def post_answer(self, member: str, operation: Operation, answer: str) -> None:
+        """Also for an `invalid` one, which only a cheat can send. A member's first counts."""
 
         def reach_router() -> None:
             if self.round <= operation.last_round:
                 self.agents[operation.requester].feed.append(count)
 
         def count() -> None:
-            operation.counted[member] = answer
-            if len(operation.counted) == len(operation.asked):
+            operation.counted.setdefault(member, answer)
+            fitting = [each for each in operation.counted.values() if each not in NOT_FITTING]
+            if len(fitting) == operation.enough:
+                self._conclude(operation, "enough")
+            elif len(operation.counted) == len(operation.asked):
                 self._conclude(operation, "settled")
 
-        operation.said[member] = answer
         self.agents[member].outbox.append(reach_router)
-        return None
+
+    def withdraw(self, operation: Operation) -> None:
+        self._conclude(operation, "withdrawn")
+
+    def close_too_soon(self, operation: Operation) -> None:
+        """A cheating requester closes an all_gather that has neither all answers nor enough."""
+        self._conclude(operation, "failure")
 
     def end_round(self, rounds: int = 1) -> None:
         self._deliver()
@@ -118,18 +140,31 @@ class Model:
             self._conclude(operation, "deadline")
 
     def _conclude(self, operation: Operation, closed_by: str) -> None:
+        if operation.closing:
+            return
+        operation.closing = True
+        if (operation.op, closed_by) == ("all_gather", "withdrawn"):
+            operation.counted.clear()
         result = operation.result(closed_by)
 
         def close() -> None:
-            item = Item("failure", operation.text) if self._too_late_to_close(operation) else result
+            fails = closed_by == "failure" or self._too_late_to_close(operation)
+            item = Item("failure", operation.text) if fails else result
             for name in (operation.requester, *operation.asked):
                 self.agents[name].feed.append(partial(self._end, name, operation, item))
 
         if operation.op == "gather":
             self._end(operation.requester, operation, result)
-        elif not operation.closing:
-            operation.closing = True
+            silent = [name for name in operation.asked if name not in operation.counted]
+            self._post(operation.requester, silent, partial(self._spare, operation, closed_by))
+        else:
             self.agents[operation.requester].outbox.append(close)
+
+    def _spare(self, operation: Operation, closed_by: str, name: str) -> None:
+        inbox = self.agents[name].inbox
+        if closed_by in ("enough", "withdrawn") and name not in operation.said:
+            operation.over_for.add(name)
+            inbox[:] = [item for item in inbox if item != operation.request(name)]
 
     def _too_late_to_close(self, operation: Operation) -> bool:
         return self.round > operation.last_round + ROUNDS_IN_A_DAY
@@ -140,12 +175,14 @@ class Model:
             agent.awaited.append(operation)
         if self.round <= operation.last_round:
             agent.shown.append(operation)
-            agent.inbox.append(Item("request", operation.text, operation.members_with(name)))
+            agent.inbox.append(operation.request(name))
 
     def _end(self, name: str, operation: Operation, item: Item) -> None:
         if operation in self.agents[name].awaited:
             self.agents[name].awaited.remove(operation)
             self.agents[name].inbox.append(item)
+            operation.over_for.add(name)
+            self._spare(operation, item.closed_by, name)
 
     def _post(self, sender: str, to: list[str], arrive: Callable[[str], None]) -> None:
         def reach_router() -> None:

@@ -109,6 +109,7 @@ class Asker:
 
     def _check_known(self, id: str) -> Steps[None]:
         """A question that the firewall has not let through must seem not to exist."""
+        yield from self._box.rebuild.wait(self._box.kernel.now + PATIENCE)  # it may yet be found
         asked = (yield from self._collectives.requests.find(id)) if id.isascii() else None
         visible = id.isascii() and (asked is None or asked.admitted)
         if visible and (yield from self._operations.exists(id)):

@@ -1,6 +1,7 @@
 """A member who signs, beside its endpoint's own posts, posts that no endpoint would."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from msgspec import structs
@@ -108,11 +109,11 @@ class Liar:
         if len(cue.members) < 3:
             return False
         random, now = self._random, self._log.time()
-        enough = random.choice([1, 1, 1, 2, 2, 0, len(cue.members)])
-        request = self._request(cue, deadline_at=now + 5000, enough=enough)
-        self._append(request)
-        stamp = now + random.choice([3, 100, 2000, 2000, 5100])
-        self._at(stamp, lambda: self._close_falsely(cue, request, honesty=random.choice([0, 9])))
+        for enough in (1, 1, 1, 2, random.choice([0, 2, len(cue.members)])):
+            request = self._request(cue, deadline_at=now + 5000, enough=enough)
+            self._append(request)
+            stamp = now + random.choice([3, 100, 2000, 2000, 5100])
+            self._at(stamp, partial(self._close_falsely, cue, request, random.choice([0, 9])))
         return True
 
     def false_withdrawal(self, cue: Entry) -> bool:

@@ -24,7 +24,7 @@ class Refusals(Checker):
 
     def on_happening(self, name: str, happening: Happening) -> None:
         match happening:
-            case proto.Call(request=calls.Send() | calls.Ask() as request):
+            case proto.Call(request=calls.Send() | calls.Ask() | calls.StartAsking() as request):
                 self._began[name, happening.id] = self.facts.world.now, self.log.time()
                 self._inputs[name, str(request.idempotency_key)].append(request.input)
                 if request.input.collective_response:
@@ -73,6 +73,7 @@ class Refusals(Checker):
             case "request-expired" if questions and not facts.clocks_wrong:
                 question = self.oracle.put_to(name, id) or questions[0]
                 over = self.log.time() >= question.terms.deadline_at
+                over |= bool(self.oracle.spared(name, question))
                 return over or question.terms.op != "gather" or bool(facts.liars)
         return True
 

@@ -100,9 +100,13 @@ class HostProgram:
         collective = None
         if kind == "gather" or (kind == "all_gather" and len(names) > 1):
             op: Any = kind
-            collective = proto.Collective(op, random.choice(scenario.deadlines), FORM)
+            enough = random.randint(1, len(names)) if self._does("enough", 1.5) else None
+            collective = proto.Collective(op, random.choice(scenario.deadlines), FORM, enough)
         input = proto.SendInput(f"group:{','.join(names)}", self._text(), collective)
         key = None if self._does("no-key") else f"key {self._count}"
+        if collective and self._does("watch"):
+            yield from self._watch(calls.StartAsking(input, key), after=at)
+            return
         request: calls.Send | calls.Ask = self._as_send(input, key)
         if collective and random.random() < 0.4:
             request = calls.Ask(input, key)
@@ -114,6 +118,24 @@ class HostProgram:
             yield from self._send(request, after=random.choice([0, 3, *later]))
         if key and self._does("mistake"):
             yield from self._send(calls.Send(structs.replace(input, text=self._text()), key))
+
+    def _watch(self, request: calls.StartAsking, after: float) -> Program:
+        """What a `gathering` block does, for either kind of question."""
+        yield after
+        started = yield from self._call(request)
+        if not started.done or started.error:
+            return
+        seen: list[str] = []
+        for _ in range(self._random.randint(0, 3)):
+            call = yield from self._call(calls.ReadProgress(started.value, seen, timeout=5))
+            seen = call.value.replied if call.done and not call.error else seen
+        stop = calls.StopAsking(started.value, withdraw=True, acknowledge=self._does("peek"))
+        yield from self._call(stop, may_cancel=False)
+
+    def _withdraw(self, id: str) -> Program:
+        """At any moment: at once, amid the answers, or after the end."""
+        yield self._random.choice([0, self._random.uniform(0, 0.02), 0.5, 3])
+        yield from self._call(calls.Withdraw(id))
 
     def _listen(self) -> Program:
         listener = 0
@@ -165,6 +187,9 @@ class HostProgram:
         yield after
         for _ in range(3):
             call = yield from self._call(request)
+            id = getattr(call.value, "operation_id", None) if call.done else None
+            if id and request.input.collective and self._does("withdraw"):
+                self._spawn(self._withdraw(id))
             reason = getattr(call.error, "reason", "")
             if isinstance(call.error, proto.SendError) and reason == "outcome-unknown":
                 request = structs.replace(request, idempotency_key=call.error.idempotency_key)

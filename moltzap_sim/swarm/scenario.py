@@ -67,6 +67,9 @@ HABITS = (
     "no-id",  # answer without naming the request
     "keep",  # leave an item unacknowledged
     "relisten",  # hand over to a new listener
+    "enough",  # ask for only some of the answers
+    "withdraw",  # end a question early
+    "watch",  # follow a question's replies as they come
     "peek",  # make some read, or a blunder, on getting an item
 )
 

@@ -78,6 +78,7 @@ def by_the_core():
         vectors[f"body {n}"] = body.decode()
         vectors |= {f"post id {n}": format_id("pst", posts[n].id), f"record hash {n}": head.hash}
     return vectors | {
+        **early_endings_by_the_core(alice, cards, posts[2], vectors),
         "post 1": posts[1].encoded,
         "all_gather id": rules.all_gather_id(posts[2].id),
         "gather id": rules.gather_id(alice.card, GATHER_NONCE),
@@ -88,6 +89,38 @@ def by_the_core():
         "rejection": reply(7, Appended((Rejection(1, "membership-invalid"),))).decode(),
         "memo nonce": hide_memo(MEMO, alice, lambda size: SALT),
     }
+
+
+def early_endings_by_the_core(alice, cards, request, earlier):
+    here, direct = earlier["conversation"], conversation_id(cards[:2])
+    seen = {n: Head(n, earlier[f"record hash {n}"]) for n in (1, 3)}
+    terms = Terms("all_gather", STAMP + 60_000, SMALL_FORM, rules.answer_limit(2), enough=1)
+    close = rules.GatherCloseBody(rules.gather_id(alice.card, GATHER_NONCE), "enough")
+    withdrawal = codec.encode(rules.CloseBody())
+    drafts = {
+        5: Draft(here, seen[1], cards, codec.encode(Body([TextPart("OK?")], terms))),
+        6: Draft(here, seen[3], (), withdrawal, Role.CLOSE, request.id, request.key),
+        7: Draft(direct, Head(), cards[:2], codec.encode(close), Role.CLOSE, b"\6" * 32),
+    }
+    vectors = {}
+    for n, draft in drafts.items():
+        post = seal(draft, alice, {24: nonce(n), 32: key(n)}.get)
+        vectors |= {f"body {n}": draft.body.decode(), f"post id {n}": format_id("pst", post.id)}
+    return vectors
+
+
+def early_endings_by_the_page(alice, cards, request, earlier):
+    here, direct = earlier["conversation"], page.conversation_of(cards[:2])
+    seen = {n: (n, earlier[f"record hash {n}"]) for n in (1, 3)}
+    body = {n: published()[f"body {n}"].encode() for n in (5, 6, 7)}
+    derived = page.hashed("close", key(2), nonce(6))
+    posts = {
+        5: alice.post(here, seen[1], cards, body[5], nonce(5), key(5)),
+        6: alice.post(here, seen[3], [], body[6], nonce(6), derived, 2, page.id_of(request)),
+        7: alice.post(direct, (0, page.ZEROS), cards[:2], body[7], nonce(7), key(7), 2, b"\6" * 32),
+    }
+    ids = {f"post id {n}": page.spelled("pst_", page.id_of(post)) for n, post in posts.items()}
+    return ids | {f"body {n}": each.decode() for n, each in body.items()}
 
 
 def by_the_page():
@@ -114,6 +147,7 @@ def by_the_page():
         vectors[f"record hash {n}"] = seen[1]
     mask = blake2b(SALT, key=page.hashed("memo", SECRETS["alice"]), digest_size=14).digest()
     return vectors | {
+        **early_endings_by_the_page(alice, cards, posts[2], vectors),
         "post 1": posts[1],
         "all_gather id": page.spelled("col_", page.hashed("all_gather", page.id_of(posts[2]))),
         "gather id": page.spelled("col_", page.hashed("gather", alice.card[32:64], GATHER_NONCE)),

@@ -14,9 +14,9 @@ def port_of(router):
     return urlsplit(router.url).port
 
 
-def ask(agent, op, to, question="Which day?", deadline=600, **options):
+def ask(agent, op, to, question="Which day?", deadline=600, enough=None, **options):
     """Put a question without waiting for its result, and give the operation's id."""
-    input = SendInput(to, question, Collective(op, deadline, FORM))
+    input = SendInput(to, question, Collective(op, deadline, FORM, enough))
     return agent.send(input, **options).operation_id
 
 
