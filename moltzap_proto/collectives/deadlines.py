@@ -50,7 +50,8 @@ class Deadlines:
     def give_up(self, agenda: Agenda[str]) -> Steps[None]:
         """End the gathers that are overdue while the router stays silent.
 
-        Seconds count as they pass, so that a pause of ours is not held against the router.
+        Seconds count as they pass, so that a pause of ours is not held against the router. Nor
+        is a slow link: bytes count as a word, and a dial that is being answered may finish.
         """
         box = self._box
         while True:
@@ -62,9 +63,9 @@ class Deadlines:
                     heard = box.uplink.heard
                     silent.clear()
                 silent.append(box.clock.time())
-                if len(silent) == PATIENCE // 2 + 1:
-                    box.uplink.redial()
-                if len(silent) > PATIENCE:
+                if len(silent) > PATIENCE // 2:
+                    box.uplink.redial_if_overdue()
+                while len(silent) > PATIENCE and not box.uplink.answering:
                     yield from self._end_due(agenda, silent.popleft(), _offline)
                 box.uplink.hurry(box.kernel.now + 1)
                 yield from box.kernel.sleep(1)

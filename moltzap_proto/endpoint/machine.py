@@ -107,11 +107,15 @@ class EndpointMachine(Machine):
     @serves(calls.CatchUp)
     def _catch_up(self, request: calls.CatchUp, call: HostCall) -> Steps[bool]:
         until, lanes = self._kernel.after(request.timeout), self._firewall.incoming.lanes
-        reached = yield from self._reader.reach_router(request)
+        reached = yield from self._box.uplink.catch_up(until)
         if reached:
             rebuild = self._box.rebuild
             reached = yield from self._kernel.until(lambda: not rebuild.active, rebuild, until)
         return (yield from self._kernel.until(lambda: lanes.idle, lanes, until)) and reached
+
+    def _clock_changed(self, epoch: float) -> Steps[None]:
+        yield from ()
+        self._box.uplink.follow_wall_clock(epoch)
 
     def _assessed(self, event: Assessed) -> None:
         self._firewall.evaluator.on_assessed(event)

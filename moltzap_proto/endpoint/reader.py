@@ -5,7 +5,7 @@ from typing import TypeVar
 from .. import calls
 from ..addresses import agent_address, is_name, normalise_name, parse_address
 from ..codec import excerpt
-from ..errors import ReadError, SendError, ServiceRpcError
+from ..errors import ReadError, SendError
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
@@ -119,21 +119,6 @@ class Reader:
         box.uplink.hurry(box.kernel.now + PATIENCE)
         while len(box.outbox):
             yield from wait(box, outbox.EMPTY, until, f"{len(box.outbox)} posts to be confirmed")
-
-    def reach_router(self, request: calls.CatchUp) -> Steps[bool]:
-        """Gives up as soon as a dial fails: the caller would rather go on with what is stored."""
-        box, uplink = self._box, self._box.uplink
-        until, earlier = box.kernel.after(request.timeout), uplink.error
-        uplink.hurry(box.kernel.now)
-
-        def decided() -> bool:
-            return uplink.online or uplink.stopped or uplink.error is not earlier
-
-        yield from box.kernel.until(decided, uplink, until)
-        try:
-            return uplink.online and (yield from uplink.sync(until)) >= 0
-        except ServiceRpcError:
-            return False
 
     def _patience(self) -> float:
         return self._box.kernel.now + (CALL_TIMEOUT if self._box.uplink.online else PATIENCE)

@@ -140,7 +140,7 @@ class Uplink:
         if self._state is State.WAITING:
             self._dial_at(self._dialled_at + FIRST_BACKOFF)
 
-    def redial(self) -> None:
+    def redial_if_overdue(self) -> None:
         """Give up on a connection that may have died without a word."""
         if self._client and self._kernel.now >= self._client.overdue_at:
             self._client.socket.abort("it stopped answering")
@@ -191,17 +191,18 @@ class Uplink:
         `needs` names the router's capability for the method. It is checked on each connection,
         because routers of different versions may share one address.
         """
-        wait = self._wait_patiently
+        if until is not None:  # the caller may have used it up, waiting for something else
+            until = max(until, self._kernel.now)
         while True:
             if until is not None:
                 self.hurry(until)
-            yield from wait(lambda: self.online or self.stopped, self, until)
+            yield from self._wait_patiently(lambda: self.online or self.stopped, self, until)
             if not self.online:
                 raise self._out_of_reach()
             if needs and needs not in self.served:
                 detail = f"the router at {self.url} must upgrade moltzap: it does not serve {needs}"
                 raise ServiceRpcError(ROUTER_TOO_OLD, detail)
-            outcome = yield from self._attempt(method, params, shape, until, wait)
+            outcome = yield from self._attempt(method, params, shape, until, self._wait_patiently)
             if outcome is None:
                 raise self._out_of_reach()
             if not isinstance(outcome, ServiceRpcError):
