@@ -158,6 +158,12 @@ class Publish(Value, frozen=True):
     statement: Statement
 
 
+class Published(Value, frozen=True):
+    """The result of `publish`. It has the statement that the router has `kept` instead, if any."""
+
+    kept: Statement | None = None
+
+
 class Statements(Value, frozen=True):
     """The result of `capabilities`, which leaves out the agents who have no current statement."""
 

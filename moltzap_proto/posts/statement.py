@@ -1,7 +1,7 @@
 """What an agent says about itself in public, signed so that the router can store but not alter it.
 
-An agent has at most one statement of each kind, such as its capabilities. Unlike a post, a
-statement is not encrypted and belongs to no conversation: the router hands it to whoever asks.
+An agent has at most one statement of each kind: its capabilities, and its directory entry. Unlike a
+post, a statement is not encrypted and is in no conversation: the router hands it to whoever asks.
 """
 
 from typing import Annotated, Literal, TypeAlias, TypeVar
@@ -15,7 +15,7 @@ from .identity import Card, Fault, Identity, pack_name
 
 T = TypeVar("T")
 
-Kind: TypeAlias = Literal["capabilities"]
+Kind: TypeAlias = Literal["capabilities", "entry"]
 MAX_BODY = 2 * KIB
 MAX_VERSION = 2**53  # the largest integer that every JSON library reads exactly
 _STATEMENT = domain("statement")

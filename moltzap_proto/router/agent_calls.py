@@ -8,15 +8,18 @@ disk, and the reply goes out when the transaction has committed.
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from ..contract import Notice
+from ..contract import Load, Loaded, Notice
 from ..kernel.kernel import Steps
 from ..limits import KIB
 from ..link import messages
 from ..link.dialect import CapabilityList
+from ..link.entries import EntryBody, Search
 from ..link.messages import Empty
 from ..posts.identity import Card, Fault
 from ..posts.post import post_id
+from ..schema.router import STATEMENTS
 from .call_queue import CallQueue
+from .directory import search_directory
 from .feed import FeedSender
 from .log import Advanced, Checked
 from .sequencer import Submission, Submitter
@@ -25,6 +28,9 @@ from .state import RouterState
 # Against the post rate a post or a call counts as one unit, and one more for each of these.
 BYTES_A_UNIT = 4 * KIB
 _NAMES_A_UNIT = 16
+_UNITS_A_SEARCH = 2
+
+_BODIES = {"capabilities": CapabilityList, "entry": EntryBody}
 
 Respond: TypeAlias = Callable[[object], None]
 # The shape of each method's parameters, and the function that serves it, by its name on the link.
@@ -58,6 +64,7 @@ class AgentCalls:
         if version >= 2:
             self.methods |= {
                 "publish": (messages.Publish, self._publish),
+                "directory": (Search, self._directory),
                 "capabilities": (messages.Names, self._capabilities),
             }
 
@@ -128,13 +135,26 @@ class AgentCalls:
         respond(page)
 
     def _publish(self, params: messages.Publish, respond: Respond) -> Steps[None]:
-        yield from ()
-        statement = params.statement
-        statement.verify(self._card, self._router.router_id, statement.kind)
-        statement.read(CapabilityList)
-        self._router.sequencer.submit(
-            Submission(self._connection, lambda _: respond(Empty()), statement=statement)
-        )
+        statement, router = params.statement, self._router
+        statement.verify(self._card, router.router_id, statement.kind)
+        statement.read(_BODIES[statement.kind])
+        table = STATEMENTS[statement.kind]
+        loaded: Loaded = yield Load([table.prefix + statement.name.encode()])
+        held = table.decode(loaded.rows[0][1]) if loaded.rows else None
+        if held and held.version >= statement.version:
+            respond(messages.Published(held))  # so that its author can sign a later version
+            return
+
+        def stored(_: Advanced) -> None:
+            router.presence.reconsider(statement.name)
+            respond(messages.Published())
+
+        router.sequencer.submit(Submission(self._connection, stored, statement=statement))
+
+    def _directory(self, params: Search, respond: Respond) -> Steps[None]:
+        found = yield from search_directory(self._router, params)
+        self._queue.spend(_UNITS_A_SEARCH + len(found.entries) // _NAMES_A_UNIT)
+        respond(found)
 
     def _capabilities(self, params: messages.Names, respond: Respond) -> Steps[None]:
         self._queue.spend(len(params.names) // _NAMES_A_UNIT)

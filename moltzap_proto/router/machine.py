@@ -65,6 +65,7 @@ class RouterMachine(Machine):
             # Few slots keep the table small. Two routers in one slot raise no false alarm.
             self._router.sequencer.tally = Tally(self._kernel.entropy(2))
             self._kernel.spawn(self._follower.run())
+            self._kernel.spawn(self._router.presence.run())
 
     def _accept(self, connection: int) -> None:
         Session(self._router, self._follower, connection)

@@ -19,6 +19,7 @@ from .clock import StampClock
 from .feed import FeedSender
 from .log import Advanced
 from .monitor import Monitor
+from .presence import Presence
 from .registry import Registry
 from .sequencer import Sequencer
 from .tally import Tally, went_back
@@ -58,6 +59,7 @@ class RouterState:
             kernel, self.monitor, self.clock, syncs, self._publish, self._on_went_back
         )
         self.online: dict[str, AgentConnection] = {}
+        self.presence = Presence(kernel, self.online, self.clock.time)
         self._strangers: dict[AgentConnection, None] = {}  # oldest first
         self._challenges = 0
         # Needed only while an earlier challenge can still be answered, which is seconds.
@@ -96,6 +98,7 @@ class RouterState:
         self._serials.put(name, member.serial)
         del self._strangers[member]
         self.online[name] = member
+        self.presence.reconsider(name)
 
     def close_if_older(self, name: str, login: Serial) -> None:
         if (member := self.online.get(name)) and member.serial < login:
@@ -105,6 +108,7 @@ class RouterState:
         self._strangers.pop(member, None)
         if name and self.online.get(name) is member:
             del self.online[name]
+            self.presence.reconsider(name)
 
     def page(self, path: bytes) -> HttpResponse | None:
         """What an operator's plain HTTP request for this path is shown, if anything."""

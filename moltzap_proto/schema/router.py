@@ -51,6 +51,13 @@ class LastLogin(Struct, frozen=True, array_like=True):
     serial: Serial = NO_SERIAL
 
 
+class Present(Struct, frozen=True, array_like=True):
+    """The agents with a directory entry who were connected to one router at `time`."""
+
+    time: int
+    names: list[str]
+
+
 CLOCK = Table("clock", Clock)
 CARDS = Table("card", bytes)  # by name
 MEMBERS = Table("members", list[bytes])  # their cards, by conversation
@@ -60,13 +67,15 @@ FEEDS = Table("feed", FeedEntry)  # by padded name and position
 POSITIONS = Table("position", int)  # the end of each feed, by name
 STATEMENTS: dict[Kind, Table[Statement]] = {  # each agent's newest of each kind, by name
     "capabilities": Table("capabilities", Statement),
+    "entry": Table("entry", Statement),
 }
 LAST_LOGINS = Table("last-login", LastLogin)  # by name
 TALLIES = Table("tally", int)  # how many transactions each router has committed, by its slot
 
-# Only routers that share a store write these two.
+# Only routers that share a store write these.
 ROUND = Table("round", int)  # how many transactions have let challenges be issued
 LOGINS = Table("seat", tuple[int, int])  # the latest challenge that each agent answered, by name
+PRESENCE = Table("presence", Present)  # by a random id for each running router
 
 
 def feed_key(name: str, position: int) -> bytes:

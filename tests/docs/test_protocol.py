@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 from moltzap_proto import Answered, Declined, TextPart, codec, limits
 from moltzap_proto.collectives import rules
 from moltzap_proto.link.dialect import AGENT, ROUTER, CapabilityList
+from moltzap_proto.link.entries import EntryBody
 from moltzap_proto.link.messages import Appended, Challenge, Rejection, reply
 from moltzap_proto.posts.body import Body, Terms
 from moltzap_proto.posts.hashing import format_id
@@ -21,7 +22,7 @@ from moltzap_proto.posts.identity import Identity, conversation_id
 from moltzap_proto.posts.memo import hide_memo
 from moltzap_proto.posts.post import Draft, Head, Role, seal
 from moltzap_proto.posts.record import next_head
-from moltzap_proto.posts.statement import Statement
+from moltzap_proto.posts.statement import MAX_BODY, Statement
 from tests.conformance.support import FORM, SOON, outcomes, question, text
 from tests.docs import from_the_page as page
 
@@ -31,6 +32,7 @@ SECRETS = {"alice": b"\1" * 32, "bob": b"\2" * 32, "carol": b"\3" * 32}
 GATHER_NONCE, CHALLENGE_NONCE, ROUTER_ID = b"\4" * 16, b"\5" * 32, "rtr_" + "A" * 22
 STAMP = 1_800_000_000_000
 SMALL_FORM = {"type": "object", "properties": {"ok": {"type": "boolean"}}}
+ENTRY = b'{"description":"Beams","tags":["steel"]}'
 EXAMPLE = b'{"capabilities":["example"]}'
 
 
@@ -85,6 +87,9 @@ def by_the_core():
         "proof": alice.sign(Challenge(ROUTER_ID, CHALLENGE_NONCE, [1]).statement("alice")),
         "statement": Statement.sign(
             alice, ROUTER_ID, "capabilities", 7, CapabilityList(("example",))
+        ).signature,
+        "entry": Statement.sign(
+            alice, ROUTER_ID, "entry", 7, EntryBody("Beams", ("steel",))
         ).signature,
         "rejection": reply(7, Appended((Rejection(1, "membership-invalid"),))).decode(),
         "memo nonce": hide_memo(MEMO, alice, lambda size: SALT),
@@ -153,6 +158,7 @@ def by_the_page():
         "gather id": page.spelled("col_", page.hashed("gather", alice.card[32:64], GATHER_NONCE)),
         "proof": alice.proof(CHALLENGE_NONCE, ROUTER_ID),
         "statement": alice.statement("capabilities", ROUTER_ID, 7, EXAMPLE)["signature"],
+        "entry": alice.statement("entry", ROUTER_ID, 7, ENTRY)["signature"],
         "rejection": page.to_json(json.loads(re.search(r'{"jsonrpc.*"rejected".*', TEXT)[0])),
         "memo nonce": SALT + bytes(a ^ b for a, b in zip(MEMO, mask, strict=True)),
     }
@@ -176,6 +182,8 @@ def test_the_limits():
         f"Websocket message | {size(limits.MAX_MESSAGE)}",
         f"Stops at {size(limits.MAX_PAGE)}",
         f"closes aside | {limits.MAX_OUTBOX:,}",
+        f"{size(MAX_BODY)} as JSON, with {limits.MAX_TAGS} tags of {limits.MAX_TAG} characters",
+        f"Directory query | {limits.MAX_QUERY} characters",
         f"Idempotency key | {limits.MAX_IDEMPOTENCY_KEY} characters",
     ):
         assert row in TEXT
@@ -251,7 +259,7 @@ def test_an_agent_written_from_the_page_takes_part_in_an_all_gather(router):
         assert page.body_of(blind, b64decode(keys["bob"]), bobs) == b"null".ljust(1024)
 
 
-def test_an_agent_written_from_the_page_states_capabilities_and_has_a_post_rejected(router):
+def test_an_agent_written_from_the_page_makes_statements_and_has_a_post_rejected(router):
     dave, stranger = page.Agent("dave", os.urandom(32)), page.Agent("zed", os.urandom(32))
     with connect(router.url, proxy=None) as socket:
         link = Link(socket)
@@ -267,6 +275,13 @@ def test_an_agent_written_from_the_page_states_capabilities_and_has_a_post_rejec
         alices, daves = link.call("capabilities", names=["alice", "zed", "dave"])["statements"]
         assert daves == json.loads(page.to_json(newer))
         assert json.loads(b64decode(alices["body"])) == {"capabilities": list(AGENT.capabilities)}
+
+        entry = dave.statement("entry", router_id, 1, ENTRY)
+        assert link.call("publish", statement=entry) == {}
+        listed = {"statement": entry, "card": dave.card, "online": True}
+        assert link.call("directory", tag="STEEL") == json.loads(
+            page.to_json({"entries": [listed]})
+        )
 
         def post_to(card):
             cards, random = [card, dave.card], (os.urandom(24), os.urandom(32))
