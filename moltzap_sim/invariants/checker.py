@@ -37,6 +37,7 @@ class Facts:
         self.oracle = Oracle(self.log, self.liars)
         self.conditions = Conditions(world)
         self.router_lies = False  # or has forgotten, which to its agents is the same
+        self.rebuilt: set[str] = set()  # the agents that have lost a store
         self.faults: set[str] = set()  # the kinds so far
         self.violations: list[InvariantError] = []
 

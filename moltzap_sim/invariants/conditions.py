@@ -15,8 +15,8 @@ from ..world.faults import Bandwidth, Delay, Fault, Jitter
 from ..world.happenings import Crashed, FaultBegan, FaultEnded, Happening, Started
 from ..world.world import World
 
-LONGEST_DELAY = 0.1  # seconds each way: a link that is no slower than this must work
-LOWEST_RATE = math.inf  # bytes a second, likewise
+LONGEST_DELAY = 2  # seconds each way: a link that is no slower than this must work
+LOWEST_RATE = 8000  # bytes a second, likewise
 _RECOVERY = 80  # seconds: a silent connection noticed, the longest backoff, and one more dial
 _TRIPS = 12  # one-way trips that a dial, a lookup and a post take, with some to spare
 _SWEEP = 5.5  # seconds until a router finds what it was not notified of

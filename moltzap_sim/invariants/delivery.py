@@ -11,7 +11,7 @@ from moltzap_proto.posts.post import Role
 from moltzap_proto.schema.endpoint import RECORDS
 
 from ..router_log import Entry, rows_of
-from ..world.happenings import Crashed, Happening, Started, Stored
+from ..world.happenings import Crashed, Happening, Replaced, Started, Stored
 from .checker import Checker, Facts
 
 Source: TypeAlias = tuple[str, str]  # what an item is, and the id that it may come only once for
@@ -47,6 +47,10 @@ class Authenticity(Checker):
                 if getattr(happening, "lost", 0):
                     # The rest is made again from the feed. An ending was synced, so it is not.
                     self._made[name] = {each for each in self._made[name] if each[0] == "ending"}
+            case Replaced():  # a rebuild makes every item again, and a gather may end otherwise
+                self._made.pop(name, None)
+                for key in [key for key in self._first if (key[0], key[1][0]) == (name, "ending")]:
+                    del self._first[key]
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         kind, id = origin = source(item)
@@ -95,6 +99,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self.tokens: dict[Source, str] = {}
+        self.former_tokens: dict[Source, str] = {}  # from before its store was lost
         self.present: set[str] = set()  # seen since the last power cut
         self.released: set[Source] = set()  # the host may have acknowledged these
         self.acknowledging: set[str] = set()
@@ -141,6 +146,9 @@ class Inboxes(Checker):
             case Crashed(lost=lost) if lost:
                 for forgotten in (inbox.announced, inbox.present, inbox.gone):
                     forgotten.clear()
+            case Replaced():
+                self._inboxes[name] = Inbox()
+                self._inboxes[name].former_tokens = inbox.former_tokens | inbox.tokens
 
     def on_reply(self, name: str, call: proto.Call, reply: proto.Reply) -> None:
         inbox = self._inboxes[name]
@@ -204,6 +212,8 @@ class Inboxes(Checker):
         question = self.oracle.questions.get(entry)
         if question is None:
             return "message", entry.post.formatted_id
+        if any(answer.author == name for answer in self.log.replies(entry, Role.ANSWER)):
+            return None  # it has been shown, and a rebuild would not show it again
         certified_at = self._inboxes[name].certified_at.get(entry.record.hash, 0)
         may_have_expired = self.facts.clocks_wrong or certified_at + 1 >= question.terms.deadline_at
         return None if may_have_expired else ("request", question.id)
@@ -212,7 +222,7 @@ class Inboxes(Checker):
         inbox, item, token = self._inboxes[name], delivery.item, delivery.delivery_token
         kind, id = origin = source(item)
         inbox.present.add(token)
-        if inbox.tokens.setdefault(origin, token) != token:
+        if {inbox.tokens.setdefault(origin, token), inbox.former_tokens.get(origin)} - {token, None}:
             self.fail("same-token", f"{name} got the {kind} {id} under a second token")
         if token in inbox.gone:
             self.fail("acknowledged-stays-gone", f"{name} was offered the {kind} {id} again")

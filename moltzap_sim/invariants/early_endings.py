@@ -71,7 +71,8 @@ class EarlyEndings(Checker):
     def _check_told(self, question: Question, result: proto.CollectiveResult) -> None:
         """A gather's member gets a close if it was cut short, and otherwise none."""
         entry = question.entry
-        if entry.author in self.facts.liars or question.too_far:
+        # A close that had not left the outbox is lost with the store.
+        if entry.author in self.facts.liars | self.facts.rebuilt or question.too_far:
             return
         (member,) = (name for name in entry.members if name != entry.author)
         silent = proto.MemberOutcome(f"agent:{member}", proto.NoAnswer()) in result.outcomes

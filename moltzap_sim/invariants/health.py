@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.posts.post import Role
-from moltzap_proto.schema.endpoint import OUTBOX
+from moltzap_proto.schema.endpoint import BOOKMARK, OUTBOX, Bookmark
+from moltzap_proto.schema.router import FEEDS, feed_key
+from moltzap_proto.router.log import read
 
-from ..world.happenings import Happening, Started, Stored
+from ..world.happenings import Happening, Replaced, Started, Stored
 from .checker import Checker, Facts
 from .oracle import address
 
@@ -41,6 +43,8 @@ class Health(Checker):
                 up = getattr(happening, "topic", "") == "connect"
                 self._link[name] = up, self.facts.world.now
                 self._changes[name] += 1
+            case Replaced():
+                self._reported.pop(name, None)
             case Stored():
                 self._changes[name] += 1
             case proto.Call(request=calls.ReadStatus()):
@@ -67,6 +71,8 @@ class Health(Checker):
 
     def when_quiet(self) -> None:
         facts = self.facts
+        if "rollback" in facts.faults:
+            self._check_rollback()
         for name in facts.world.agents:
             host = facts.world.host(name)
             if host.up:
@@ -83,6 +89,21 @@ class Health(Checker):
             if stale := shown & {"network-unavailable", "timeout"}:
                 self.fail("true-status", f"{name} is connected, but still shows {sorted(stale)}")
             self._check_drops_were_told(name)
+
+    def _check_rollback(self) -> None:
+        """Whoever holds a record that the router has lost must find out when it next asks."""
+        world = self.facts.world
+        for name in self.facts.honest():
+            world.call(name, calls.CatchUp(timeout=_EXPLAINED_AFTER))
+        world.run(2 * _EXPLAINED_AFTER)
+        for name in self.facts.honest():
+            last = read(world.host(name).disk.rows, BOOKMARK, b"", Bookmark())
+            row = world.router.disk.rows.get(feed_key(name, last.position))
+            if last.position and not (row and FEEDS.decode(row).hash == last.hash):
+                status = self.facts.ask(name, calls.ReadStatus())
+                if status.connected:
+                    detail = f"the router has lost records that {name} holds, but it has {status}"
+                    self.fail("stuck-is-told", detail)
 
     def _check_drops_were_told(self, name: str) -> None:
         details = "\n".join(problem.detail for problem in self._reported[name])

@@ -1,6 +1,6 @@
 """Checks that every operation ends once, for all who are owed its end, as the log decides."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +10,7 @@ from moltzap_proto.addresses import parse_address
 from moltzap_proto.posts.post import Role
 
 from ..router_log import Entry
-from ..world.happenings import Happening
+from ..world.happenings import Happening, Replaced
 from .checker import Checker, Facts
 from .oracle import Ending, Question, address
 
@@ -26,9 +26,12 @@ class Results(Checker):
         self._takes_refusals: set[str] = set()
         # What the log does not say of a gather: its `enough`, by requester and question.
         self._enough: defaultdict[tuple[str, str], list[int | None]] = defaultdict(list)
+        self._asked: Counter[tuple[str, str]] = Counter()  # and how many it was to ask
         self._withdrawn: set[tuple[str, str]] = set()  # requester and id
 
     def on_happening(self, name: str, happening: Happening) -> None:
+        if type(happening) is Replaced:
+            self._endings = {key: item for key, item in self._endings.items() if key[0] != name}
         if type(happening) is not proto.Call:
             return
         request: Any = happening.request
@@ -36,6 +39,7 @@ class Results(Checker):
             self._takes_refusals.add(name)
         if collective := getattr(getattr(request, "input", None), "collective", None):
             self._enough[name, str(request.input.text)].append(getattr(collective, "enough", None))
+            self._asked[name, str(request.input.text)] = str(request.input.to).count(",") + 1
         if getattr(request, "wire_name", "") == "Withdraw" or getattr(request, "withdraw", False):
             self._withdrawn.add((name, request.operation_id))
 
@@ -120,7 +124,10 @@ class Results(Checker):
         endings = [self.oracle.gather_ending(questions, asked, each) for each in terms or [None]]
         due = endings[-1]
         if isinstance(item, proto.OperationFailed):
+            # The log does not show a rebuild whom else it asked, or what came before it withdrew.
+            undecided = len(questions) < self._asked[name, questions[0].text] or (name, item.id) in self._withdrawn
             fits = any(question.too_far for question in questions)
+            fits |= undecided and name in self.facts.rebuilt
         elif item.closed_by == "offline":
             held = {each.member[6:] for each in item.outcomes if each.outcome != proto.NoAnswer()}
             part = {member: due.outcomes[member] for member in held & due.outcomes.keys()}
