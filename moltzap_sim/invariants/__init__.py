@@ -186,6 +186,8 @@ class Invariants:
                     self._distrust_router()
             case Replaced() if name == facts.world.router.name:
                 self._distrust_router()
+            case Replaced():
+                facts.rebuilt.add(name)
             case Started():
                 self._tap(name)
             case Crashed(lost=lost) if lost and facts.world._durability == "process":

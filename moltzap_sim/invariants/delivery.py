@@ -222,7 +222,10 @@ class Inboxes(Checker):
         inbox, item, token = self._inboxes[name], delivery.item, delivery.delivery_token
         kind, id = origin = source(item)
         inbox.present.add(token)
-        if {inbox.tokens.setdefault(origin, token), inbox.former_tokens.get(origin)} - {token, None}:
+        if {inbox.tokens.setdefault(origin, token), inbox.former_tokens.get(origin)} - {
+            token,
+            None,
+        }:
             self.fail("same-token", f"{name} got the {kind} {id} under a second token")
         if token in inbox.gone:
             self.fail("acknowledged-stays-gone", f"{name} was offered the {kind} {id} again")

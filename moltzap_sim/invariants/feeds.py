@@ -8,6 +8,7 @@ from ..router_log import Entry
 from .checker import Checker, Facts
 from .wiretap import Said
 
+_STORE_FAULTS = {"slow-disk", "failing-disk", "failed-commit", "full-disk", "damage", "pause"}
 _DRIFT = 100  # milliseconds: each sync moves the stored time on by up to one
 
 
@@ -38,6 +39,7 @@ class Feeds(Checker):
             self._check_feed(name, said)
         elif said.grants("hello"):
             said.connection.position = said.params(messages.Hello).position
+            self._check_hello(name, said.result(messages.Time).time)
         elif said.grants("sync"):
             self._check_sync(name, said)
         elif said.grants("append") and bytes(envelope.result) == b"{}":
@@ -58,6 +60,11 @@ class Feeds(Checker):
             self.fail("one-log", f"{name}'s feed after position {start} is not the log's")
         self._check_size(name, [len(record.post) for record in feed.records])
         connection.position = stop
+
+    def _check_hello(self, name: str, time: int) -> None:
+        """A restart must not take the time back. Only a store that fails may let it go unstored."""
+        if time > self.log.stored_time() and not self.facts.faults & _STORE_FAULTS:
+            self.fail("stored-first", f"the router told {name} a time that it has not stored")
 
     def _check_sync(self, name: str, said: Said) -> None:
         time, position = said.result(messages.Time).time, said.connection.position

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.posts.post import Role
+from moltzap_proto.router.log import read
 from moltzap_proto.schema.endpoint import BOOKMARK, OUTBOX, Bookmark
 from moltzap_proto.schema.router import FEEDS, feed_key
-from moltzap_proto.router.log import read
 
 from ..world.happenings import Happening, Replaced, Started, Stored
 from .checker import Checker, Facts

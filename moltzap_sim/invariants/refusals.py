@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import moltzap_proto as proto
 from moltzap_proto import calls
-from moltzap_proto.addresses import parse_address
+from moltzap_proto.addresses import join_addresses, parse_address
 
 from ..world.happenings import Crashed, Happening, Replaced
 from .checker import Checker, Facts
@@ -55,7 +55,9 @@ class Refusals(Checker):
         questions = self.oracle.operations.get(id)
         match reason:
             case "unknown-agent":
-                return not facts.world.secrets.keys() >= set(parse_address(input.to, name))
+                return not facts.world.secrets.keys() >= set(
+                    parse_address(join_addresses(input.to), name)
+                )
             case "members-unreachable":
                 members = getattr(error, "failure").members  # noqa: B009
                 unknown = [each.member[6:] for each in members if each.reason == "unknown-agent"]
@@ -67,7 +69,9 @@ class Refusals(Checker):
                 return any(other != input for other in inputs)
             case "request-none":
                 question = self.oracle.put_to(name, id) if id in self._shown[name] else None
-                return not question or question.entry.members != parse_address(input.to, name)
+                return not question or question.entry.members != parse_address(
+                    join_addresses(input.to), name
+                )
             case "request-answered":
                 return any(other != input for other in self._answers[name])
             case "request-expired" if questions and not facts.clocks_wrong:

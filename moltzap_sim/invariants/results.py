@@ -125,7 +125,10 @@ class Results(Checker):
         due = endings[-1]
         if isinstance(item, proto.OperationFailed):
             # The log does not show a rebuild whom else it asked, or what came before it withdrew.
-            undecided = len(questions) < self._asked[name, questions[0].text] or (name, item.id) in self._withdrawn
+            undecided = (
+                len(questions) < self._asked[name, questions[0].text]
+                or (name, item.id) in self._withdrawn
+            )
             fits = any(question.too_far for question in questions)
             fits |= undecided and name in self.facts.rebuilt
         elif item.closed_by == "offline":

@@ -13,7 +13,7 @@ from moltzap_proto.limits import MAX_ANSWER
 from moltzap_proto.posts.post import Role
 
 from ..router_log import Entry
-from ..world.happenings import Happening
+from ..world.happenings import Happening, Replaced
 from .checker import Checker, Facts
 
 Wording: TypeAlias = tuple[str, str]  # author and text
@@ -49,10 +49,15 @@ class Sending(Checker):
         self._turns: dict[bytes, int] = {}
         self._last_turn: dict[str, int] = {}
         self._failed: set[str] = set()
+        self._lost: set[tuple[str | None, str | None]] = set()
 
     def on_happening(self, name: str, happening: Happening) -> None:
         if type(happening) is proto.Notice and happening.topic == "posted":
             self._turns[happening.value.id] = len(self._turns)
+        elif type(happening) is Replaced:  # what had not left the outbox is lost with the store
+            self.at_end()
+            self._lost.update(_ids(each.result) for each in self._unlogged if each.name == name)
+            self._unlogged = [each for each in self._unlogged if each.name != name]
         elif type(happening) is proto.Call and isinstance(
             happening.request, calls.Send | calls.Ask | calls.StartAsking
         ):
@@ -120,8 +125,9 @@ class Sending(Checker):
 
     def _accept(self, attempt: Attempt, accepted: Accepted) -> None:
         result = accepted.result
-        first = attempt.result = attempt.result or result
-        if (first.post_id, first.operation_id) != (result.post_id, result.operation_id):
+        if attempt.result is None or _ids(attempt.result) in self._lost:
+            attempt.result = result  # if both reach the log after all, `_check_count` sees it
+        if _ids(first := attempt.result) != _ids(result):
             self.fail("sent-once", f"one key gave {accepted.name} {first} and then {result}")
         if not self._is_logged(accepted):
             self._unlogged.append(accepted)
@@ -190,6 +196,10 @@ class Sending(Checker):
         world = self.facts.world
         ahead = world.host(name).clock.read() - world.now
         return self.log.time() / 1000 + ahead
+
+
+def _ids(result: proto.SendResult) -> tuple[str | None, str | None]:
+    return result.post_id, result.operation_id
 
 
 def _is_refusal(error: proto.MoltZapError) -> bool:
