@@ -48,7 +48,7 @@ class Facts:
 
     @property
     def wall_clocks_wrong(self) -> bool:
-        return bool(self.faults & {"clock-skew", "clock-jump", "suspend"})
+        return bool(self.faults & {"clock-skew", "clock-jump"})
 
     def honest(self) -> list[str]:
         return [name for name in self.world.agents if name not in self.liars]

@@ -30,6 +30,7 @@ SHRINKABLE = {
     "kernel.journal:_BATCH_STEPS": _FEW,
     "kernel.journal:_CACHED_ROWS": _FEW,
     "kernel.paging:_MAX_ROWS": (3, 7),
+    "link.messages:BATCH_SIZE": _BYTES,
     "mailbox.contacts:BoundedMap": _FEW,
     "mailbox.conversations:_WINDOWS": _FEW,
     "mailbox.outbox:_WINDOW_POSTS": _FEW,
@@ -41,7 +42,6 @@ SHRINKABLE = {
     "router.registry:_PAGE": _FEW,
     "router.feed:MAX_PAGE": _BYTES,
     "router.feed:_BATCH": _FEW,
-    "router.feed:_MESSAGE_SIZE": _BYTES,
     "router.follower:_AT_ONCE": _FEW,
     "router.sequencer:_BATCH_ROWS": _FEW,
 }

@@ -98,7 +98,20 @@ def choose_scenario(random: Random) -> Scenario:
     if long and random.random() < 0.05:
         at, lasts = random.uniform(0, seconds), random.choice([0.01, 2, 45])
         plan.append(faults.SecondProcess(names[-1], random.random() < 0.5, at=at, lasts=lasts))
-    if random.random() < 0.18 and not crowded:
+    if random.random() < 0.14:
+        for _ in range(random.choice([1, 1, 3])):
+            at = random.choice([*moments(seconds), random.uniform(0, seconds + 5)])
+            steps, lasts = random.randrange(40), random.choice([0, 2, 45])
+            plan.append(
+                faults.LostStore(name := random.choice(names), at=at, steps=steps, lasts=lasts)
+            )
+            if random.random() < 0.4:  # in the middle of the rebuild
+                crash = random.choice([faults.Crash, faults.PowerCut])
+                plan.append(crash(name, at=at + lasts, steps=random.randrange(60), lasts=0.001))
+    if random.random() < 0.06:
+        at, lasts = random.uniform(0, seconds), random.uniform(0, seconds)
+        plan.append(faults.Rollback(random.random() < 0.3, at=at, lasts=lasts))
+    elif random.random() < 0.18 and not crowded:
         tricks = random.sample(list(ForgedFeed.TRICKS), random.randint(1, 3))
         for name in _some(random, list(names)):
             at = random.choice([0, random.uniform(0, seconds)])
