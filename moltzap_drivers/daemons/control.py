@@ -177,9 +177,15 @@ def _ready(profile: Profile, tail: "_Tail") -> MoltzapdChild | None:
         if daemon.mcp_url in tail.text().splitlines():
             with running(daemon.client()) as reactor:
                 reactor.call(calls.Attach())
-                reactor.call(calls.CatchUp(timeout=0.5))
-                if reactor.call(calls.ReadStatus()).connected:
-                    return MoltzapdChild(daemon, info.process_id, tail)
+                # A dial that has not failed yet is seen through, however slow its link. The
+                # daemon's own timers end it, and its status then has the problem.
+                while True:
+                    reactor.call(calls.CatchUp(timeout=0.5))
+                    status = reactor.call(calls.ReadStatus())
+                    if status.connected:
+                        return MoltzapdChild(daemon, info.process_id, tail)
+                    if status.problems:
+                        break
     return None
 
 

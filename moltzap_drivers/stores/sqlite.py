@@ -62,6 +62,8 @@ class SqliteStore(Store):
         try:
             if not self.path.exists():
                 self._create()
+            self._full_path = os.path.abspath(self.path)
+            self._file = os.stat(self._full_path)
             self._db = sqlite3.connect(
                 self.path, timeout=0, isolation_level=None, check_same_thread=False
             )
@@ -121,6 +123,7 @@ class SqliteStore(Store):
         return nullcontext()  # we hold the file, and `write` is atomic
 
     def write(self, changes: Mapping[bytes, bytes | None]) -> None:
+        self._check_file()
         try:
             if self._wanted_mode != self._mode:
                 self._db.execute(f"pragma synchronous = {self._wanted_mode}")
@@ -135,6 +138,24 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             self._logged = _FOLD_AFTER  # on a full disk, a checkpoint lets the -wal file be reused
             raise self._explain(error) from None
+
+    def _check_file(self) -> None:
+        """Refuse to write if a backup has been moved or copied over the file while we hold it.
+
+        SQLite would go on as if nothing had happened, and confirm commits that no later start can
+        read. The file never shrinks by our doing. An overwrite of the same size goes unnoticed.
+        """
+        try:
+            found = os.stat(self._full_path)
+        except OSError:
+            return  # its folder may have been renamed, which does no harm
+        if found.st_ino != self._file.st_ino or found.st_size < self._file.st_size:
+            detail = (
+                f"the store {self.path} was replaced while in use; stop this process, move the "
+                "file and its -wal file away, and restore the backup again"
+            )
+            raise StoreError("damaged", detail)
+        self._file = found
 
     def _fold(self, changes: Mapping[bytes, bytes | None]) -> None:
         # SQLite's own checkpoints would sync at moments that `blocks` cannot foresee.

@@ -76,10 +76,11 @@ class ClientSocket(WebSocket):
             self._send(events.Pong())
 
     def on_connected(self) -> None:
+        self.progress_at = self.kernel.now
         if self.tunnel:
             self.write(self.tunnel.request())
             return
-        self.connected, self.progress_at = True, self.kernel.now
+        self.connected = True
         self.write(self._handshake.send(events.Request(self._url.authority, self._url.path)))
 
     def on_handshake(self, data: bytes) -> None:
@@ -104,7 +105,7 @@ class ClientSocket(WebSocket):
         except TunnelError as error:
             self.abort(str(error))
             return
-        self.tunnel = None
+        self.tunnel, self.progress_at = None, self.kernel.now
         if self._url.tls:
             self.kernel.emit(StartTls(self.id, self._url.host))  # `on_connected` comes again
         else:

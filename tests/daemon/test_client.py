@@ -148,6 +148,26 @@ def test_a_send_to_a_lost_daemon_says_whether_it_may_have_gone(board):
         client.call(calls.ReadStatus())
 
 
+def test_a_daemon_that_waits_for_a_slow_link_is_not_taken_for_frozen(board):
+    daemon, bob, carol = board.daemon("alice"), board.endpoint("bob"), board.endpoint("carol")
+    client, coming, feed = board.client(), bytearray(), daemon.feed
+    (uplink,) = (id for id in daemon.links if id > 0)
+
+    def hold_back(event):
+        from_router = isinstance(event, proto.Received) and event.connection == uplink
+        coming.extend(event.data) if from_router else feed(event)
+
+    daemon.feed = hold_back
+    bob.say("agent:alice", "x" * 100_000)
+    call = client.start(calls.Send(SendInput("agent:carol", "her card is behind that")))
+    while coming:
+        feed(proto.Received(uplink, bytes(coming[:2000])))
+        del coming[:2000]
+        board.run(1)
+    assert board.now > 60 and not client.finish(call).pending
+    assert texts(carol) == ["her card is behind that"]
+
+
 @pytest.mark.parametrize("state", ["dead", "frozen"])
 @pytest.mark.parametrize("wait", [calls.Receive(timeout=2), calls.Flush(timeout=0)])
 def test_a_timeout_holds_without_a_daemon(board, state, wait):

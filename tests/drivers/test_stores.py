@@ -2,6 +2,7 @@
 
 import random
 import select
+import shutil
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -210,6 +211,17 @@ def test_sqlite_does_not_replace_a_file_whose_log_is_left(path):
     with pytest.raises(StoreError, match=r"damaged.*-wal"):
         SqliteStore(path)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("put_back", [shutil.move, shutil.copy])
+def test_sqlite_takes_no_write_once_a_backup_is_put_in_its_place(tmp_path, put_back):
+    path, backup = tmp_path / "store.db", tmp_path / "backup.db"
+    SqliteStore(backup).close()
+    with closing(SqliteStore(path)) as store:
+        for number in range(6):  # enough to reach the file itself, and not only its -wal
+            assert store.execute(Commit({bytes([number]): bytes(1 << 20)}, False)) == Committed()
+        put_back(backup, path)
+        assert "replaced while in use" in store.execute(Commit({b"k": b"v"}, True)).error.detail
 
 
 def test_sqlite_has_one_holder(path):

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from ...calls import BaseCall
+from ...calls import BaseCall, ReadStatus
 from ...codec import excerpt
 from ...contract import Notice, Report
-from ...errors import ClosedError, WaitTimeoutError
+from ...errors import ClosedError, MoltZapError, WaitTimeoutError
 from ...kernel.kernel import Kernel, Steps, Wait
 from ...values import DaemonInfo, Problem
 from .. import extension
@@ -18,7 +18,7 @@ from ..protocol import Json
 from .http import HttpClient, Response, Target
 
 PATIENCE = 15.0  # seconds that a call waits for a daemon that is gone
-_ANSWER_TIME = 45.0  # a daemon that takes longer over a call that does not wait is frozen
+_ANSWER_TIME = 40.0  # a daemon that takes longer over a call that does not wait may be frozen
 _GRACE = 5.0  # for the reply to a call whose own timeout has run out
 _MAX_BACKOFF = 0.5
 # A daemon that is gone for this long is reported as lost, and a runner may then start another. The
@@ -106,10 +106,12 @@ class Exchange:
         else:
             limit = None if self.waits else kernel.now + _ANSWER_TIME
         while connection.outcome is None:
-            if limit is not None and kernel.now >= limit:
-                connection.abort("it does not answer")
-            else:
+            if limit is None or kernel.now < limit:
                 yield Wait(connection, limit, self.waits)
+            elif self.until is None and (yield from link.responds()):
+                limit = kernel.now + _ANSWER_TIME  # it may be waiting for a slow link to its router
+            elif connection.outcome is None:
+                connection.abort("it does not answer")
         if isinstance(connection.outcome, ConnectError):
             self.in_doubt |= connection.connected
             raise connection.outcome
@@ -192,6 +194,17 @@ class DaemonLink:
         if not connection.ended:
             connection.post(None, method, params)
             self.give_back(connection)
+
+    def responds(self) -> Steps[bool]:
+        """Whether the daemon promptly answers a call that needs no router."""
+        exchange = Exchange(self, waits=False, until=self.kernel.now)
+        try:
+            yield from exchange.call(ReadStatus())
+        except MoltZapError:
+            return False
+        finally:
+            exchange.release()
+        return True
 
     def attach(self) -> Steps[DaemonInfo]:
         exchange = Exchange(self, waits=False, until=self.kernel.now + _GRACE)
