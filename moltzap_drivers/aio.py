@@ -26,6 +26,7 @@ from .daemons.restarting import kept_running
 from .handles.deliveries import InboundDelivery
 from .handles.endpoint import DEFAULT_CONTEXT, HarnessEndpoint
 from .handles.link import BareLink
+from .handles.replies import Replies
 from .handles.router import Router
 from .handles.service import MoltZapService
 from .handles.turns import HarnessClient, HarnessTurn
@@ -43,6 +44,7 @@ __all__ = [
     "InboundDelivery",
     "MoltZapAgentClient",
     "MoltZapService",
+    "Replies",
     "Router",
     "acquire_harness_client",
     "acquire_harness_endpoint",

@@ -27,6 +27,7 @@ from .daemons.restarting import kept_running
 from .handles.blocking_deliveries import InboundDelivery
 from .handles.blocking_endpoint import DEFAULT_CONTEXT, HarnessEndpoint
 from .handles.blocking_link import BareLink
+from .handles.blocking_replies import Replies
 from .handles.blocking_router import Router
 from .handles.blocking_service import MoltZapService
 from .handles.blocking_turns import HarnessClient, HarnessTurn
@@ -44,6 +45,7 @@ __all__ = [
     "InboundDelivery",
     "MoltZapAgentClient",
     "MoltZapService",
+    "Replies",
     "Router",
     "acquire_harness_client",
     "acquire_harness_endpoint",

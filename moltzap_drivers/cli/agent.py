@@ -1,5 +1,6 @@
 """The commands that act as an agent."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -21,8 +22,12 @@ from moltzap_proto import (
     render_collective_result,
     render_item,
 )
+from moltzap_proto.text.rendering import render_progress
+from moltzap_proto.values import Op
 
 from .. import blocking
+from ..handles import inputs
+from .asking import ask_and_wait
 from .console import CommandError, log_to_stderr, new_app, show, show_json, text_argument, warn
 from .forms import content_from_arguments, content_from_file, form_from_options, unchecked_note
 from .messages import input_from_options
@@ -30,9 +35,11 @@ from .serving import until_interrupted
 from .session import JsonOption, ProfileOption, acting_as, fetch_mail
 
 T = TypeVar("T")
+_CLOSE_WAIT = 5.0  # seconds for the router to confirm a withdrawal
 
 app = new_app()
 To = Annotated[str, typer.Argument(help="agent:NAME or group:NAME,NAME")]
+OperationId = Annotated[str, typer.Argument(help="The question's id, which starts with col_.")]
 Key = Annotated[str | None, typer.Option(help="An idempotency key, which makes a repeat safe.")]
 
 
@@ -89,6 +96,9 @@ def ask(
     deadline: Annotated[int, typer.Option(help="Seconds to wait for answers.")] = 300,
     form: Annotated[Path | None, typer.Option(help="A JSON file with the answer form.")] = None,
     choices: Annotated[str | None, typer.Option(help="The possible answers: a,b,c")] = None,
+    enough: Annotated[
+        int | None, typer.Option(help="Stop waiting once this many members have answered.")
+    ] = None,
     key: Key = None,
     profile: ProfileOption = None,
     json: JsonOption = False,
@@ -99,13 +109,31 @@ def ask(
         warn(note)
     with acting_as(profile) as endpoint:
         fetch_mail(endpoint)
-        method = endpoint.all_gather if all else endpoint.gather
-        try:
-            result = method(to, question, parsed, deadline=deadline, idempotency_key=key)
-        except KeyboardInterrupt:
-            warn("Stopped waiting. A question that was sent stays open; see: moltzap inbox")
-            raise
+        op: Op = "all_gather" if all else "gather"
+        input = inputs.question(op, to, question, parsed, deadline, enough, metadata=None)
+        result = ask_and_wait(endpoint, input, key, quiet=json and not sys.stderr.isatty())
         show_json(result) if json else show(render_collective_result(result))
+
+
+@app.command()
+def progress(id: OperationId, profile: ProfileOption = None, json: JsonOption = False) -> None:
+    """Show who has replied to a question so far, and who has not."""
+    with acting_as(profile, catch_up=True) as endpoint:
+        so_far = endpoint.progress(id)
+        show_json(so_far) if json else show(render_progress(so_far))
+
+
+@app.command()
+def withdraw(id: OperationId, profile: ProfileOption = None, json: JsonOption = False) -> None:
+    """End a question of yours now, and print its result."""
+    with acting_as(profile, catch_up=True) as endpoint:
+        endpoint.withdraw(id)
+        try:
+            item = endpoint.result(id, timeout=_CLOSE_WAIT).item
+        except TimeoutError:
+            warn("The question is closing, and its result will come to: moltzap inbox")
+        else:
+            show_json(item) if json else show(render_item(item, ""))
 
 
 @app.command()

@@ -188,6 +188,9 @@ def spare_member(surroundings: Surroundings, close: Certified) -> Steps[None]:
     _, opened = close.open(surroundings.mailbox.identity)
     body, post = rules.decode_gather_close(opened), close.post
     request = (yield from surroundings.requests.find(body.id)) if body.id.isascii() else None
+    if request is None:
+        return
     # Every member knows the gather's id, so it must be the requester who says this.
-    if request and (request.requester, request.post) == (post.author, post.request):
+    named = request.requester, request.conversation, request.post
+    if named == (post.author, post.conversation, post.request):
         yield from surroundings.requests.end(body.id, body.closed_by)

@@ -9,7 +9,7 @@ from ..errors import MessageTextError, StatedOperation
 from ..forms.faults import Faults
 from ..forms.fields import Bounds, Number
 from ..forms.schemas import normalise
-from ..limits import MAX_DEADLINE, MIN_DEADLINE
+from ..limits import MAX_DEADLINE, MAX_MEMBERS, MIN_DEADLINE
 from ..values import Collective, CollectiveResponse, Op, SendInput
 
 _OPERATIONS: dict[str, StatedOperation] = {
@@ -18,6 +18,7 @@ _OPERATIONS: dict[str, StatedOperation] = {
     "action": "answer",
 }
 _DEADLINE = Number(whole=True, bounds=Bounds(MIN_DEADLINE, MAX_DEADLINE))
+_ENOUGH = Number(whole=True, bounds=Bounds(1, MAX_MEMBERS - 1))
 _FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*[\w+-]*\s*")
 
 _KEY = f"({'|'.join(_OPERATIONS)})"
@@ -82,19 +83,23 @@ def _unfence(text: str) -> tuple[str, bool]:
 
 
 def _question(to: str | Sequence[str], op: Op, stated: dict[str, Any]) -> SendInput:
-    faults = _check_keys(stated, required=(op, "deadline", "requestedSchema"))
+    faults = _check_keys(stated, required=(op, "deadline", "requestedSchema"), optional=("enough",))
     question = stated[op]
     if not isinstance(question, str) or not question.strip():
         faults.add((op,), "must be the question, as a string that is not blank")
     deadline: Any = _DEADLINE.coerce(stated.get("deadline", MIN_DEADLINE))
     if _DEADLINE.problem(deadline):
         faults.add(("deadline",), f"must be whole seconds, {_DEADLINE.bounds}")
+    enough: Any = _ENOUGH.coerce(stated.get("enough"))
+    if enough is not None and _ENOUGH.problem(enough):
+        faults.add(("enough",), f"must be a whole number of answers, {_ENOUGH.bounds}")
     form = None
     if "requestedSchema" in stated:
         form = normalise(stated["requestedSchema"], ("requestedSchema",), faults)
     if faults:
         raise MessageTextError(op, faults.describe())
-    return SendInput(to=to, text=question, collective=Collective(op, int(deadline), form))
+    collective = Collective(op, int(deadline), form, enough and int(enough))
+    return SendInput(to=to, text=question, collective=collective)
 
 
 def _answer(to: str | Sequence[str], stated: dict[str, Any]) -> SendInput:

@@ -20,6 +20,7 @@ from ..values import (
     OperationFailed,
     Outcome,
     Part,
+    Progress,
     TextPart,
     Withheld,
 )
@@ -87,6 +88,17 @@ def render_collective_result(item: CollectiveResult) -> str:
     lines = [f"{item.op} result for {asked} ({_ENDINGS[item.closed_by]}):"]
     lines += [f"- {entry.member}: {_outcome(entry.outcome)}" for entry in item.outcomes]
     return "\n".join(lines)
+
+
+def render_progress(progress: Progress) -> str:
+    """A line with how the question stands, then one line for each member."""
+    state = f"has ended ({_ENDINGS[progress.closed_by]})" if progress.closed_by else "is open"
+    words = dict.fromkeys(progress.replied, "replied")
+    words |= {entry.member: _outcome(entry.outcome) for entry in progress.outcomes}
+    words |= dict.fromkeys(progress.waiting, "no reply yet")
+    lines = [f"{progress.op} {progress.id} {state}:"]
+    lines += [f"- {member}: {said}" for member, said in words.items()]
+    return "\n".join([*lines, *guidance_lines(progress.guidance)])
 
 
 def render_item(item: InboundItem, how_to_answer: str, guidance: Guidance | None = None) -> str:

@@ -200,3 +200,25 @@ def test_nothing_is_accepted_for_a_router_that_has_forgotten_us(moltzap, router)
     assert "old backup" in moltzap("send", "agent:bob", "stranded").error
     waited = moltzap("inbox", "--wait", "30")
     assert waited.status == 1 and "feed-mismatch" in waited.err
+
+
+def test_ask_shows_who_it_waits_for_and_a_question_can_be_withdrawn(moltzap, router):
+    form = {"type": "object", "properties": {"answer": {"type": "string"}}}
+    stated = json.dumps({"gather": "Tea?", "deadline": 600, "requestedSchema": form, "enough": 2})
+    (sent,) = moltzap("send", "group:bob,carol", stated, "--json").values
+    id = sent["operationId"]
+    moltzap("answer", "agent:alice", "answer=yes", "--profile", "bob")
+    assert moltzap("progress", id, "--json").values[0]["waiting"] == ["agent:carol"]
+    assert moltzap("withdraw", id).out.splitlines() == [
+        'gather result for "Tea?" (the requester withdrew it):',
+        '- agent:bob: answered {"answer":"yes"}',
+        "- agent:carol: no answer",
+    ]
+    late = moltzap("answer", "agent:alice", "--decline", "--profile", "carol")
+    assert "the requester has withdrawn it" in late.error
+    assert "has no operation" in moltzap("withdraw", "col_nothing").error
+    assert "from 1 to 2" in moltzap("ask", "group:bob,carol", "Tea?", "--enough", 3).error
+
+    asked = moltzap("ask", "group:bob,carol", "Coffee?", "--enough", 1, "--deadline", 1)
+    assert "Waiting for agent:bob, agent:carol (0 of 2 replied)." in asked.err
+    assert "the deadline passed" in asked.out

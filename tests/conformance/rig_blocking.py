@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from moltzap_drivers import blocking
-from moltzap_drivers.handles.blocking_replies import Replies
 from moltzap_proto import Page
 from tests.conformance.rig_aio import AnyioNet, run
 from tests.processes import start_router, stop
@@ -50,7 +49,9 @@ class InThread:
             return [self._wrap(item) for item in value]
         if isinstance(value, Page):
             return Page([self._wrap(item) for item in value], value.next_cursor)
-        if isinstance(value, blocking.InboundDelivery | Replies | blocking.HarnessEndpoint):
+        if isinstance(
+            value, blocking.InboundDelivery | blocking.Replies | blocking.HarnessEndpoint
+        ):
             return InThread(value, self._thread)
         return value
 

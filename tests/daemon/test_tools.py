@@ -173,3 +173,26 @@ def test_lines_overlap_cancel_and_survive_bad_input(board):
     replies = [(line["id"], line.get("error", {}).get("code")) for line in use.socket.lines()]
     assert replies == [(None, -32700), (None, -32700), (3, None), (4, -32601), ("slow", None)]
     assert use.socket.closed and use.socket.server.machine.next_deadline() is None
+
+
+def test_a_model_can_ask_for_enough_follow_the_replies_and_withdraw(use, bob, board):
+    board.endpoint("carol")
+
+    def ask_until_bob_answers(**more):
+        sent = use("send_message", to="group:bob,carol", text="Day?", collective=ASKING | more)
+        id = sent["structuredContent"]["operationId"]
+        board.run(1)
+        bob.call(calls.Send(response("agent:alice", {"day": "mon"}, id)))
+        board.run(1)
+        return id
+
+    id = ask_until_bob_answers(enough=1)
+    assert "(enough members answered)" in text(use("read_result", operationId=id))
+    id = ask_until_bob_answers()
+    assert text(use("read_progress", operationId=id)).splitlines() == [
+        f"gather {id} is open:",
+        '- agent:bob: answered {"day":"mon"}',
+        "- agent:carol: no reply yet",
+    ]
+    use("withdraw_question", operationId=id)
+    assert "(the requester withdrew it)" in text(use("read_result", operationId=id))

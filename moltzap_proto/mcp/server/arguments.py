@@ -36,6 +36,7 @@ class Question(Value, frozen=True, forbid_unknown_fields=True):
     op: Annotated[Literal["gather", "all_gather", "multicast"], Meta(description=wording.OP)]
     deadline: Annotated[int | None, Meta(description=wording.DEADLINE)] = None
     requested_schema: Annotated[dict[str, Any] | None, Meta(description=wording.FORM)] = None
+    enough: Annotated[int | None, Meta(description=wording.ENOUGH)] = None
 
 
 class Response(Value, frozen=True, forbid_unknown_fields=True):
@@ -76,7 +77,9 @@ class SendMessage(Arguments, frozen=True):
             input = SendInput(
                 self.to,
                 self.text or None,  # some models fill in every field
-                Collective(asked.op, asked.deadline, asked.requested_schema) if asked else None,
+                Collective(asked.op, asked.deadline, asked.requested_schema, asked.enough)
+                if asked
+                else None,
                 CollectiveResponse(answer.action, answer.content, answer.id) if answer else None,
             )
         input = msgspec.structs.replace(
@@ -115,6 +118,22 @@ class ReadResult(Arguments, frozen=True):
 
     def request(self) -> object:
         return calls.Result(self.operation_id, timeout=_wait(self.wait_seconds))
+
+
+class ReadProgress(Arguments, frozen=True):
+    """The arguments of `read_progress`."""
+
+    operation_id: Annotated[str, Meta(description=wording.OPERATION_ID)]
+
+    def request(self) -> object:
+        return calls.ReadProgress(self.operation_id)
+
+
+class WithdrawQuestion(ReadProgress, frozen=True):
+    """The arguments of `withdraw_question`."""
+
+    def request(self) -> object:
+        return calls.Withdraw(self.operation_id)
 
 
 class ReadOpenRequests(Arguments, frozen=True):

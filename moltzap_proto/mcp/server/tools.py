@@ -9,7 +9,7 @@ from msgspec import Struct
 from ...codec import encode, quote
 from ...errors import MoltZapError, WaitTimeoutError
 from ...firewall.decisions import render_decision
-from ...text.rendering import guidance_lines, render_item
+from ...text.rendering import guidance_lines, render_item, render_progress
 from ...values import (
     CollectiveRequest,
     ConversationMeta,
@@ -154,6 +154,13 @@ TOOLS = {
     ),
     "read_result": Tool(
         wording.RESULT, arguments.ReadResult, _result, lambda delivery: {"delivery": delivery}
+    ),
+    "read_progress": Tool(wording.PROGRESS, arguments.ReadProgress, render_progress),
+    "withdraw_question": Tool(
+        wording.WITHDRAW,
+        arguments.WithdrawQuestion,
+        lambda _: "The question is over. Call read_result for how it ended.",
+        read_only=False,
     ),
     "read_open_requests": Tool(wording.OPEN_REQUESTS, arguments.ReadOpenRequests, _requests),
     "search_agents": Tool(wording.AGENTS, arguments.SearchAgents, _agents),

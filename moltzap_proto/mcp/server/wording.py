@@ -48,6 +48,15 @@ RESULT = (
     "result comes when every member has replied or the deadline has passed; until then, call "
     "again. The result is also an inbox item, so acknowledge its deliveryToken."
 )
+PROGRESS = (
+    "See who has replied to an open question so far and who has not, and for a gather what they "
+    "answered. It does not wait, and does not end the question."
+)
+WITHDRAW = (
+    "End a question that you asked, now, so that those who have not answered are spared the work. "
+    "A gather's result keeps the answers so far, and an all_gather's shows none. It cannot be "
+    "undone."
+)
 OPEN_REQUESTS = (
     "List the requests that you can still answer, soonest deadline first, including those that "
     "you have already acknowledged."
@@ -74,6 +83,7 @@ OP = (
     "multicast: a plain message, the same as leaving `collective` out."
 )
 DEADLINE = "Whole seconds that the members have to answer, up to 30 days. A question needs it."
+ENOUGH = "Usually left out. End the question as soon as this many members have answered."
 FORM = (
     'The answer form: a JSON Schema with "type":"object", "properties" and optionally "required". '
     "Fields may be nested objects, lists, enums and unions, but every agent can answer plain "
