@@ -170,6 +170,7 @@ class Liar:
         now, random = self._log.time(), self._random
         bodies = [b"", b"\xff", b"[" * 99, b'{"content":[]}', b'{"content":[{"type":"text"}]}']
         bodies.append(codec.encode(Body([TextPart("what?")], {"op": "gather"})))
+        bodies.append(b'{"content":[{"type":"image"}],"replyTo":7,"metadata":{"a":[]}}')  # is kept
         bodies += [_BAIT.encode(), codec.encode({"content": _BAIT}), codec.encode({_BAIT: 1})]
         wrong: list[dict[str, Any]] = [
             {"deadline_at": now + 32 * 86_400_000},

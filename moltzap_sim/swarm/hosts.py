@@ -19,9 +19,17 @@ from .scenario import DAY, LOAD_AT, NIGHT, STALL, Scenario, moments
 # Yields seconds to sleep, a call to wait for, or None to wait until the endpoint starts again.
 Program: TypeAlias = Generator[float | PendingCall | None, None, Any]
 
-FORM = {
+FORM: dict[str, Any] = {
     "type": "object",
     "properties": {"answer": {"type": "string"}, "count": {"type": "integer", "minimum": 0}},
+    "required": ["answer"],
+}
+NESTED_FORM: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "answer": {"type": "string"},
+        "lines": {"type": "array", "items": {"properties": {"count": {"type": "integer"}}}},
+    },
     "required": ["answer"],
 }
 _BURST = 8
@@ -43,6 +51,7 @@ class HostProgram:
         self._others = [other for other in scenario.names if other != name]
         self._parked: list[Program] = []
         self._count = 0
+        self._latest: dict[frozenset[str], str] = {}  # the last message received, by its members
         self._token = "dlv_none-yet"  # the latest that it has got
         self.running = 0  # programs that mean to send something yet
         world.observe(self._observe)
@@ -101,8 +110,10 @@ class HostProgram:
         if kind == "gather" or (kind == "all_gather" and len(names) > 1):
             op: Any = kind
             enough = random.randint(1, len(names)) if self._does("enough", 1.5) else None
-            collective = proto.Collective(op, random.choice(scenario.deadlines), FORM, enough)
+            form = NESTED_FORM if self._count % 5 == 4 else FORM
+            collective = proto.Collective(op, random.choice(scenario.deadlines), form, enough)
         input = proto.SendInput(f"group:{','.join(names)}", self._text(), collective)
+        input = input if mistaken else self._with_attachments(input, names)
         key = None if self._does("no-key") else f"key {self._count}"
         if collective and self._does("watch"):
             yield from self._watch(calls.StartAsking(input, key), after=at)
@@ -152,6 +163,9 @@ class HostProgram:
 
     def _handle(self, delivery: proto.Delivery) -> Program:
         item, random = delivery.item, self._random
+        if isinstance(item, proto.Multicast):
+            members = item.message.members or [item.message.sender, f"agent:{self._name}"]
+            self._latest[frozenset(members)] = item.message.post_id
         self._token = delivery.delivery_token
         if self._scenario.load == "light" and self._does("peek"):
             self._spawn(self._probe(random.choice([0, 0.00005, 0.001])))
@@ -171,6 +185,8 @@ class HostProgram:
         contents: list[dict[str, Any] | None] = [None, {"answer": self._text()}]
         if "count" in item.requested_schema["properties"]:
             contents.append({"answer": self._text() * random.choice([1, 50]), "count": "3"})
+        elif "lines" in item.requested_schema["properties"]:
+            contents.append({"answer": self._text(), "lines": [{"count": "3"}, {}]})
         tries = [random.choice(contents)]
         if self._does("mistake"):
             tries = [{"count": -1}, *tries, {"answer": "on second thoughts"}]
@@ -229,6 +245,17 @@ class HostProgram:
 
     def _does(self, habit: str, share: float = 1) -> bool:
         return self._random.random() < self._scenario.habits[habit] * share
+
+    def _with_attachments(self, input: proto.SendInput, names: list[str]) -> proto.SendInput:
+        """Every other send has a list as its address, and all that it can carry beside its text."""
+        if self._count % 2:
+            return input
+        to = [f"agent:{name}" for name in names]
+        input = structs.replace(input, to=to, metadata={"trace": str(input.text)})
+        if input.collective:
+            return input
+        reply_to = self._latest.get(frozenset([*to, f"agent:{self._name}"]))
+        return structs.replace(input, data={"lines": [input.text, 1.5]}, reply_to=reply_to)
 
     def _text(self) -> str:
         self._count += 1
