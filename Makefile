@@ -26,6 +26,7 @@ fuzz: .venv/.dev
 	$(BIN)/python -m fuzz.machine
 	$(BIN)/python -m fuzz.firewall
 	$(BIN)/python -m fuzz.turns
+	$(BIN)/python -m fuzz.workers
 	$(BIN)/python -m fuzz.hunt
 	$(BIN)/python -m fuzz.targets --seconds $(SECONDS_EACH)
 

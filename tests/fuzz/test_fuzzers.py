@@ -6,7 +6,7 @@ import pytest
 from hypothesis import Phase
 from msgspec.structs import replace
 
-from fuzz import firewall, machine, targets, turns
+from fuzz import firewall, machine, targets, turns, workers
 from fuzz.hunt import BUGS, hunt
 from fuzz.planting import planted
 from moltzap_proto import SendInput, calls
@@ -53,6 +53,10 @@ def test_the_model_alone_notices_a_bug_and_shrinks_it():
 def test_withheld_text_reaches_the_host_by_no_route_and_a_refused_send_leaves_no_post():
     withheld, refused = firewall.run(range(25))
     assert withheld > 25 and refused > 10
+
+
+def test_workers_keep_order_and_reply_once():
+    assert sum(map(workers.run_seed, range(4))) > 48
 
 
 def test_turns_skip_and_repeat_nothing():
