@@ -33,6 +33,7 @@ from .privacy import Privacy
 from .progress import Progress, Timing
 from .reads import LiveReads, Reads
 from .refusals import Refusals
+from .rejections import Rejections
 from .results import Results
 from .sending import Sending
 from .versions import Versions
@@ -41,6 +42,7 @@ from .wiretap import Said, Wiretap
 __all__ = ["InvariantError", "Invariants"]
 
 CHECKERS: list[type[Checker]] = [
+    Rejections,
     Sending,
     Authenticity,
     Inboxes,
@@ -118,7 +120,8 @@ class Invariants:
         now = facts.log.time()
         for entry, question in facts.oracle.questions.items():
             due = question.terms.deadline_at
-            if entry.author in facts.liars and question.terms.op == "all_gather":
+            unclosed = entry.author in facts.liars or question.id in facts.rejected
+            if unclosed and question.terms.op == "all_gather":
                 due += DAY
             if not question.too_far:
                 # An agent may not have heard that the router's clock has leapt ahead.

@@ -39,6 +39,7 @@ class Facts:
         self.router_lies = False  # or has forgotten, which to its agents is the same
         self.rebuilt: set[str] = set()  # the agents that have lost a store
         self.faults: set[str] = set()  # the kinds so far
+        self.rejected: set[str] = set()  # the ids of rejected posts, and of their operations
         self.violations: list[InvariantError] = []
 
     @property

@@ -115,7 +115,8 @@ class Health(Checker):
 
     def _check_problem(self, name: str, problem: proto.Problem) -> None:
         facts, detail = self.facts, problem.detail.encode()
-        if not problem.kind.startswith(_ACCUSATIONS):
+        truly_rejected = problem.kind == "post-rejected" and facts.rejected
+        if truly_rejected or not problem.kind.startswith(_ACCUSATIONS):
             return
         if not (facts.liars or facts.router_lies):
             self.fail("no-false-alarm", f"all are honest, but {name} reports {problem}")

@@ -89,6 +89,7 @@ class Results(Checker):
         for name, id in self._endings:
             if (
                 id not in self.oracle.operations
+                and id not in self.facts.rejected
                 and name not in self._takes_refusals | self.facts.liars
             ):
                 self.fail("one-terminal-item", f"{name} saw the end of {id}, which never began")
@@ -105,6 +106,8 @@ class Results(Checker):
         question = questions[0]
         if not self._is_owed(name, question):
             self.fail("one-terminal-item", f"{name} is owed no end of {question.entry}")
+        elif name == question.entry.author and item.id in self.facts.rejected:
+            pass  # the log does not show why it ended, so `Rejections` judges it
         elif question.terms.op == "gather":
             self._judge_gather(name, item, questions)
         else:

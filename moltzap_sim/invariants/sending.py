@@ -139,6 +139,8 @@ class Sending(Checker):
     def _is_logged(self, accepted: Accepted) -> bool:
         """Also compares what is in the log with what the host gave."""
         name, input, result = accepted.name, accepted.request.input, accepted.result
+        if (result.post_id or result.operation_id) in self.facts.rejected:
+            return True  # as far as it has to be
         members = parse_address(join_addresses(input.to), name)
         if result.post_id is None:
             asked = self.oracle.operations.get(result.operation_id or "", [])

@@ -21,6 +21,7 @@ RARE_PATHS = (
     "send: pending",
     "send: late answer",
     "send: repeated",
+    "send: rejected",
     *(
         f"refused: {reason}"
         for reason in (
@@ -56,6 +57,7 @@ RARE_PATHS = (
             "post-unreadable",
             "post-undecodable",
             "post-empty",
+            "post-rejected",
             "collective-malformed",
             "collective-repeated",
             "card-changed",
@@ -97,6 +99,7 @@ class Paths:
                 yield f"refused: {error.reason}"
             case proto.Reply(value=proto.SendResult() as result):
                 yield "send: pending" if result.pending else "send: late answer" * bool(result.late)
+                yield "send: rejected" * bool(result.rejected)
                 yield "send: repeated" * self._again(name, result.post_id or result.operation_id)
             case proto.Report():
                 yield f"reported: {happening.problem.kind}"
@@ -116,7 +119,7 @@ class Paths:
             yield f"{item.op}: {item.closed_by}"
             for each in item.outcomes:
                 yield f"outcome: {getattr(each.outcome, 'reason', each.outcome.kind)}"
-        elif isinstance(item, proto.OperationFailed):
+        elif isinstance(item, proto.OperationFailed) and item.id not in self._facts.rejected:
             begun = item.id in self._facts.oracle.operations
             other = "failed: deadline too far" if begun else "failed: refusal as an item"
             yield _FAILURES.get(item.error, other)

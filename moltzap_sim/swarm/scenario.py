@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 from msgspec import Struct
 
-from ..dishonest import DishonestMember, DishonestRouter
+from ..dishonest import DishonestMember, DishonestRouter, RejectedPosts
 from ..dishonest.member import Liar
 from ..dishonest.router import ForgedFeed
 from ..world import faults
@@ -122,6 +122,11 @@ def choose_scenario(random: Random) -> Scenario:
     if first_release and random.random() < 0.5:
         plan.append(faults.FirstRelease(first_release[0], lasts=random.uniform(0, seconds)))
     throttled = load in ("light", "burst") and random.random() < 0.04
+    # Members wait a day for a rejected close, and link version 1 has no rejections.
+    if not (heartbeat or first_release) and random.random() < 0.15:
+        for name in _some(random, list(names)):
+            at, lasts = random.choice([0, *moments(seconds)]), random.choice([2, 45, 120])
+            plan.append(RejectedPosts(name, random.choice([0, 0.3, 0.3, 1]), at=at, lasts=lasts))
     return Scenario(
         names,
         seconds,

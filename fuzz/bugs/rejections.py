@@ -1,0 +1,30 @@
+"""Bugs in how the router rejects one post, and in what its author then does."""
+
+from ..planting import Bug
+
+FUZZER = "swarm"
+
+BUGS = [
+    Bug(
+        "held-post-rejected",
+        "router.agent_calls:AgentCalls._append",
+        "id not in advanced.held",
+        "True",
+    ),
+    Bug(
+        "rejected-post-stays", "mailbox.outbox:Outbox._take_rejections", "self._remove(id)", "pass"
+    ),
+    Bug(
+        "rejection-drops-the-batch",
+        "mailbox.outbox:Outbox._take_rejections",
+        "reasons = {rejection.index: rejection.reason for",
+        "reasons = {at: rejection.reason for at in range(len(ids)) for",
+    ),
+    Bug("rejection-not-told", "endpoint.rejections:Rejections.on_rejected", "box.inbox.add(", "("),
+    Bug(
+        "rejection-ends-the-gather",
+        "collectives.gather:Gather.on_rejected",
+        "standing.answered < len(self.row.asked)",
+        "False",
+    ),
+]
