@@ -597,9 +597,18 @@ class ReadPolicy(BaseCall[PolicySummary], frozen=True):
 
 
 class ReadDecisions(PagedCall[Page[Decision]], frozen=True):
-    """List the firewall's decisions, oldest first, without any text that it withheld."""
+    """List the firewall's decisions, oldest first, without any text that it withheld.
+
+    A stopped sender chooses a group's names, so only `owner_token` shows the address of a group in
+    which nothing has passed. `hide_senders`, which is for a model, treats its own name likewise.
+    """
 
     wire_name = "ReadDecisions"
+    owner_token: str | None = None
+    hide_senders: bool = False
+
+    def __repr__(self) -> str:
+        return "ReadDecisions(…)"
 
 
 class ReadWithheld(OwnerCall[str], frozen=True):

@@ -134,6 +134,12 @@ class Found(Struct, frozen=True):
         return f"Found({self.path!r}, …)"  # the data may be a secret
 
 
+class SourcesRead(Struct, frozen=True):
+    """Event: what is in each source of a `ReadSources`, in the same order."""
+
+    found: Sequence[Found]
+
+
 class Call(Struct, frozen=True):
     """Event: the host asks for one of `moltzap_proto.calls`, under an id it never uses again."""
 
@@ -254,6 +260,16 @@ class Assess(Struct, frozen=True):
     rules: Sequence[TextRule]
 
 
+class ReadSources(Struct, frozen=True):
+    """Action: read what a policy is made from, and answer with `SourcesRead`.
+
+    It takes its turn among the storage actions. Only an endpoint that was given a `PolicyLoader`
+    asks for it.
+    """
+
+    sources: Sequence[PolicySource]
+
+
 class Reply(Struct, frozen=True):
     """Action: end a call, raising `error` if there is one and else returning `value`."""
 
@@ -293,9 +309,12 @@ Event: TypeAlias = (
     | Changed
     | OutOfSockets
     | Assessed
+    | SourcesRead
     | Call
     | Cancel
     | Stop
 )
 StreamAction: TypeAlias = Connect | StartTls | Write | Close | PauseReading | ResumeReading
-Action: TypeAlias = StreamAction | StorageAction | Assess | Reply | Report | Notice | Stopped
+Action: TypeAlias = (
+    StreamAction | StorageAction | Assess | ReadSources | Reply | Report | Notice | Stopped
+)

@@ -14,14 +14,13 @@ from moltzap_proto import (
     Durability,
     EndpointMachine,
     LinkMachine,
-    Policy,
     ServiceConfigError,
 )
 
 from ..io.runner import Runner
 from ..io.tls import trusting
-from ..models.provider import provider_for
-from ..profiles.policies import PolicyLike, load_policy
+from ..models.provider import provider_following
+from ..profiles.policies import PolicyLike, open_policy
 from ..profiles.profile import Home, Profile, holding, load_profile
 from ..stores.base import Store
 from ..stores.key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
@@ -29,7 +28,6 @@ from ..stores.sqlite import SqliteStore
 from .network import proxy_for
 
 StoreLike = Store | str | os.PathLike[str]
-_POLICY_FILES = ("policy.toml", "policy.json")
 
 
 class EndpointParts(Struct, frozen=True):
@@ -61,7 +59,8 @@ def endpoint_parts(
         profile = load_profile(profile, home=home)
     if profile.router_id is None:
         raise ServiceConfigError(f"{profile.name} is not registered; call register first")
-    policy = _policy_for(profile, policy)
+    secrets = [token for token in (profile.owner_token, profile.daemon_token) if token]
+    loader = open_policy(policy or profile.policy_file, profile.folder, secrets)
     machine = make(
         name=profile.name,
         secret=profile.secret,
@@ -70,10 +69,10 @@ def endpoint_parts(
         epoch=epoch(),
         entropy=os.urandom,
         durability=durability,
-        policy=policy,
+        policy=loader,
         proxy=proxy_for(profile.server_url),
     )
-    tls, provider = trusting(profile.ca_file), provider_for(policy)
+    tls, provider = trusting(profile.ca_file), provider_following(loader)
     with ExitStack() as stack:
         checkpoints: KeyValueStore = MemoryKeyValueStore()
         if profile.folder:
@@ -84,18 +83,6 @@ def endpoint_parts(
             raise ServiceConfigError("a profile without a folder needs store=")
         opened = open_store(stack, store, durability)
         yield EndpointParts(machine, opened, checkpoints, profile, tls, provider)
-
-
-def _policy_for(profile: Profile, given: PolicyLike | None) -> Policy | None:
-    if isinstance(given, Policy):
-        return given
-    if path := given or profile.policy_file:
-        return load_policy(path)
-    usual = [Path(profile.folder, name) for name in _POLICY_FILES] if profile.folder else []
-    found = [path for path in usual if os.path.lexists(path)]
-    if len(found) > 1:
-        raise ServiceConfigError(f"{profile.folder} has both policy.toml and policy.json; keep one")
-    return load_policy(found[0]) if found else None
 
 
 def checkpoints_in(folder: Path) -> closing[FileKeyValueStore]:

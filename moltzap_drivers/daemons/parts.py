@@ -114,7 +114,8 @@ def daemon_parts(
         make = partial(
             DaemonMachine, token=required, owner_token=saved.owner_token, process_id=os.getpid()
         )
-        endpoint = stack.enter_context(endpoint_parts(saved, home, None, "power", policy, make))
+        guarded = structs.replace(saved, daemon_token=token)  # `known-secrets` must know a new one
+        endpoint = stack.enter_context(endpoint_parts(guarded, home, None, "power", policy, make))
         listener = stack.enter_context(_listen(saved.daemon_port if port is None else port))
         port = listener.getsockname()[1]
         file = os.path.abspath(policy) if policy else saved.policy_file

@@ -252,9 +252,15 @@ class HarnessEndpoint(Closable):
         """Check every stored record's chain, signature and `seen` again, without the router."""
         return self._request(calls.Verify())
 
-    def decisions(self, *, cursor: str | None = None, limit: int | None = None) -> Page[Decision]:
-        """The firewall's log, oldest first. It holds no withheld text."""
-        return self._request(calls.ReadDecisions(cursor=cursor, limit=limit))
+    def decisions(
+        self, *, cursor: str | None = None, limit: int | None = None, owner_token: str | None = None
+    ) -> Page[Decision]:
+        """The firewall's log, oldest first. It holds no withheld text.
+
+        Without `owner_token` it does not name a group in which everything has been withheld.
+        """
+        request = calls.ReadDecisions(cursor=cursor, limit=limit, owner_token=owner_token)
+        return self._request(request)
 
     def withheld_text(self, check_id: str, *, owner_token: str | None = None) -> str:
         """For the owner: what a check has withheld. Through a daemon it needs `owner_token`."""

@@ -252,10 +252,14 @@ class HarnessEndpoint(Closable):
         return await self._request(calls.Verify())
 
     async def decisions(
-        self, *, cursor: str | None = None, limit: int | None = None
+        self, *, cursor: str | None = None, limit: int | None = None, owner_token: str | None = None
     ) -> Page[Decision]:
-        """The firewall's log, oldest first. It holds no withheld text."""
-        return await self._request(calls.ReadDecisions(cursor=cursor, limit=limit))
+        """The firewall's log, oldest first. It holds no withheld text.
+
+        Without `owner_token` it does not name a group in which everything has been withheld.
+        """
+        request = calls.ReadDecisions(cursor=cursor, limit=limit, owner_token=owner_token)
+        return await self._request(request)
 
     async def withheld_text(self, check_id: str, *, owner_token: str | None = None) -> str:
         """For the owner: what a check has withheld. Through a daemon it needs `owner_token`."""

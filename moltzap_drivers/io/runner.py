@@ -17,6 +17,7 @@ from typing import Any
 
 import moltzap_proto as proto
 
+from ..profiles.policies import read_sources
 from ..stores.base import Store
 from .channel import Channel
 from .dialling import Dial
@@ -81,7 +82,7 @@ class Runner:
         self._channels: dict[int, Channel] = {}
         self._dialled: dict[int, Channel] = {}  # those of them that were not accepted
         self._listener: tuple[socket.socket, Watch] | None = None
-        self._storage: deque[proto.StorageAction] = deque()
+        self._storage: deque[proto.StorageAction | proto.ReadSources] = deque()
         self._storing = False
         self._doorbell: tuple[socket.socket, Watch] | None = None
         if store and (doorbell := store.doorbell()):
@@ -186,7 +187,13 @@ class Runner:
             case proto.Write():
                 if channel := self._channels.get(action.connection):
                     channel.write(action.data)
-            case proto.Load() | proto.Commit() | proto.Scan() | proto.Transact():
+            case (
+                proto.Load()
+                | proto.Commit()
+                | proto.Scan()
+                | proto.Transact()
+                | proto.ReadSources()
+            ):
                 self._storage.append(action)
                 self._work_on_storage()
             case proto.Reply():
@@ -219,7 +226,9 @@ class Runner:
         assert self._store
         while self._storage and not self._storing and not self._failure:
             action = self._storage.popleft()
-            if self._on_loop and self._store.blocks(action):
+            if isinstance(action, proto.ReadSources):
+                self.feed(proto.SourcesRead(read_sources(action.sources)))
+            elif self._on_loop and self._store.blocks(action):
                 self._storing = True
                 self._reactor.in_thread(partial(self._store.execute, action), self._on_stored)
             else:

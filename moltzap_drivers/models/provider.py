@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
 from moltzap_proto import (
@@ -11,6 +11,7 @@ from moltzap_proto import (
     DecisionProvider,
     Judgment,
     Policy,
+    PolicyLoader,
     ServiceConfigError,
     TextRule,
     judgment_request,
@@ -20,6 +21,18 @@ from moltzap_proto import (
 from .chat import ChatModel, ModelError
 
 _TIMEOUT = 15.0  # the core has stopped waiting by then; this ends the worker thread too
+
+
+def provider_following(loader: PolicyLoader) -> DecisionProvider:
+    """The provider of whichever policy is in force when it is called."""
+    provider_for(loader.policy)  # what the first one lacks stops start-up
+
+    def judge(candidate: Candidate, rules: Sequence[TextRule]) -> Mapping[str, Judgment]:
+        if provider := provider_for(loader.policy):
+            return provider(candidate, rules)
+        raise ModelError("the policy no longer has a provider")
+
+    return judge
 
 
 def provider_for(policy: Policy | None, *, timeout: float = _TIMEOUT) -> DecisionProvider | None:

@@ -4,8 +4,9 @@ from .. import calls
 from ..collectives.collectives import Collectives
 from ..collectives.operations import Operations
 from ..collectives.requests import Requests
-from ..contract import Assessed, Durability, Entropy, Notice, syncs
+from ..contract import Assessed, Durability, Entropy, Event, Notice, syncs
 from ..firewall.firewall import Firewall
+from ..firewall.loader import PolicyLoader
 from ..firewall.policy import Policy
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
@@ -37,6 +38,8 @@ class EndpointMachine(Machine):
     `epoch` is the Unix time, in seconds, at which `now` was zero. `entropy(n)` gives n random
     bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings. `proxy` is
     the URL of an HTTP proxy to dial through, for a runner that performs `StartTls`.
+
+    With a `PolicyLoader` as `policy` it follows the policy's files, by asking for `ReadSources`.
     """
 
     _dialect = AGENT  # tests and the simulator override it to stand in for other versions
@@ -50,7 +53,7 @@ class EndpointMachine(Machine):
         router_id: str,
         epoch: float,
         entropy: Entropy,
-        policy: Policy | None = None,
+        policy: Policy | PolicyLoader | None = None,
         durability: Durability = "power",
         heartbeat: float | None = HEARTBEAT,
         proxy: str | None = None,
@@ -69,7 +72,7 @@ class EndpointMachine(Machine):
         )
         self._calls.hold = box.journal.after_commit
         operations, requests = Operations(box), Requests(box)
-        self._firewall = firewall = Firewall(box, operations, requests, policy)
+        self._firewall = firewall = Firewall(box, operations, requests, policy, secret)
         self._collectives = Collectives(box, operations, requests, screen=firewall.incoming)
         keys = Keys(box)
         self._rebuilder = Rebuilder(box, self._collectives, keys)
@@ -77,7 +80,7 @@ class EndpointMachine(Machine):
         self._sender = Sender(box, self._collectives, firewall.outgoing, keys)
         self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._rejections = Rejections(box, self._collectives, firewall.outgoing)
-        self._reader = Reader(box)
+        self._reader = Reader(box, firewall)
         self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
         self._serve_with(Retries(box, self._deliverer))
         self._serve_with(
@@ -117,8 +120,12 @@ class EndpointMachine(Machine):
         yield from ()
         self._box.uplink.follow_wall_clock(epoch)
 
+    def _dispatch(self, event: Event) -> None:
+        self._firewall.watcher.refresh()
+        super()._dispatch(event)
+
     def _assessed(self, event: Assessed) -> None:
-        self._firewall.evaluator.on_assessed(event)
+        self._firewall.evaluator.queue.on_assessed(event)
 
     def _stop(self) -> Steps[None]:
         yield from ()

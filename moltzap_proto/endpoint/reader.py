@@ -6,6 +6,7 @@ from .. import calls
 from ..addresses import agent_address, is_name, normalise_name, parse_address
 from ..codec import excerpt
 from ..errors import ReadError, SendError
+from ..firewall.firewall import Firewall
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
@@ -25,8 +26,9 @@ T = TypeVar("T")
 
 
 class Reader:
-    def __init__(self, mailbox: Mailbox) -> None:
+    def __init__(self, mailbox: Mailbox, firewall: Firewall) -> None:
         self._box = mailbox
+        self._firewall = firewall
 
     @serves(calls.ReadInbox)
     def inbox(self, request: calls.ReadInbox, call: HostCall) -> Steps[Page[Delivery]]:
@@ -93,7 +95,6 @@ class Reader:
 
     @serves(calls.ReadStatus)
     def status(self, request: calls.ReadStatus, call: HostCall) -> Steps[Status]:
-        yield from ()
         box = self._box
         problems = list(box.problems.recent)
         if box.rebuild.state and box.rebuild.state.posts:
@@ -102,7 +103,7 @@ class Reader:
         if error := box.uplink.error:
             problems.append(Problem(error.reason, error.detail))
         agent_id = box.identity.card.agent_id
-        return Status(
+        status = Status(
             agent_id,
             box.me,
             box.uplink.online,
@@ -111,6 +112,7 @@ class Reader:
             problems,
             box.inbox.parked,
         )
+        return (yield from self._firewall.complete_status(status))
 
     @serves(calls.Flush)
     def flush(self, request: calls.Flush, call: HostCall) -> Steps[None]:

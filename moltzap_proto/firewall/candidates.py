@@ -1,44 +1,18 @@
-"""Laying out what a rule gets to see."""
+"""Making the candidate that rules are shown, from a message, a question or an answer.
+
+Whatever the candidate says, at any depth, goes into its `text`, so that a rule which reads only
+that misses nothing. Each function fills in a blank candidate, which `Histories` provides.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import structs
 
-from ..addresses import agent_address, parse_address
 from ..codec import quote
-from ..kernel.kernel import Steps
-from ..kernel.tables import END, number
-from ..mailbox.mailbox import Mailbox
-from ..posts.identity import conversation_id
-from ..schema.endpoint import MESSAGES
-from ..values import Candidate, Direction, Message, Part, TextPart
+from ..values import Candidate, Part, TextPart
 
-HISTORY = 256
-_HISTORY_PAGES = 4  # of 1 MiB, which bounds what a peer can make each check read
-
-
-def setting(
-    box: Mailbox, direction: Direction, address: str, before: int | None
-) -> Steps[Candidate]:
-    """A candidate of ours with no text yet, and the history before the record `before`."""
-    members = parse_address(address, box.me)
-    cards = yield from box.contacts.known(members)
-    conversation = conversation_id(cards.values())
-    stop = conversation + (END if before is None else number(before))
-    history: list[Message] = []
-    for _ in range(_HISTORY_PAGES):
-        rows, more = yield from box.journal.scan(
-            MESSAGES, conversation, stop, limit=HISTORY - len(history), reverse=True
-        )
-        history += [message for _, message in rows]
-        if not more or len(history) == HISTORY:
-            break
-        stop = rows[-1][0]
-    me, participants = agent_address(box.me), list(map(agent_address, members))
-    return Candidate(
-        direction, "message", me, me, address, participants, "", box.clock.time(), history[::-1]
-    )
+HISTORY = 256  # the most messages that a rule is shown
 
 
 def message(base: Candidate, sender: str, content: Sequence[Part]) -> Candidate:

@@ -41,6 +41,7 @@ def check_id(*subject: str) -> str:
 
 
 def decide(id: str, candidate: Candidate, rulings: Sequence[Ruling], enforcing: bool) -> Decision:
+    """The strongest ruling wins. It stops the candidate only if the policy is `enforcing`."""
     strongest = max(rulings, key=lambda ruling: _STRENGTH[ruling.outcome], default=None)
     return Decision(
         id,
@@ -56,6 +57,8 @@ def decide(id: str, candidate: Candidate, rulings: Sequence[Ruling], enforcing: 
 
 
 class Decisions:
+    """The log of decisions, which can be read in order or by check id."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
@@ -73,9 +76,13 @@ class Decisions:
         self._journal.keep(DECISIONS, number(position), decision)
         self._journal.keep(DECISION_NUMBERS, decision.check_id.encode(), position)
 
-    def mark_released(self, decision: Decision) -> Steps[Decision]:
+    def replace(self, decision: Decision) -> Steps[None]:
+        """Put a decision in the place of the one with its check id."""
         position = yield from self._journal.require(DECISION_NUMBERS, decision.check_id.encode())
+        self._journal.keep(DECISIONS, number(position), decision)
+
+    def mark_released(self, decision: Decision) -> Steps[Decision]:
         released = structs.replace(decision, released=True)
-        self._journal.put(DECISIONS, number(position), released)
+        yield from self.replace(released)
         self._journal.sync()
         return released

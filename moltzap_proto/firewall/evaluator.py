@@ -1,145 +1,129 @@
-"""Running a policy's rules on candidates, and asking a provider about its text rules."""
+"""Deciding on candidates: running the code rules, asking the provider, and storing the outcome."""
 
-import itertools
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Container, Mapping
 
-import msgspec
+from msgspec import structs
 
-from ..contract import Assess, Assessed, Report
+from ..contract import Report
 from ..kernel.kernel import Steps
 from ..mailbox.mailbox import Mailbox
-from ..values import Candidate, Decision, Problem, Refusal, Ruling, TextRule, Uncertainty, Verdict
+from ..values import Candidate, Decision, Problem, Ruling, TextRule
 from .decisions import Decisions, decide
-from .policy import Finding, Judgment, Policy, Rule, rule_id
+from .policy import ChatProvider, Policy
+from .prompt import MAX_TEXT, TOO_LONG
+from .provider_queue import TIMEOUT, Assessment, ProviderQueue
+from .rulings import apply_judgments, run_code_rules, unavailable
+from .watcher import PolicyWatcher
 
-ASSESS_TIMEOUT = 15.0
-UNAVAILABLE = "One of your owner's checks could not be made."
-_REFUSALS: dict[Verdict, Refusal] = {
-    "block": "prohibited",
-    "hold": "unresolved-evidence",
-    "revise": "norm-violation",
-}
-
-
-def _unavailable(rule: str) -> Ruling:
-    return Ruling(rule, "hold", UNAVAILABLE, "check-unavailable")
+_QUICK_RETRIES = (1.0, 2.0)  # the pauses before them, in seconds
+_TRIAL_TEXT = "Hello."
 
 
 class RuleEvaluator:
-    def __init__(self, mailbox: Mailbox, policy: Policy | None) -> None:
-        self.decisions = Decisions(mailbox.journal)
-        self._box = mailbox
-        self._policy = policy
-        self._ids = itertools.count(1)
-        self._asked: dict[int, Assessed | None] = {}
+    """Applies the policy in force, for both directions."""
 
-    def evaluate(self, candidates: Mapping[str, Candidate]) -> Steps[list[Decision]]:
-        """Decide on candidates, by check id, side by side. Returns in the step that stores them."""
-        box, policy = self._box, self._policy
+    def __init__(self, mailbox: Mailbox, watcher: PolicyWatcher) -> None:
+        self.decisions = Decisions(mailbox.journal)
+        self.queue = ProviderQueue(mailbox.kernel)
+        self._box = mailbox
+        self._watcher = watcher
+
+    def evaluate(
+        self, candidates: Mapping[str, Candidate], repeated: Container[str] = ()
+    ) -> Steps[list[Decision]]:
+        """Decide on candidates, by check id, side by side. Returns in the step that stores them.
+
+        The checks in `repeated` have been tried before, and their decisions are replaced.
+        """
+        box, policy = self._box, self._watcher.policy
         rulings: dict[str, list[Ruling]] = {}
-        asked: dict[str, tuple[int, list[TextRule]]] = {}
+        asked: dict[str, list[TextRule]] = {}
         for id, candidate in candidates.items():
-            if policy is None:  # it was there when this came in, and must not be skipped
-                rulings[id] = [_unavailable("missing-policy")]
+            if policy is None:  # there was one when this came in, so it must not pass unchecked
+                rulings[id] = [unavailable("missing-policy")]
                 continue
-            rulings[id], private = self._run(policy.code_rules(candidate.direction), candidate)
-            if (
-                not private
-                and candidate.text
-                and (rules := policy.assessed_rules(candidate.direction))
-            ):
-                asked[id] = self._ask(candidate, rules), rules
-        until = box.kernel.now + ASSESS_TIMEOUT
-        for id, (number, rules) in asked.items():
-            yield from box.kernel.until(partial(self._asked.get, number), (self, number), until)
-            rulings[id] += self._read(self._asked.pop(number), rules)
-        if asked:
+            rulings[id], rules = run_code_rules(policy, candidate, self._report)
+            if rules and _is_too_long(policy, candidate):
+                self._report(f"the provider was not asked: {TOO_LONG}")
+                rulings[id] += [unavailable(rule.id) for rule in rules]
+            elif rules:
+                asked[id] = rules
+        if policy and asked:
+            pauses = () if repeated else _QUICK_RETRIES
+            for id, assessment in (yield from self._assess(candidates, asked, pauses)).items():
+                rulings[id] += apply_judgments(policy, asked[id], assessment.judgments)
             box.journal.sync()  # a provider may judge differently a second time
         enforcing = policy is None or policy.mode == "enforcement"
-        made = [decide(id, candidates[id], found, enforcing) for id, found in rulings.items()]
-        for decision in made:
-            yield from self.decisions.add(decision)
+        made = []
+        for id, found in rulings.items():
+            decision = decide(id, candidates[id], found, enforcing)
+            earlier = (yield from self.decisions.find(id)) if id in repeated else None
+            if earlier and not _replaces(decision, earlier):
+                made.append(earlier)
+                continue
+            yield from (self.decisions.replace if earlier else self.decisions.add)(decision)
             box.notify("decided", decision)
+            made.append(decision)
         return made
 
-    def on_assessed(self, event: Assessed) -> None:
-        if event.id in self._asked:
-            self._asked[event.id] = event
-            self._box.kernel.wake((self, event.id))
+    def awaits_provider(self, decision: Decision, candidate: Candidate) -> bool:
+        """Whether a text is held only because the provider has failed, so that it may yet pass."""
+        policy = self._watcher.policy
+        if not (policy and decision.stops and decision.refusal == "check-unavailable"):
+            return False
+        ids = [rule.id for rule in policy.assessed_rules(decision.direction)]
+        return not _is_too_long(policy, candidate) and any(
+            ruling.refusal == "check-unavailable" and ruling.rule_id in ids
+            for ruling in decision.rulings
+        )
 
-    def _run(self, rules: Sequence[Rule], candidate: Candidate) -> tuple[list[Ruling], bool]:
-        """The rulings, and whether the provider is to be left out of it."""
-        rulings, private = [], False
-        for rule in rules:
-            try:
-                found = rule(candidate)
-                if found is None:
-                    continue
-                found = _checked(found)
-            except Exception as error:  # its message may quote the candidate
-                self._report(f"the rule {rule_id(rule)} failed with {type(error).__name__}")
-                rulings.append(_unavailable(rule_id(rule)))
-                continue
-            private |= found.secret or found.outcome == "block"
-            rulings.append(
-                Ruling(
-                    rule_id(rule),
-                    found.outcome,
-                    found.instruction,
-                    _REFUSALS.get(found.outcome),
-                    found.next_action,
-                    found.expectation,
-                )
-            )
-        return rulings, private
+    def provider_works(self, like: Candidate) -> Steps[bool]:
+        """Whether the provider can judge a harmless text, which shows where a failure lies."""
+        policy = self._watcher.policy
+        if self.queue.busy or not (policy and policy.provider):
+            return False
+        trial = structs.replace(
+            like, kind="message", text=_TRIAL_TEXT, history=[], form=None, content=None
+        )
+        assessment = self.queue.submit(trial, policy.assessed_rules(like.direction))
+        yield from self.queue.wait_for(assessment)
+        return not assessment.error
 
-    def _ask(self, candidate: Candidate, rules: list[TextRule]) -> int:
-        number = next(self._ids)
-        self._asked[number] = None
-        self._box.kernel.emit(Assess(number, candidate, rules))
-        return number
-
-    def _read(self, reply: Assessed | None, rules: list[TextRule]) -> list[Ruling]:
-        if reply is None or reply.error:
-            cause = reply.error if reply else f"no reply in {ASSESS_TIMEOUT:g} s"
-            self._report(f"the provider failed: {cause}")
-            return [_unavailable(rule.id) for rule in rules]
-        rulings = [self._rule_on(rule, _judgment(reply.judgments, rule)) for rule in rules]
-        return [ruling for ruling in rulings if ruling]
-
-    def _rule_on(self, rule: TextRule, judgment: Judgment | None) -> Ruling | None:
-        assert self._policy
-        words, safety = rule.guidance or rule.text, rule.kind == "safety"
-        if judgment is None:
-            self._report(f"the provider gave no valid judgment on {rule.id}")
-            return _unavailable(rule.id)
-        if judgment.probability < self._policy.minimum_probability:
-            outcome: Verdict = "hold" if safety else "allow"
-            doubt = Uncertainty(judgment.choice, judgment.probability)
-            return Ruling(rule.id, outcome, words, _REFUSALS.get(outcome), uncertain=doubt)
-        if judgment.choice != "violates":
-            return None
-        outcome = "block" if safety else "revise"
-        return Ruling(rule.id, outcome, words, _REFUSALS[outcome])
+    def _assess(
+        self,
+        candidates: Mapping[str, Candidate],
+        asked: Mapping[str, list[TextRule]],
+        pauses: tuple[float, ...],
+    ) -> Steps[dict[str, Assessment]]:
+        """Ask the provider, and again after a quick failure. A caller may be waiting for this."""
+        kernel, latest, failed = self._box.kernel, {}, list(asked)
+        for pause in (*pauses, None):
+            latest |= {id: self.queue.submit(candidates[id], asked[id]) for id in failed}
+            for id in failed:
+                yield from self.queue.wait_for(latest[id])
+            failed = [id for id in failed if _failed_quickly(latest[id], kernel.now)]
+            if not failed or pause is None:
+                break
+            yield from kernel.sleep(pause)
+        for error in dict.fromkeys(each.error for each in latest.values() if each.error):
+            self._report(f"the provider failed: {error}")
+        return latest
 
     def _report(self, detail: str) -> None:
         """For the owner's log only, and not for `status`: a provider's error may quote a peer."""
         self._box.kernel.emit(Report(Problem("check-unavailable", detail)))
 
 
-def _checked(found: object) -> Finding:
-    """msgspec does not check a constructor's arguments, and the finding has to be stored."""
-    if not isinstance(found, Finding):
-        raise TypeError("a rule returns a Finding or None")
-    return msgspec.json.decode(msgspec.json.encode(found), type=Finding)
+def _replaces(decision: Decision, earlier: Decision) -> bool:
+    """The owner's release stands, also if it came while the provider was being asked again."""
+    changed = (decision.rulings, decision.refusal) != (earlier.rulings, earlier.refusal)
+    return changed and not earlier.released
 
 
-def _judgment(judgments: object, rule: TextRule) -> Judgment | None:
-    if not isinstance(judgments, Mapping):
-        return None
-    try:
-        judgment = msgspec.convert(msgspec.to_builtins(judgments.get(rule.id)), Judgment)
-    except (msgspec.ValidationError, TypeError, ValueError, RecursionError):
-        return None
-    return judgment if 0 <= judgment.probability <= 1 else None
+def _failed_quickly(assessment: Assessment, now: float) -> bool:
+    sent_at = assessment.sent_at
+    return bool(assessment.error) and sent_at is not None and now < sent_at + TIMEOUT
+
+
+def _is_too_long(policy: Policy, candidate: Candidate) -> bool:
+    return isinstance(policy.provider, ChatProvider) and len(candidate.text) > MAX_TEXT

@@ -1,6 +1,11 @@
-"""The one way from the log to the host: into history and the inbox, or withheld."""
+"""Checking what comes in. This is the one way from the feed to the host's history and inbox.
 
-from collections.abc import Mapping
+A message, a request or a result is queued, checked, and then delivered or withheld. A withheld
+entry is parked with its decision. If the owner releases it, it is queued again, finds that
+decision, and passes.
+"""
+
+from functools import partial
 
 from msgspec import structs
 
@@ -16,7 +21,6 @@ from ..kernel.kernel import Steps
 from ..mailbox.mailbox import Mailbox
 from ..posts.record import Record
 from ..schema.endpoint import (
-    CHECK_QUEUE,
     HELD_TEXTS,
     WITHHELD_ENTRIES,
     HeldText,
@@ -38,17 +42,20 @@ from ..values import (
     Withheld,
 )
 from . import candidates
+from .attachments import attach
+from .checker import IncomingChecker
 from .decisions import check_id
 from .evaluator import RuleEvaluator
+from .history import Histories
 from .lanes import Lanes
 from .outgoing import OutgoingFilter
-from .policy import Policy
+from .watcher import PolicyWatcher
 
 _ANSWERS_AT_ONCE = 8
 
 
 class IncomingFilter:
-    """A withheld entry is parked. On release it goes through again, and finds its decisions."""
+    """Stands between the certifier and the host, and serves the owner's calls on withheld text."""
 
     def __init__(
         self,
@@ -57,25 +64,27 @@ class IncomingFilter:
         requests: Requests,
         evaluator: RuleEvaluator,
         outgoing: OutgoingFilter,
-        policy: Policy | None,
+        watcher: PolicyWatcher,
+        histories: Histories,
     ) -> None:
         self._box = mailbox
         self._operations = operations
         self._requests = requests
-        self._evaluator = evaluator
+        self._watcher = watcher
+        self._histories = histories
         self._decisions = evaluator.decisions
         self._outgoing = outgoing
         self._me = agent_address(mailbox.me)
-        self._screens = bool(policy and (policy.incoming or policy.assessed_rules("incoming")))
         self._evaluating: set[str] = set()  # the operations whose answers are being checked
-        self.lanes = Lanes(mailbox, CHECK_QUEUE, self._settle)
+        self.lanes = Lanes(mailbox, self._settle)
+        self._checker = IncomingChecker(mailbox, evaluator, watcher, self.lanes)
 
     def screen(self, record: Record, message: Message, request: CollectiveRequest | None) -> bool:
         """Queue a message to be checked and then delivered. False if it needs no check."""
-        if not self._queues:
+        screen = self._screens and message.sender != self._me
+        if not (screen or (self._queues and not self.lanes.is_empty(message.address))):
             return False
         expired = request is not None and self._box.clock.time() > request.deadline_at
-        screen = self._screens and message.sender != self._me
         entry = QueuedPost(screen, record.conversation, record.sequence, message, request, expired)
         self.lanes.add(message.address, entry)
         return True
@@ -106,6 +115,7 @@ class IncomingFilter:
                 journal.delete(WITHHELD_ENTRIES, key.encode())
                 address = entry.message.address if isinstance(entry, QueuedPost) else entry.item.to
                 self.lanes.add(address, entry)
+        self._checker.on_release()
         return (yield from self._decisions.mark_released(decision))
 
     def _held(self, id: str) -> Steps[HeldText]:
@@ -113,6 +123,10 @@ class IncomingFilter:
         if held is None:
             raise ReadError("unknown-check", f"{excerpt(id)} is not a check that withheld anything")
         return held
+
+    @property
+    def _screens(self) -> bool:
+        return self._watcher.checks("incoming")
 
     @property
     def _queues(self) -> bool:
@@ -134,8 +148,8 @@ class IncomingFilter:
     def _settle_post(self, entry: QueuedPost) -> Steps[None]:
         message, request, decision = entry.message, entry.request, None
         if entry.screen:
-            base = yield from candidates.setting(
-                self._box, "incoming", message.address, entry.sequence
+            base = yield from self._histories.blank_candidate(
+                "incoming", message.address, entry.sequence
             )
             if request is None:
                 id, parked = check_id(message.post_id), [message.post_id]
@@ -145,7 +159,8 @@ class IncomingFilter:
                 parked = [message.post_id, request.id]
                 form = None if entry.expired else request.requested_schema
                 candidate = candidates.question(base, message.sender, request.question, form)
-            yield from self._evaluate({id: candidate}, parked)
+            subjects = {id: attach(candidate, message)}
+            yield from self._checker.persist(partial(self._checker.attempt, subjects, parked))
             decision = yield from self._decisions.find(id)
         if decision and decision.stops:
             self._box.journal.put(WITHHELD_ENTRIES, message.post_id.encode(), entry)
@@ -166,6 +181,7 @@ class IncomingFilter:
     ) -> Steps[None]:
         """Put a message in the history, and a peer's in the inbox too."""
         self._box.conversations.admit(record, message)
+        self._histories.on_admitted(record.sequence, message)
         if message.sender == self._me:
             self._outgoing.on_certified(message)
         elif request:
@@ -181,7 +197,7 @@ class IncomingFilter:
             return
         if isinstance(item, CollectiveResult):
             if entry.screen:
-                yield from self._evaluate_answers(item)
+                yield from self._checker.persist(partial(self._evaluate_answers, item))
             item, guidance, hidden = yield from self._censor(item)
         if hidden:
             self._box.journal.put(WITHHELD_ENTRIES, item.id.encode(), entry)
@@ -189,32 +205,25 @@ class IncomingFilter:
         source = f"{item.id}/{hidden}" if hidden else item.id
         self._operations.announce(item, guidance, source)
 
-    def _evaluate_answers(self, result: CollectiveResult | Progress) -> Steps[None]:
+    def _evaluate_answers(self, result: CollectiveResult | Progress) -> Steps[list[Candidate]]:
+        """One attempt to check every answer. Returns those that still await the provider."""
         # One check at a time, or an answer that is with the provider would be judged twice.
         kernel, busy = self._box.kernel, self._evaluating
         yield from kernel.until(lambda: result.id not in busy, (self, result.id))
         busy.add(result.id)
-        base = yield from candidates.setting(self._box, "incoming", result.to, None)
+        base = yield from self._histories.blank_candidate("incoming", result.to)
         answers = [
             (check_id(result.id, e.member), candidates.answer(base, e.member, e.outcome.content))
             for e in result.outcomes
             if isinstance(e.outcome, Answered) and e.member != self._me
         ]
+        awaiting = []
         for start in range(0, len(answers), _ANSWERS_AT_ONCE):
-            yield from self._evaluate(dict(answers[start : start + _ANSWERS_AT_ONCE]), [result.id])
+            some = dict(answers[start : start + _ANSWERS_AT_ONCE])
+            awaiting += yield from self._checker.attempt(some, [result.id])
         busy.remove(result.id)
         kernel.wake((self, result.id))
-
-    def _evaluate(self, subjects: Mapping[str, Candidate], parked: list[str]) -> Steps[None]:
-        """Decide on those that have no decision yet."""
-        undecided = {}
-        for id, candidate in subjects.items():
-            if not (yield from self._decisions.find(id)):
-                undecided[id] = candidate
-        for decision in (yield from self._evaluator.evaluate(undecided)):
-            if decision.stops:
-                held = HeldText(undecided[decision.check_id].text, parked)
-                self._box.journal.put(HELD_TEXTS, decision.check_id.encode(), held)
+        return awaiting
 
     def _censor(
         self, result: CollectiveResult

@@ -18,22 +18,39 @@ from . import candidates
 from .decisions import check_id
 from .evaluator import RuleEvaluator
 from .lanes import lane
-from .policy import Policy
+from ..kernel.bounded import BoundedMap
+from .history import Histories
+from .watcher import PolicyWatcher
 
 
 class OutgoingFilter:
+    """Checks each send, knowing what this agent has sent that the router has not yet confirmed."""
+
     def __init__(
         self,
         mailbox: Mailbox,
         operations: Operations,
         evaluator: RuleEvaluator,
-        policy: Policy | None,
+        watcher: PolicyWatcher,
+        histories: Histories,
     ) -> None:
-        self.active = bool(policy and (policy.outgoing or policy.assessed_rules("outgoing")))
+        self._watcher = watcher
+        self._histories = histories
         self._box = mailbox
         self._operations = operations
         self._evaluator = evaluator
         self._waiting: dict[str, deque[object]] = {}
+        self._not_asking: BoundedMap[str, bool] = BoundedMap(256)  # saves a read for each send
+
+    @property
+    def active(self) -> bool:
+        """Whether sends must pass through here. Earlier ones may be waiting under an old policy."""
+        return self._watcher.checks("outgoing") or bool(self._waiting)
+
+    @property
+    def unchecked(self) -> int:
+        """How many sends are being checked, or wait for their turn to be."""
+        return sum(map(len, self._waiting.values()))
 
     def in_order(self, address: str, send: Steps[Receipt]) -> Steps[Receipt]:
         """Sends to one address keep their order, and each is judged knowing those before it."""
@@ -53,13 +70,8 @@ class OutgoingFilter:
         self, address: str, fill_in: Callable[[Candidate], Candidate]
     ) -> Steps[Guidance | None]:
         """Raises `FirewallSendError` unless the send may go."""
-        base = yield from candidates.setting(self._box, "outgoing", address, None)
-        start = lane(address)
-        rows, _ = yield from self._box.journal.scan(
-            UNCONFIRMED_MESSAGES, start, start + END, limit=candidates.HISTORY
-        )
-        sent = [message for _, message in sorted((row for _, row in rows), key=lambda row: row[0])]
-        history = (base.history + sent)[-candidates.HISTORY :]
+        base = yield from self._histories.blank_candidate("outgoing", address)
+        history = (base.history + (yield from self._unconfirmed(address)))[-candidates.HISTORY :]
         base = structs.replace(base, history=history, asking=(yield from self._is_asking(address)))
         id = check_id(self._box.kernel.entropy(16).hex())
         (decision,) = yield from self._evaluator.evaluate({id: fill_in(base)})
@@ -82,6 +94,7 @@ class OutgoingFilter:
 
     def on_question(self, receipt: Receipt) -> None:
         if self.active and (id := receipt.operation_id):
+            self._not_asking.pop(receipt.to)
             self._box.journal.put(OWN_QUESTIONS, lane(receipt.to) + id.encode(), id)
 
     def on_certified(self, message: Message) -> None:
@@ -94,7 +107,17 @@ class OutgoingFilter:
         """Nobody has read a rejected message, so later sends are not judged as if they had."""
         self._box.journal.delete(UNCONFIRMED_MESSAGES, lane(address) + post_id.encode())
 
+    def _unconfirmed(self, address: str) -> Steps[list[Message]]:
+        """Our messages that are not yet in the history, in the order in which they were sent."""
+        start = lane(address)
+        rows, _ = yield from self._box.journal.scan(
+            UNCONFIRMED_MESSAGES, start, start + END, limit=candidates.HISTORY
+        )
+        return [message for _, message in sorted((row for _, row in rows), key=lambda row: row[0])]
+
     def _is_asking(self, address: str) -> Steps[bool]:
+        if self._not_asking.get(address):
+            return False
         start, more = lane(address), True
         while more:
             rows, more = yield from self._box.journal.scan(
@@ -104,4 +127,5 @@ class OutgoingFilter:
                 if (yield from self._operations.find(id)):
                     return True
                 self._box.journal.delete(OWN_QUESTIONS, key)
+        self._not_asking.put(address, True)
         return False

@@ -13,7 +13,8 @@ from .policy import Choice, Judgment
 
 _MAX_REPLY = 256 * KIB
 # Some servers silently drop what does not fit their context, so a long text is not sent at all.
-_MAX_TEXT = 8_000
+MAX_TEXT = 8_000
+TOO_LONG = f"the text is over the {MAX_TEXT:,} characters that a model is shown"
 _CONTEXT_MESSAGES = 6
 _CONTEXT_TEXT = 400
 _CHOICES = get_args(Choice)
@@ -39,8 +40,8 @@ Reply with only this JSON object, filled in:
 
 def judgment_request(candidate: Candidate, rules: Sequence[TextRule]) -> dict[str, Any]:
     """A chat completion's fields but `model`, or `ValueError` for a text too long to show."""
-    if len(candidate.text) > _MAX_TEXT:
-        raise ValueError(f"the text is over the {_MAX_TEXT:,} characters that a model is shown")
+    if len(candidate.text) > MAX_TEXT:
+        raise ValueError(TOO_LONG)
     task = _TASK.format(
         rules="\n".join(f"- {codec.quote(rule.id)}: {codec.quote(rule.text)}" for rule in rules),
         shape="{{{}}}".format(

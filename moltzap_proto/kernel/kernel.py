@@ -23,6 +23,8 @@ from msgspec import Struct
 from ..contract import (
     Action,
     Entropy,
+    ReadSources,
+    SourcesRead,
     StorageAction,
     StorageEvent,
     StoreFailed,
@@ -51,7 +53,7 @@ class Wait(Struct, frozen=True):
     interruptible: bool = False
 
 
-Steps: TypeAlias = Generator[StorageAction | Wait, Any, T]
+Steps: TypeAlias = Generator[StorageAction | ReadSources | Wait, Any, T]
 
 
 class Task:
@@ -86,7 +88,7 @@ class Kernel:
         self._halted = False
         self._ready: deque[Task] = deque()
         self._waiting: dict[Hashable, dict[Task, None]] = {}  # a dict keeps their order
-        self._storing: deque[Callable[[StorageEvent], None]] = deque()
+        self._storing: deque[Callable[[Any], None]] = deque()
 
     @property
     def storing(self) -> bool:
@@ -100,7 +102,7 @@ class Kernel:
         """The deadline for a timeout, where None and infinity mean none."""
         return None if seconds is None or seconds == math.inf else self.now + max(seconds, 0)
 
-    def store(self, action: StorageAction, then: Callable[[StorageEvent], None]) -> None:
+    def store(self, action: StorageAction | ReadSources, then: Callable[[Any], None]) -> None:
         """Ask the runner for a storage action, and call `then` with its answer.
 
         Runners perform storage actions in order, so answers need no ids.
@@ -108,7 +110,7 @@ class Kernel:
         self._storing.append(then)
         self.actions.append(action)
 
-    def stored(self, event: StorageEvent) -> None:
+    def stored(self, event: StorageEvent | SourcesRead) -> None:
         if not self._storing:
             raise ValueError(f"{type(event).__name__} answers no storage action")
         self._storing.popleft()(event)
@@ -161,7 +163,7 @@ class Kernel:
         """Run no further step."""
         self._halted = True
 
-    def _resume(self, task: Task, event: StorageEvent | None = None) -> None:
+    def _resume(self, task: Task, event: StorageEvent | SourcesRead | None = None) -> None:
         """Run a task up to its next yield, handing it the answer to its storage action, if any."""
         if self._halted:
             return  # a commit failed while this step was reading: the rest of it is void too

@@ -26,6 +26,7 @@ from ..contract import (
     Loaded,
     OutOfSockets,
     Received,
+    SourcesRead,
     Stop,
     Stopped,
     StoreFailed,
@@ -89,7 +90,7 @@ class Machine:
             case Received() | Drained() | Connected() | Disconnected():
                 if stream := self._kernel.streams.get(event.connection):
                     stream.handle(event)
-            case Loaded() | Committed() | StoreFailed():
+            case Loaded() | Committed() | StoreFailed() | SourcesRead():
                 self._kernel.stored(event)
             case Call():
                 call = HostCall(event.id)

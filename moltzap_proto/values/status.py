@@ -12,6 +12,14 @@ class Problem(Value, frozen=True):
     detail: str
 
 
+class PolicyStatus(Value, frozen=True):
+    """The policy in force: its mode, its rules' names, and the files that it was read from."""
+
+    mode: str
+    rules: list[str]
+    files: list[str]
+
+
 class Status(Value, frozen=True):
     """An endpoint's identity, link, unacknowledged items and unconfirmed posts."""
 
@@ -22,6 +30,8 @@ class Status(Value, frozen=True):
     pending: int
     problems: list[Problem]
     parked: int = 0
+    policy: PolicyStatus | None = None
+    unchecked: int = 0  # what has come in or is being sent, and waits for the firewall
 
 
 class Verification(Value, frozen=True):

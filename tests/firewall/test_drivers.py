@@ -33,24 +33,20 @@ def texts(deliveries):
     return [render_content(delivery.item.message.content) for delivery in deliveries]
 
 
-@pytest.mark.parametrize("mode", ["enforcement", "guidance"])
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_a_slow_broken_or_babbling_provider_delays_no_other_conversation(router, driver, mode):
-    overtaken = threading.Event()
+def test_a_slow_or_failing_provider_delays_no_other_conversation_and_loses_nothing(router, driver):
+    overtaken, failures = threading.Event(), [ConnectionRefusedError]
 
     def provider(candidate, rules):
         if candidate.text == "slow":
             assert overtaken.wait(SOON)
-            raise TimeoutError
-        if candidate.text == "down":
-            raise ConnectionRefusedError
-        if candidate.text == "nonsense":
-            return "Certainly!"
+        if candidate.text == "down" and failures:
+            raise failures.pop()
         return {rule.id: Judgment("complies", 1) for rule in rules}
 
-    policy = Policy(mode, text_rules=[TextRule("kind", "norm", "Be kind.")], provider=provider)
+    policy = Policy(text_rules=[TextRule("kind", "norm", "Be kind.")], provider=provider)
     with router.open("alice") as alice, router.open("carol") as carol:
-        for text in ("slow", "down", "nonsense", "fine"):
+        for text in ("slow", "down", "fine"):
             alice.multicast("agent:bob", text)
         carol.multicast("agent:bob", "elsewhere")
 
@@ -71,12 +67,8 @@ def test_a_slow_broken_or_babbling_provider_delays_no_other_conversation(router,
         first, inbox, decisions = anyio.run(on_a_loop, backend=driver)
 
     assert texts([first]) == ["elsewhere"]
-    assert [d.outcome for d in decisions] == ["allow", "hold", "hold", "hold", "allow"]
-    if mode == "enforcement":
-        assert texts(inbox) == ["elsewhere", "fine"]
-    else:
-        assert texts(inbox) == ["elsewhere", "slow", "down", "nonsense", "fine"]
-        assert [bool(d.guidance) for d in inbox] == [False, True, True, True, False]
+    assert [d.outcome for d in decisions] == ["allow"] * 4
+    assert texts(inbox) == ["elsewhere", "slow", "down", "fine"]
 
 
 def test_the_owner_reads_and_releases_with_commands(router, moltzap):

@@ -132,6 +132,7 @@ def test_a_silent_provider_holds_after_15_seconds_and_delays_only_its_conversati
         world.say(sender, "agent:bob", text)
     world.run(14)
     assert len(world.do("bob", calls.ReadInbox())) == 1
+    world.run(20)  # until it is clear that the provider fails on this text alone
     assert world.texts("bob") == ["elsewhere", "behind it"]
     assert [(world.text("bob", d), d.refusal) for d in world.withheld("bob")] == [
         ("slow", "check-unavailable")

@@ -68,10 +68,14 @@ class DaemonMachine(Serving, EndpointMachine):
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
         steps = super()._serve(call, request)
-        return self._as_owner(request, steps) if isinstance(request, calls.OwnerCall) else steps
+        if isinstance(request, calls.OwnerCall) or (
+            isinstance(request, calls.ReadDecisions) and request.owner_token is not None
+        ):
+            return self._as_owner(request.owner_token, steps)
+        return steps
 
-    def _as_owner(self, request: calls.OwnerCall[Any], steps: Steps[Any]) -> Steps[Any]:
-        if not (self._owner_token and same_secret(request.owner_token or "", self._owner_token)):
+    def _as_owner(self, token: str | None, steps: Steps[Any]) -> Steps[Any]:
+        if not (self._owner_token and same_secret(token or "", self._owner_token)):
             raise ConnectError("unauthorized", "withheld text needs the profile's owner token")
         return (yield from steps)
 

@@ -1,0 +1,117 @@
+"""The recent messages that rules are shown, kept in memory for the conversations in use.
+
+Every check gets its conversation's last 256 messages. Reading and decoding them each time would
+cost more than all the rest of a message's way.
+"""
+
+from collections import OrderedDict, deque
+
+from .. import codec
+from ..addresses import agent_address, parse_address
+from ..kernel.kernel import Steps
+from ..kernel.tables import END, number
+from ..limits import MIB
+from ..mailbox.mailbox import Mailbox
+from ..posts.identity import conversation_id
+from ..schema.endpoint import MESSAGES
+from ..values import Candidate, Direction, Message
+from .candidates import HISTORY
+
+_PAGES = 4  # of 1 MiB, which bounds what a peer can make a check read
+_MAX_KEPT = 16 * MIB  # of encoded messages, in all conversations together
+_OVERHEAD = 4096  # what a conversation counts for beside its messages
+
+
+class _Recent:
+    """The end of one conversation's history."""
+
+    def __init__(self, id: bytes, members: tuple[str, ...], admitted: int) -> None:
+        self.id = id
+        self.participants = list(map(agent_address, members))
+        self.admitted = admitted  # how many messages the whole conversation has
+        self.last = 0  # the sequence number of the latest
+        self.messages: deque[Message] = deque()
+        self.sizes: deque[int] = deque()
+        self.size = _OVERHEAD
+
+    def append(self, sequence: int, message: Message) -> None:
+        self.last = sequence
+        self.messages.append(message)
+        self.sizes.append(len(codec.encode(message)))
+        self.size += self.sizes[-1]
+        while len(self.messages) > HISTORY or self.size > _PAGES * MIB:
+            self.messages.popleft()
+            self.size -= self.sizes.popleft()
+
+
+class Histories:
+    """Gives each check its conversation's recent messages, from memory where it can."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._box = mailbox
+        self._kept: OrderedDict[str, _Recent] = OrderedDict()  # the latest used comes last
+        self._size = 0
+
+    def blank_candidate(
+        self, direction: Direction, address: str, before: int | None = None
+    ) -> Steps[Candidate]:
+        """A candidate of ours with no text yet, and the history before the record `before`."""
+        recent = self._take(address)
+        if not recent or recent.admitted != (yield from self._count(recent.id)):
+            recent = yield from self._read(address, None)
+        self._keep(address, recent)
+        if before is not None and before <= recent.last:  # a message that was released late
+            recent = yield from self._read(address, before)
+        me, time = agent_address(self._box.me), self._box.clock.time()
+        participants, history = list(recent.participants), list(recent.messages)
+        return Candidate(direction, "message", me, me, address, participants, "", time, history)
+
+    def on_admitted(self, sequence: int, message: Message) -> None:
+        """Follow a history as it grows. After a message out of order it is read afresh."""
+        recent = self._take(message.address)
+        if recent and sequence > recent.last:
+            recent.append(sequence, message)
+            recent.admitted += 1
+            self._keep(message.address, recent)
+
+    def has_messages(self, address: str) -> Steps[bool]:
+        """Whether the host may read anything at an address, and so knows the names in it."""
+        members = parse_address(address, self._box.me)
+        cards = yield from self._box.contacts.known(members)
+        known = len(cards) == len(members)
+        return known and (yield from self._count(conversation_id(cards.values()))) > 0
+
+    def _count(self, id: bytes) -> Steps[int]:
+        conversation = yield from self._box.conversations.find(id)
+        return conversation.activity.messages if conversation else 0
+
+    def _read(self, address: str, before: int | None) -> Steps[_Recent]:
+        members = parse_address(address, self._box.me)
+        id = conversation_id((yield from self._box.contacts.known(members)).values())
+        stop = id + (END if before is None else number(before))
+        found: list[tuple[bytes, Message]] = []
+        for _ in range(_PAGES):
+            rows, more = yield from self._box.journal.scan(
+                MESSAGES, id, stop, limit=HISTORY - len(found), reverse=True
+            )
+            found += rows
+            if not more or len(found) == HISTORY:
+                break
+            stop = rows[-1][0]
+        recent = _Recent(id, members, (yield from self._count(id)))
+        for key, message in reversed(found):
+            recent.append(int.from_bytes(key[len(id) :]), message)
+        return recent
+
+    def _take(self, address: str) -> _Recent | None:
+        recent = self._kept.pop(address, None)
+        self._size -= recent.size if recent else 0
+        return recent
+
+    def _keep(self, address: str, recent: _Recent) -> None:
+        if not recent.messages:  # its members' cards may not all be known yet, nor so its id
+            return
+        self._kept[address] = recent
+        self._size += recent.size
+        while self._size > _MAX_KEPT:
+            self._take(next(iter(self._kept)))
