@@ -51,7 +51,6 @@ class HostProgram:
         self._others = [other for other in scenario.names if other != name]
         self._parked: list[Program] = []
         self._count = 0
-        self._latest: dict[frozenset[str], str] = {}  # the last message received, by its members
         self._token = "dlv_none-yet"  # the latest that it has got
         self.running = 0  # programs that mean to send something yet
         world.observe(self._observe)
@@ -163,10 +162,10 @@ class HostProgram:
 
     def _handle(self, delivery: proto.Delivery) -> Program:
         item, random = delivery.item, self._random
-        if isinstance(item, proto.Multicast):
-            members = item.message.members or [item.message.sender, f"agent:{self._name}"]
-            self._latest[frozenset(members)] = item.message.post_id
-        self._token = delivery.delivery_token
+        if isinstance(item, proto.Multicast) and item.message.data:
+            to, post_id = item.message.address, item.message.post_id
+            reply = proto.SendInput(to, self._text(), reply_to=post_id)
+            self._spawn(self._send(calls.Send(reply)))
         if self._scenario.load == "light" and self._does("peek"):
             self._spawn(self._probe(random.choice([0, 0.00005, 0.001])))
         if isinstance(item, proto.CollectiveRequest) and not self._does("ignore"):
@@ -247,15 +246,12 @@ class HostProgram:
         return self._random.random() < self._scenario.habits[habit] * share
 
     def _with_attachments(self, input: proto.SendInput, names: list[str]) -> proto.SendInput:
-        """Every other send has a list as its address, and all that it can carry beside its text."""
+        """Every other send has a list as its address, and metadata. If it can, it has data too."""
         if self._count % 2:
             return input
         to = [f"agent:{name}" for name in names]
         input = structs.replace(input, to=to, metadata={"trace": str(input.text)})
-        if input.collective:
-            return input
-        reply_to = self._latest.get(frozenset([*to, f"agent:{self._name}"]))
-        return structs.replace(input, data={"lines": [input.text, 1.5]}, reply_to=reply_to)
+        return input if input.collective else structs.replace(input, data={"lines": [input.text]})
 
     def _text(self) -> str:
         self._count += 1
