@@ -112,6 +112,9 @@ class Host:
     async def work(self, app, name, message):
         kind, attempt = message.text.split()[0], app.delivery.attempt
         await asyncio.sleep(self.random.choice([0, 0.1, 2]))
+        if attempt > 2 * ATTEMPTS:
+            self.expect(False, "parked", f"{message.text} is still being tried")
+            return None
         if kind == "deadly":
             self.kill(name)
             await asyncio.sleep(60)

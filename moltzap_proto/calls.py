@@ -446,12 +446,19 @@ class ReadParked(PagedCall[Page[Delivery]], frozen=True):
 
 
 class TakeFollowing(BaseCall[list[Delivery]], frozen=True):
-    """Find the messages that wait right behind this one. Every attempt at it gets the same."""
+    """Find the messages that wait right behind this one. Every attempt at it gets the same.
+
+    They end before any of the tokens in `stop_at`, which a simulation's links are holding back.
+    """
 
     wire_name = "TakeFollowing"
     since = 2
 
     token: str
+    stop_at: list[str] = []
+
+    def _check(self) -> None:
+        _check_tokens(self.stop_at)
 
 
 class Result(WaitingCall[Delivery], frozen=True):

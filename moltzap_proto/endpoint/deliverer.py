@@ -49,6 +49,7 @@ class Deliverer:
         self._reserved: Counter[str] = Counter()  # the operations whose result an `Ask` awaits
         self._skipped: dict[str, Hold] = {}  # those results, once the listeners have come to them
         mailbox.inbox.on_removed = self._on_removed
+        mailbox.inbox.is_held = lambda token: bool(self._offers and self._offers.is_held(token))
 
     @serves(calls.Receive)
     def receive(self, request: calls.Receive, call: HostCall) -> Steps[Delivery]:

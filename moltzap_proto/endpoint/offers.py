@@ -119,6 +119,9 @@ class Offers:
         self._holds[token] = mine[token] = hold
         self._lanes[address_of(hold.delivery)].held.append(token)
 
+    def is_held(self, token: str) -> bool:
+        return token in self._holds
+
     def hold_again(self, request: calls.Receive) -> Steps[None]:
         """Give a receiver back what it held before it lost the daemon, unless another has it."""
         for token, attempt in request.holding.items():

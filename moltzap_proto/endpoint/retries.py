@@ -62,7 +62,7 @@ class Retries:
                 DELIVERIES, number(position + 1), limit=_LOOK_AHEAD
             )
             here = (row for row in rows if address_of(row[1]) == address_of(first))
-            messages = takewhile(lambda row: isinstance(row[1].item, Multicast), here)
+            messages = takewhile(lambda row: _may_follow(row[1], request.stop_at), here)
             chosen = [int.from_bytes(key) for key, _ in islice(messages, _MAX_FOLLOWING)]
             yield from self._attempts.update(position, following=chosen)
         deliveries = []
@@ -70,3 +70,7 @@ class Retries:
             if delivery := (yield from inbox.at(each)):
                 deliveries.append(delivery)
         return deliveries
+
+
+def _may_follow(delivery: Delivery, stop_at: list[str]) -> bool:
+    return isinstance(delivery.item, Multicast) and delivery.delivery_token not in stop_at

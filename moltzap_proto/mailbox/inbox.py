@@ -32,7 +32,7 @@ from .rebuild import Rebuild
 
 _SOURCE = domain("delivery")
 _NAME_LENGTH = len("dlv_") + 20
-_MAX_REASON = 1000  # characters
+MAX_REASON = 1000  # characters
 
 
 class Inbox:
@@ -52,6 +52,7 @@ class Inbox:
         # For each item that is not yet committed, by token: whether observers should hear of it.
         self._to_tell: dict[str, bool] = {}
         self.on_removed: Callable[[Delivery], None] = lambda delivery: None
+        self.is_held: Callable[[str], bool] = lambda token: False  # by a worker or an app
 
     def __len__(self) -> int:
         return self._counts.unread
@@ -82,7 +83,9 @@ class Inbox:
         """
         token = self._token(source)
         found = yield from self.find(token)
-        if found and not (yield from self._journal.get(ATTEMPTS, number(found[0]))):
+        if not found or self.is_held(token):
+            return
+        if not (yield from self._journal.get(ATTEMPTS, number(found[0]))):
             self._remove(*found)
             if token in self._to_tell:
                 self._to_tell[token] = False
@@ -116,7 +119,7 @@ class Inbox:
         self._journal.keep(DELIVERIES, number(position), delivery)
 
     def park(self, position: int, delivery: Delivery, reason: str) -> None:
-        reason = reason[:_MAX_REASON].encode(errors="replace").decode()
+        reason = reason[:MAX_REASON].encode(errors="replace").decode()
         self._remove(position, delivery)
         self._journal.put(PARKED, number(position), structs.replace(delivery, parked=reason))
         self._journal.put(PARKED_NUMBERS, delivery.delivery_token.encode(), position)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from .. import calls
 from ..errors import CollectiveError, FirewallSendError, SendError
 from ..limits import MAX_DEADLINE
+from ..mailbox.inbox import MAX_REASON
 from ..values import CollectiveRequest, CollectiveResponse, Delivery, SendInput, address_of
 
 _MAX_PAUSE = 300.0  # seconds; doubling stops here
@@ -39,7 +40,7 @@ class AppRules(Struct, frozen=True):
     def after_failure(self, delivery: Delivery, reason: str) -> calls.Retry | calls.Park:
         """The call that settles an item whose handler has raised."""
         if delivery.attempt >= self.attempts:
-            return calls.Park(delivery.delivery_token, reason)
+            return calls.Park(delivery.delivery_token, reason[:MAX_REASON])
         doubled = self.backoff * 2 ** min(delivery.attempt - 1, 32)
         pause = min(doubled, max(self.backoff, _MAX_PAUSE), MAX_DEADLINE)
         return calls.Retry(delivery.delivery_token, pause, delivery.attempt)

@@ -65,6 +65,8 @@ class EndpointProxy:
             return await self._read_inbox(request)
         if isinstance(request, calls.Acknowledge):
             self._kept.pop(request.token, None)
+        if isinstance(request, calls.TakeFollowing):
+            request = structs.replace(request, stop_at=sorted(self._withheld))
         reply = (await self._await(request, _future())).outcome()
         if isinstance(request, calls.ReadWaiting):  # a turn takes in what else is waiting
             free = [each for each in reply.deliveries if each.delivery_token not in self._withheld]

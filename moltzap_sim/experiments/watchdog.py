@@ -80,7 +80,7 @@ def _longest_wait(request: Any) -> float:
     collective = getattr(getattr(request, "input", None), "collective", None)
     if isinstance(deadline := getattr(collective, "deadline", None), int | float):
         return deadline + (_CLOSE_GRACE if collective and collective.op == "all_gather" else 0)
-    return getattr(request, "timeout", None) or getattr(request, "wait", 0)
+    return max(getattr(request, name, None) or 0 for name in ("timeout", "wait", "after"))
 
 
 def _where(task: asyncio.Task[Any]) -> str:

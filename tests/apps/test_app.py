@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from moltzap_drivers import AgentApp, Answered, Declined, ListenError, NoAnswer, Policy
 from moltzap_proto import Finding, PlainLanguage
 from moltzap_sim import Simulator, agent_runtime
+from moltzap_sim.network import Verdict
 from tests.conformance.support import FORM, outcomes, question, text
 
 society = Simulator.define("tests.apps/v1")
@@ -287,6 +288,36 @@ def test_messages_taken_together_get_one_reply_although_more_come_after_a_crash(
         runs.append((run, alice))
         await say(alice, "a", "b")
         assert await heard(alice) == ["a b", "c"]
+
+    simulate(app, program)
+
+
+def test_a_message_that_a_link_holds_back_is_not_taken_along():
+    app = AgentApp()
+
+    @app.on_message
+    async def chat(message):
+        await asyncio.sleep(1)
+        return " ".join([message.text, *(text(d.item) for d in await app.delivery.following())])
+
+    async def program(run, alice, carol):
+        await say(alice, "a", "b")
+        await asyncio.sleep(0.1)
+        with run.links.shape(alice, run.agents.bob, Verdict("hold")):
+            await say(alice, "c")
+            assert await heard(alice) == ["a b"]
+        assert await heard(alice) == ["a b", "c"]
+
+    simulate(app, program)
+
+
+def test_a_long_pause_is_not_taken_for_a_stalled_run():
+    app = AgentApp(backoff=7200)
+    app.on_message(lambda message: str(1 / (app.delivery.attempt - 1)))
+
+    async def program(run, alice, carol):
+        await say(alice, "hello")
+        assert text((await alice.receive()).item) == "1.0" and round(now()) == 7200
 
     simulate(app, program)
 

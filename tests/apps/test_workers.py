@@ -5,7 +5,7 @@ from msgspec import structs
 
 import moltzap_proto as proto
 from moltzap_proto import ListenError, calls
-from tests.conformance.support import text
+from tests.conformance.support import question, text
 from tests.daemon.switchboard import Switchboard
 
 
@@ -62,6 +62,17 @@ def test_a_worker_keeps_its_item_across_a_restart_of_the_daemon(board):
     assert receive(second, attempts=5) is None
     first.call(calls.Retry(held.delivery_token, 0, held.attempt))
     assert first.finish(waiting) == structs.replace(held, attempt=2)
+
+
+def test_a_request_that_is_withdrawn_stays_with_the_worker_that_holds_it(board):
+    asked = board.bob.call(calls.Send(question("agent:alice")))
+    first, second = board.client(), board.client()
+    held = receive(first)
+    board.bob.call(calls.Withdraw(asked.operation_id))
+    board.bob.say("agent:alice", "never mind")
+    assert receive(second) is None
+    first.call(calls.Acknowledge(held.delivery_token))
+    assert text(receive(second).item) == "never mind"
 
 
 def test_a_cancelled_wait_holds_nothing(board):

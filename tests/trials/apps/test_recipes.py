@@ -140,6 +140,19 @@ def test_pytest_asyncio(run):
         assert "1 passed" in output_of(process)
 
 
+def test_one_trace_across_two_agents(run, network):
+    network.register("shop", "supplier")
+    with run("python", "with_opentelemetry.py") as supplier:
+        with run("python", "with_opentelemetry.py", "shop") as shop:
+            asking = json.loads(output_of(shop))
+        supplier.terminate()
+        answering = json.loads(supplier.communicate(timeout=SLOW)[0])
+    assert (asking["name"], answering["name"]) == ("ask for quotes", "quote")
+    assert answering["context"]["trace_id"] == asking["context"]["trace_id"]
+    assert answering["parent_id"] == asking["context"]["span_id"]
+    assert asking["attributes"] == {"quotes": 1}
+
+
 @pytest.mark.parametrize("recipe", ["with_pydantic_ai.py", "with_langgraph.py"])
 def test_a_frameworks_agent_answers_a_typed_gather(run, network, monkeypatch, recipe):
     network.register("supplier")
