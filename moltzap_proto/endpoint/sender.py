@@ -167,7 +167,7 @@ class Sender:
             conversation.id, conversation.window.head, readers, plaintext, memo=keyed.memo
         )
         receipt = Receipt.of(to, draft, box.outbox.add(draft))
-        self._outgoing.on_multicast(receipt, candidates.text_of(body.content))
+        self._outgoing.on_multicast(receipt, body)
         return structs.replace(receipt, guidance=guidance)
 
     def _ask(

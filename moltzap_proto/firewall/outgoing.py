@@ -9,17 +9,18 @@ from msgspec import structs
 from ..addresses import agent_address
 from ..collectives.operations import Operations
 from ..errors import FirewallSendError
+from ..kernel.bounded import BoundedMap
 from ..kernel.kernel import Steps
 from ..kernel.tables import END
 from ..mailbox.mailbox import Mailbox
+from ..posts.body import Body
 from ..schema.endpoint import OWN_QUESTIONS, UNCONFIRMED_MESSAGES, Receipt
-from ..values import Candidate, Guidance, Message, TextPart
+from ..values import Candidate, Guidance, Message
 from . import candidates
 from .decisions import check_id
 from .evaluator import RuleEvaluator
-from .lanes import lane
-from ..kernel.bounded import BoundedMap
 from .history import Histories
+from .lanes import lane
 from .watcher import PolicyWatcher
 
 
@@ -79,14 +80,21 @@ class OutgoingFilter:
             raise FirewallSendError(id, decision.refusal, decision.feedback())
         return decision.guidance()
 
-    def on_multicast(self, receipt: Receipt, text: str) -> None:
+    def on_multicast(self, receipt: Receipt, body: Body) -> None:
         if not self.active:
             return
         box, to = self._box, receipt.to
         assert receipt.post_id
         kind: Literal["direct", "group"] = "group" if to.startswith("group:") else "direct"
         message = Message(
-            kind, receipt.post_id, to, agent_address(box.me), [TextPart(text)], box.clock.time()
+            kind,
+            receipt.post_id,
+            to,
+            agent_address(box.me),
+            body.content,
+            box.clock.time(),
+            reply_to=body.reply_to,
+            metadata=body.metadata,
         )
         box.journal.put(
             UNCONFIRMED_MESSAGES, lane(to) + receipt.post_id.encode(), (box.outbox.added, message)
