@@ -2,6 +2,7 @@
 
 import moltzap_proto as proto
 from moltzap_proto import calls
+from moltzap_proto.collectives import rules
 from moltzap_proto.posts.post import Role
 from moltzap_proto.values import Progress
 
@@ -74,6 +75,8 @@ class EarlyEndings(Checker):
         # A close that had not left the outbox is lost with the store.
         if entry.author in self.facts.liars | self.facts.rebuilt or question.too_far:
             return
+        if rules.all_gather_id(entry.post.id) in self.facts.rejected:
+            return  # the router has rejected the close that names this request
         (member,) = (name for name in entry.members if name != entry.author)
         silent = proto.MemberOutcome(f"agent:{member}", proto.NoAnswer()) in result.outcomes
         due = result.closed_by if silent and result.closed_by in ("enough", "withdrawn") else None
