@@ -34,13 +34,17 @@ def acting_as(profile: str | None, *, catch_up: bool = False) -> Iterator[blocki
             cause = problems[-1].detail if problems else "the router is slow"
             warn(f"warning: this may be out of date: {cause}")
         yield endpoint
-        if daemon:  # it sends what is left
+        if daemon:  # It sends what is left, unless the router cannot take it.
+            for problem in endpoint.status().problems:
+                if problem.kind == "router-failing":
+                    warn(f"warning: {problem.detail}")
             return
         _finish_sending(endpoint)
-        if unsent := endpoint.status().pending:
+        if (status := endpoint.status()).pending:
+            cause = f" ({status.problems[-1].detail})" if status.problems else ""
             warn(
-                f"warning: {unsent} accepted post(s) have not reached the router; do not resend "
-                "them, they go out when this profile is next used with the router in reach"
+                f"warning: {status.pending} accepted post(s) have not reached the router{cause}; "
+                "do not resend them, they go out when this profile next finds the router well"
             )
 
 

@@ -19,6 +19,7 @@ from .runner import Pending, Runner
 T = TypeVar("T")
 
 _LONGEST_SLEEP = 3600.0  # selectors overflow on a wait of some weeks
+_POLLS_BEFORE_A_CALL = 16
 _local = threading.local()
 
 
@@ -32,8 +33,11 @@ class _Loop:
         self.users = 0
         self.workers: set[socket.socket] = set()  # our ends, of those still at work
 
-    def poll(self, *, wait: bool) -> None:
-        """Serve the sockets and timers that are ready, or with `wait`, the first to become so."""
+    def poll(self, *, wait: bool) -> bool:
+        """Serve the sockets and timers that are ready, or with `wait`, the first to become so.
+
+        Returns whether any socket was ready.
+        """
         timeout = 0.0
         if wait:
             earliest = min(self.deadlines.values(), default=float("inf"))
@@ -57,6 +61,7 @@ class _Loop:
         except BaseException as error:  # such as Ctrl-C between a read and its event
             _fail_all(list(touched), error)
             raise
+        return bool(ready)
 
 
 def _fail_all(runners: list[Runner], error: BaseException) -> None:
@@ -79,8 +84,11 @@ class SelectorReactor:
     def call(self, request: object) -> Any:
         """Make one of `moltzap_proto.calls`, and wait for its reply."""
         self.check_owner()
-        if not self.runner.stopped.done:
-            self.loop.poll(wait=False)  # take in what has happened since the last call
+        # Take in what has happened since the last call. The end of a connection shows only after
+        # its last bytes have been read, so once is not enough.
+        for _ in range(_POLLS_BEFORE_A_CALL):
+            if self.runner.stopped.done or not self.loop.poll(wait=False):
+                break
         pending = self.runner.call(request)
         try:
             self.wait_for(pending)

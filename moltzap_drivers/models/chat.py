@@ -18,14 +18,20 @@ class ModelError(MoltZapError):
 
 
 class _Message(msgspec.Struct):
+    """What the model said."""
+
     content: str | None = None
 
 
 class _Choice(msgspec.Struct):
+    """One of the answers in a response."""
+
     message: _Message
 
 
 class _Completion(msgspec.Struct):
+    """As much of a chat response as we read."""
+
     choices: list[_Choice]
 
 

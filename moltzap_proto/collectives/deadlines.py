@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 
-from ..errors import ServiceRpcError
 from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps, Wait
 from ..kernel.tables import damaged
@@ -41,10 +40,7 @@ class Deadlines:
         while True:
             yield from self._until_due(agenda)
             box.uplink.hurry(box.kernel.now + PATIENCE)
-            try:
-                time = yield from box.uplink.sync(None)
-            except ServiceRpcError:
-                return  # the link has stopped for good
+            time = yield from box.uplink.sync_some_day()
             yield from self._end_due(agenda, time, _due)
 
     def give_up(self, agenda: Agenda[str]) -> Steps[None]:

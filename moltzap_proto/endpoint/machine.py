@@ -1,5 +1,8 @@
 """One agent's endpoint as a runner sees it."""
 
+from functools import partial
+from typing import Any
+
 from .. import calls
 from ..collectives.collectives import Collectives
 from ..collectives.operations import Operations
@@ -22,6 +25,7 @@ from ..values import Notification, Verification
 from .asker import Asker
 from .certifier import Certifier
 from .deliverer import Deliverer
+from .first_look import FirstLook
 from .keys import Keys
 from .overview import Overview
 from .reader import Reader
@@ -81,6 +85,7 @@ class EndpointMachine(Machine):
         self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._rejections = Rejections(box, self._collectives, firewall.outgoing)
         self._reader = Reader(box, firewall)
+        self._first_look = FirstLook(self._kernel, box.uplink, self._fetch_mail)
         self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
         self._serve_with(Retries(box, self._deliverer))
         self._serve_with(
@@ -103,13 +108,22 @@ class EndpointMachine(Machine):
         self._rebuilder.start()
         self._box.uplink.start(_Tap(self._kernel, self._certifier))
 
+    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
+        if self._first_look.concerns(request):
+            return self._first_look.serve(request, partial(super()._serve, call))
+        return super()._serve(call, request)
+
     @serves(calls.Verify)
     def _verify(self, request: calls.Verify, call: HostCall) -> Steps[Verification]:
         return Verifier(self._box).run()
 
     @serves(calls.CatchUp)
     def _catch_up(self, request: calls.CatchUp, call: HostCall) -> Steps[bool]:
-        until, lanes = self._kernel.after(request.timeout), self._firewall.incoming.lanes
+        return self._first_look.look(self._kernel.after(request.timeout))
+
+    def _fetch_mail(self, until: float | None) -> Steps[bool]:
+        """Wait until all that the router holds is in the inbox, and say whether it is."""
+        lanes = self._firewall.incoming.lanes
         reached = yield from self._box.uplink.catch_up(until)
         if reached:
             rebuild = self._box.rebuild

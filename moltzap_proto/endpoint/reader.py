@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 
 class Reader:
+    """Serves the calls that read the inbox, the history and the status."""
+
     def __init__(self, mailbox: Mailbox, firewall: Firewall) -> None:
         self._box = mailbox
         self._firewall = firewall
@@ -100,7 +102,7 @@ class Reader:
         if box.rebuild.state and box.rebuild.state.posts:
             detail = "the store is being rebuilt from the router's log; nothing is offered or sent"
             problems.append(Problem("rebuilding", f"{detail} until that has caught up"))
-        if error := box.uplink.error:
+        if error := box.uplink.error or (box.uplink.append_error if len(box.outbox) else None):
             problems.append(Problem(error.reason, error.detail))
         agent_id = box.identity.card.agent_id
         status = Status(
@@ -120,7 +122,10 @@ class Reader:
         until = box.kernel.after(request.timeout)
         box.uplink.hurry(box.kernel.now + PATIENCE)
         while len(box.outbox):
-            yield from wait(box, outbox.EMPTY, until, f"{len(box.outbox)} posts to be confirmed")
+            what = f"{len(box.outbox)} posts to be confirmed"
+            if error := box.uplink.error or box.uplink.append_error:
+                what += f": {error.detail}"
+            yield from wait(box, outbox.EMPTY, until, what)
 
     def _patience(self) -> float:
         return self._box.kernel.now + (CALL_TIMEOUT if self._box.uplink.online else PATIENCE)

@@ -11,7 +11,7 @@ from msgspec import structs
 from ..collectives.collectives import Collectives
 from ..collectives.recovery import Recovery, receipt_of
 from ..contract import Report
-from ..errors import CollectiveError, ServiceRpcError
+from ..errors import CollectiveError
 from ..kernel.kernel import Steps
 from ..kernel.tables import number
 from ..mailbox.certified import Certified
@@ -77,10 +77,7 @@ class Rebuilder:
 
     def _catch_up(self) -> Steps[None]:
         box = self._box
-        try:
-            time = yield from box.uplink.sync(None)  # its reply comes after the whole feed so far
-        except ServiceRpcError:
-            return  # the link has stopped for good, which every waiting call is told
+        time = yield from box.uplink.sync_some_day()  # its reply comes after the whole feed so far
         yield from self._recovery.end_collecting(followed=False)
         while rows := (yield from box.journal.scan(REQUEST_IDS, limit=_PAGE))[0]:
             for key, _ in rows:

@@ -17,7 +17,7 @@ from ..urls import ServerUrl
 from . import messages
 from .handshake import MARKER_GAP, ClientSocket
 from .messages import Challenge, Envelope
-from .websocket import NORMAL, REFUSED, REPLACED, SLOWEST_RATE, CloseInfo
+from .websocket import FAILED, NORMAL, REFUSED, REPLACED, SLOWEST_RATE, CloseInfo
 
 T = TypeVar("T")
 
@@ -25,6 +25,7 @@ DIAL_TIMEOUT = 10.0  # for each step of a dial, and twice that for connecting wi
 CALL_TIMEOUT = 30.0
 ROUND_TRIP = 5.0  # on the worst link that must still work: 2 s each way, and a little to spare
 _TLS_ROUND_TRIPS = 3  # the runner reports nothing until TCP's handshake and TLS's are both over
+ROUTER_FAILING = "router-failing"  # the router is in reach, but its store does not work
 
 
 class Owner(Protocol):
@@ -120,8 +121,17 @@ class Client:
     def on_close(self, info: CloseInfo) -> None:
         self._kernel.timers.cancel(self._timer)
         if info.code == REPLACED:
-            detail = "another process has connected to the router as this agent"
+            detail = (
+                "another process has connected to the router as this agent, perhaps from a copy of "
+                "its profile; end that one, and restart this program"
+            )
             self._error = NotConnectedError("replaced", detail)
+        elif info.code == FAILED:
+            detail = (
+                f"the router at {self._url} is in reach but cannot serve ({info.reason}); tell its "
+                "operator. Accepted posts are kept here, and go out when it has been mended"
+            )
+            self._error = NotConnectedError(ROUTER_FAILING, detail)
         detail = f"no connection to the router at {self._url} ({info.reason}); {self._hint(info)}"
         error = self._error or NotConnectedError("network-unavailable", detail)
         self._owner.on_lost(error, info)

@@ -15,7 +15,7 @@ from ..contract import Notice, Report
 from ..errors import NotConnectedError, RpcTimeoutError, ServiceRpcError
 from ..kernel.kernel import Kernel, Steps
 from ..link import messages
-from ..link.client import Client
+from ..link.client import ROUTER_FAILING, Client
 from ..link.dialect import Dialect
 from ..link.messages import Challenge, Empty, Envelope, Hello, Time, Welcome
 from ..link.websocket import ABNORMAL, GOING_AWAY, CloseInfo
@@ -49,7 +49,7 @@ TRANSITIONS = {
     State.WAITING: (State.DIALLING, State.STOPPED),
     State.DIALLING: (State.ONLINE, State.WAITING, State.STOPPED),
     State.ONLINE: (State.WAITING, State.STOPPED),
-    State.STOPPED: (State.STOPPED,),
+    State.STOPPED: (State.STOPPED, State.WAITING),  # only by `take_back`
 }
 
 
@@ -93,6 +93,9 @@ class Uplink:
         self._failures = 0
         self._dialled_at = self._hurry_until = float("-inf")
         self.error: ServiceRpcError | None = None  # why the last attempt failed, if it did
+        # Why the router last failed to store our posts. It outlasts the connection, since a router
+        # with a full disk welcomes us each time, and the link would look well in between.
+        self.append_error: ServiceRpcError | None = None
         self.session = 0  # counts the times that the link has come up
         self.served: tuple[str, ...] = ()  # the capabilities of the router that last welcomed us
         self.on_welcome: list[Callable[[Welcome], None]] = []  # called each time the link comes up
@@ -128,6 +131,15 @@ class Uplink:
         if self._client:
             self._client.close(error)
         self._kernel.wake_all()  # whoever waits for the router would wait for ever
+
+    def take_back(self) -> bool:
+        """Dial again if another process has replaced us, and say whether one had."""
+        if not (self.stopped and self.error and self.error.reason == "replaced"):
+            return False
+        self.error = None
+        self._enter(State.WAITING)
+        self._dial()
+        return True
 
     def check(self) -> None:
         """Raise if the link has stopped for good."""
@@ -174,6 +186,10 @@ class Uplink:
         def replied(outcome: T | ServiceRpcError) -> None:
             if isinstance(outcome, ServiceRpcError):
                 client.close(outcome)
+                if method == "append" and outcome.reason == ROUTER_FAILING:
+                    self.append_error = outcome
+            elif method == "append":
+                self.append_error = None
             elif isinstance(outcome, Time):
                 self._clock.observe(outcome.time, asked_at)
             if then:
@@ -211,6 +227,13 @@ class Uplink:
     def sync(self, until: float | None) -> Steps[int]:
         """A time such that every record stamped up to it is certified, and no more will come."""
         return (yield from self.request("sync", Empty(), Time, until)).time
+
+    def sync_some_day(self) -> Steps[int]:
+        """A `sync` for background work. It never raises, and outlasts even a stop of the link."""
+        while True:
+            with suppress(ServiceRpcError):
+                return (yield from self.sync(None))
+            yield from self._kernel.until(lambda: not self.stopped, self)
 
     def catch_up(self, until: float | None) -> Steps[bool]:
         """Sync, unless the link fails first: the caller would rather go on with what is stored."""

@@ -18,6 +18,11 @@ from .serving import Serving
 
 MAX_CONNECTIONS = 4096
 MAX_STRANGERS = 512  # connections that have not yet passed the access check
+_BYSTANDING = (
+    calls.ReadStatus,
+    calls.StopListening,
+    calls.Shutdown,
+)  # these are no use of the agent
 
 
 class DaemonMachine(Serving, EndpointMachine):
@@ -67,12 +72,28 @@ class DaemonMachine(Serving, EndpointMachine):
         return self._stop()
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
+        if not isinstance(request, _BYSTANDING):
+            self._take_link_back()
         steps = super()._serve(call, request)
         if isinstance(request, calls.OwnerCall) or (
             isinstance(request, calls.ReadDecisions) and request.owner_token is not None
         ):
             return self._as_owner(request.owner_token, steps)
         return steps
+
+    def _take_link_back(self) -> None:
+        """A daemon that another process has replaced dials again when it is next used.
+
+        Nobody reopens a daemon, so it would otherwise be useless for good. It does not dial by
+        itself, because two daemons of one agent would then oust each other for ever.
+        """
+        if self._box.uplink.take_back():
+            self._kernel.spawn(self._report_replacement())
+
+    def _report_replacement(self) -> Steps[None]:
+        yield from ()
+        detail = "another process connected as this agent, and this daemon has taken the link back"
+        self._box.problems.report("was-replaced", f"{detail}; use only one copy of a profile")
 
     def _as_owner(self, token: str | None, steps: Steps[Any]) -> Steps[Any]:
         if not (self._owner_token and same_secret(token or "", self._owner_token)):
