@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ..limits import MAX_CHECKS
 from .fields import Boolean, Bounds, Field, Number, OneChoice, Schema, SeveralChoices, Text
 from .nested import (
     NOTHING,
@@ -34,6 +33,7 @@ KEYWORDS_BY_TYPE = {
     ),
 }
 _TYPED = frozenset({"type"}.union(*KEYWORDS_BY_TYPE.values()))
+_FEW_CHECKS = 5
 _NULL = ByType({"null": Anything()})
 
 
@@ -69,8 +69,8 @@ def build_field(schema: Schema | bool) -> Field:
         return parts[0] if parts else Anything()
     whole = AllOf(tuple(parts))
     choice = next((part for part in parts if isinstance(part, Choice)), None)
-    # A field that costs too much is refused later, and must not be run on each option before that.
-    if choice and whole.cost() <= MAX_CHECKS:
+    # Options that a type or a bound rules out can go now. With more rules that would be slow.
+    if choice and whole.cost() <= _FEW_CHECKS:
         return _choice(filter(whole.fits, choice.options.values()))
     return whole
 

@@ -116,7 +116,7 @@ class _Expansion:
         self._open.pop()
         if False in parts:
             return False
-        node = _combine(node, [part for part in parts if isinstance(part, dict)])
+        node = self._combine(node, [part for part in parts if isinstance(part, dict)])
         self._check_types(node, path)
         return node
 
@@ -195,6 +195,20 @@ class _Expansion:
             return self.read(target, at[:-1])
         return {}
 
+    def _combine(self, node: Schema, parts: list[Schema]) -> Schema:
+        """One schema that says all that these do. What cannot be merged goes under `allOf`."""
+        left_over = []
+        for outer in parts:
+            for part in (outer, *outer.pop("allOf", ())):
+                merged = _merge(node, part)
+                if merged is None:
+                    left_over.append(part)
+                else:
+                    node = merged
+                copied = (node.get(key, ()) for key in ("required", "hints", "properties"))
+                self._spend(1 + sum(map(len, copied)))
+        return node | {"allOf": left_over} if left_over else node
+
     def _check_types(self, node: Schema, path: Path) -> None:
         """A rule for a type that the field cannot have checks nothing, and so is a mistake."""
         kinds = {kind.replace("integer", "number") for kind in types_of(node)}
@@ -239,18 +253,6 @@ def _modernised(schema: Schema) -> Schema:
     return schema
 
 
-def _combine(node: Schema, parts: list[Schema]) -> Schema:
-    """One schema that says all that these do. What cannot be merged goes under `allOf`."""
-    left_over = []
-    for outer in parts:
-        for part in (outer, *outer.pop("allOf", ())):
-            if (merged := _merge(node, part)) is None:
-                left_over.append(part)
-            else:
-                node = merged
-    return node | {"allOf": left_over} if left_over else node
-
-
 def _merge(outer: Schema, inner: Schema) -> Schema | None:
     """Both as one schema with the outer one's labels, or None if that would change a verdict."""
     merged = inner | outer
@@ -266,7 +268,7 @@ def _merge(outer: Schema, inner: Schema) -> Schema | None:
             merged[keyword] = ours | theirs
             if len(merged[keyword]) > MAX_FIELDS:
                 return None
-        elif keyword not in _LABELS and identity(ours) != identity(theirs):
+        elif keyword not in _LABELS and (ours != theirs or identity(ours) != identity(theirs)):
             return None
     return merged
 

@@ -32,7 +32,8 @@ def _is_format(value: object) -> bool:
 # The keywords that each kind of field keeps, besides its type and its options.
 _LABELS: _Checks = {"title": _is_text, "description": _is_text}
 _ONE_CHOICE: _Checks = {**_LABELS, "default": _is_text}
-_NUMBER = dict(_LABELS, default=is_number, minimum=is_number, maximum=is_number)
+_NUMERIC: _Checks = dict.fromkeys(("default", "minimum", "maximum"), is_number)
+_NUMBER = {**_LABELS, **_NUMERIC}
 _KEPT_BY_TYPE: dict[str, _Checks] = {
     "string": {**_ONE_CHOICE, "minLength": is_count, "maxLength": is_count, "format": _is_format},
     "number": _NUMBER,

@@ -165,6 +165,11 @@ def test_the_limits_of_depth_and_of_checks():
     assert fits(list_of({"oneOf": options}), [1998])
 
 
+def test_merging_is_charged_to_the_same_limit_as_expanding():
+    field = {"required": [str(n) for n in range(2000)], "allOf": [{"required": ["0"]}] * 500}
+    assert "expands past the limit" in refusal(form_of(field))
+
+
 def test_a_form_may_be_a_map():
     form = parse_form({"type": "object", "additionalProperties": WHOLE})
     assert paths(form, form.coerce({"a": "1", "b": "x"})) == ["b"]
