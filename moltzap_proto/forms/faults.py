@@ -1,4 +1,8 @@
-"""Everything that is wrong with one JSON document, gathered into one bounded message."""
+"""Saying where a JSON document is wrong.
+
+Whoever wrote a form, often a model, should be able to mend it in one go. So every fault is gathered
+with its path into one message, which is bounded because it may go into a prompt.
+"""
 
 import re
 from typing import TypeAlias
@@ -13,7 +17,7 @@ _PLAIN_KEY = re.compile(rf"[A-Za-z0-9_$-]{{1,{_MAX_KEY}}}")
 
 
 class Faults:
-    """Failing paths, each with its remedy. True once there is any."""
+    """The faults found so far, each a path with its remedy. It is true once there is any."""
 
     def __init__(self) -> None:
         self._found: list[tuple[Path, str]] = []

@@ -1,4 +1,9 @@
-"""Reads a model's whole message as the send that it states: chat, a question or an answer."""
+"""Reads a model's whole message as the send that it states: chat, a question or an answer.
+
+A model without tools can only write text, so it asks and answers by writing one JSON object. Text
+that tries to be such an object and fails is refused and never sent as chat, because in a group that
+would show everyone an answer which was meant to stay sealed.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Inbound items as text for a model, with peer text quoted so that it cannot add a line."""
+"""Writes inbound items as text for a model or a terminal.
+
+Whatever a peer wrote is quoted as JSON, which keeps it on one line. Every line therefore starts
+with our own words, and a peer cannot pose as another sender or as the agent's owner.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -154,6 +158,7 @@ def _outcome(outcome: Outcome) -> str:
 
 
 def guidance_lines(guidance: Guidance | None) -> list[str]:
+    """The owner's advice, one instruction a line. It is not quoted, since no peer wrote it."""
     return list(map(_instruction, guidance.instructions if guidance else ()))
 
 

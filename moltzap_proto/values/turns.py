@@ -37,7 +37,10 @@ class Transcript(Value, frozen=True):
 
 
 class Waiting(Value, frozen=True):
-    """Unacknowledged items. `time` is a recent post's stamp if one was asked for, or else now."""
+    """The items that wait at one address, from which a turn is made.
+
+    `time` is a recent post's stamp if one was asked for, or else now.
+    """
 
     deliveries: list[Delivery]
     time: int
@@ -45,7 +48,11 @@ class Waiting(Value, frozen=True):
 
 
 class Source(Value, frozen=True):
-    """A conversation that holds `length` messages, of which the last has this `serial`."""
+    """Another conversation that has news, from which a turn's context is made.
+
+    It holds `length` messages. An endpoint numbers all the messages that it admits, and `serial` is
+    the number of the last one here.
+    """
 
     id: str
     serial: int
@@ -54,7 +61,11 @@ class Source(Value, frozen=True):
 
 
 class News(Value, frozen=True):
-    """The first `sources` from serial `top` down, and how many `more` follow, up to 100."""
+    """The conversations that have news, the most recent first.
+
+    `top` is the serial of the endpoint's latest message. `more` counts the conversations that did
+    not fit in `sources`, up to 100.
+    """
 
     top: int
     sources: list[Source]
@@ -128,5 +139,6 @@ class Turn(Value, frozen=True, kw_only=True):
 
 
 def address_of(delivery: Delivery) -> str:
+    """The conversation that an item belongs to, which is where a reply goes."""
     item = delivery.item
     return item.message.address if isinstance(item, Multicast) else item.to
