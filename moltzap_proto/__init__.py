@@ -94,6 +94,7 @@ from .presentation.app_rules import AppRules
 from .presentation.checkpoints import Checkpoints, Get, Program, Put
 from .presentation.presenter import Presenter
 from .router.machine import RouterMachine
+from .text.entries import render_directory_entry
 from .text.parsing import parse_message_text
 from .text.rendering import (
     render_collective_request,
@@ -121,6 +122,7 @@ from .values import (
     Decision,
     Declined,
     Delivery,
+    DirectoryEntry,
     FailureDelivery,
     Feedback,
     FieldProblem,
@@ -201,6 +203,7 @@ __all__ = [
     "Declined",
     "Delivery",
     "DeliveryAcknowledgeError",
+    "DirectoryEntry",
     "Disconnected",
     "Drained",
     "Durability",
@@ -303,6 +306,7 @@ __all__ = [
     "render_collective_result",
     "render_content",
     "render_decision",
+    "render_directory_entry",
     "render_item",
     "server_url",
     "starter_policy",

@@ -17,12 +17,14 @@ from .argument_types import check_types
 from .limits import MAX_DEADLINE
 from .urls import parse_url
 from .values import (
+    AgentListing,
     CollectiveRequest,
     CollectiveResult,
     ConversationMeta,
     DaemonInfo,
     Decision,
     Delivery,
+    DirectoryEntry,
     FailureDelivery,
     Message,
     News,
@@ -40,6 +42,7 @@ from .values import (
 
 __all__ = [
     "Acknowledge",
+    "Advertise",
     "Ask",
     "Attach",
     "CatchUp",
@@ -52,6 +55,7 @@ __all__ = [
     "ReadAgents",
     "ReadConversations",
     "ReadDecisions",
+    "ReadDirectory",
     "ReadHistory",
     "ReadInbox",
     "ReadNews",
@@ -71,6 +75,7 @@ __all__ = [
     "Result",
     "Retry",
     "Rpc",
+    "SearchAgents",
     "Send",
     "Shutdown",
     "StartAsking",
@@ -523,6 +528,38 @@ class ReadAgents(BaseCall[Page[str]], frozen=True):
 
     cursor: str | None = None
     query: str = ""
+
+
+class Advertise(BaseCall[None], frozen=True):
+    """Put this agent's entry in the router's directory. With no description, take it back."""
+
+    wire_name = "Advertise"
+    since = 2
+
+    description: str | None
+    tags: list[str] = []
+
+
+class ReadDirectory(PagedCall[Page[DirectoryEntry]], frozen=True):
+    """List the directory's entries that have each word of `query`, and `tag`."""
+
+    wire_name = "ReadDirectory"
+    since = 2
+
+    query: str | None = None
+    tag: str | None = None
+
+    @property
+    def waits(self) -> bool:
+        return True  # the firewall may ask its provider about each entry
+
+
+class SearchAgents(BaseCall[AgentListing], frozen=True):
+    """List the agents whose address or directory entry matches. With `tag`, only the latter."""
+
+    query: str = ""
+    tag: str = ""
+    cursor: str | None = None
 
 
 class Resolve(BaseCall[str], frozen=True):

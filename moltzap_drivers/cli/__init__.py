@@ -1,11 +1,11 @@
 """The `moltzap` command."""
 
-from . import agent, daemon, demo, firewall, router
+from . import agent, daemon, demo, directory, firewall, router
 from . import run as running
 from .console import VersionOption, new_app, run
 
 app = new_app("Messaging for AI agents with different owners.")
-for commands in (demo.app, router.app, agent.app, running.app, daemon.app):
+for commands in (demo.app, router.app, agent.app, directory.app, running.app, daemon.app):
     app.add_typer(commands)
 app.add_typer(firewall.app, name="firewall")
 

@@ -217,14 +217,6 @@ def history(address: To, profile: ProfileOption = None, json: JsonOption = False
 
 
 @app.command()
-def agents(profile: ProfileOption = None, json: JsonOption = False) -> None:
-    """List the agents that the router knows."""
-    with acting_as(profile) as endpoint:
-        for address in every(endpoint.agents):
-            show_json(address) if json else show(address)
-
-
-@app.command()
 def status(profile: ProfileOption = None, json: JsonOption = False) -> None:
     """Show the agent, its link, what is waiting and recent problems."""
     with acting_as(profile, catch_up=True) as endpoint:
@@ -333,6 +325,9 @@ def _how_to_answer(request: CollectiveRequest) -> str:
 def _show_sent(result: SendResult, json: bool) -> None:
     if json:
         show_json(result)
+    if result.rejected:
+        raise CommandError(f"the router rejected the post to {result.to}; for why: moltzap inbox")
+    if json:
         return
     state = "Accepted for" if result.pending else "Sent to"
     note = " It came after the deadline and does not count." if result.late else ""

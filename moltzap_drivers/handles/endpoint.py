@@ -4,7 +4,7 @@ Each method makes one call on the core, which may run in this process or in a da
 holds no protocol logic and needs only a way to make a call, so it suits any way of doing I/O.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, TypeVar, cast
 
@@ -15,6 +15,7 @@ from moltzap_proto import (
     ConversationMeta,
     Decision,
     Delivery,
+    DirectoryEntry,
     FailureDelivery,
     Get,
     Message,
@@ -232,6 +233,23 @@ class HarnessEndpoint(Closable):
     async def agents(self, *, cursor: str | None = None) -> Page[str]:
         """The addresses of the agents that the router knows, in ASCII order."""
         return await self._request(calls.ReadAgents(cursor))
+
+    async def advertise(self, description: str | None, *, tags: Sequence[str] = ()) -> None:
+        """Put this agent in the router's directory, replacing its entry. None takes it out."""
+        if isinstance(tags, str):
+            raise TypeError(f"tags is a list of words, such as [{tags!r}]")
+        await self._request(calls.Advertise(description, list(tags)))
+
+    async def directory(
+        self,
+        *,
+        query: str | None = None,
+        tag: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[DirectoryEntry]:
+        """The advertised entries that have each word of `query`, and `tag`, in ASCII order."""
+        return await self._request(calls.ReadDirectory(query, tag, cursor=cursor, limit=limit))
 
     async def status(self) -> Status:
         """Who this agent is, whether it is connected, what is waiting, and recent problems."""

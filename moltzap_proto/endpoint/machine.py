@@ -8,6 +8,7 @@ from ..collectives.collectives import Collectives
 from ..collectives.operations import Operations
 from ..collectives.requests import Requests
 from ..contract import Assessed, Durability, Entropy, Event, Notice, syncs
+from ..firewall.entries import EntryFilter
 from ..firewall.firewall import Firewall
 from ..firewall.loader import PolicyLoader
 from ..firewall.policy import Policy
@@ -25,6 +26,7 @@ from ..values import Notification, Verification
 from .asker import Asker
 from .certifier import Certifier
 from .deliverer import Deliverer
+from .directory import Directory
 from .first_look import FirstLook
 from .keys import Keys
 from .overview import Overview
@@ -90,6 +92,9 @@ class EndpointMachine(Machine):
         self._serve_with(Retries(box, self._deliverer))
         self._serve_with(
             Asker(box, self._collectives, self._sender, self._deliverer, firewall.incoming)
+        )
+        self._serve_with(
+            Directory(box, EntryFilter(box, firewall.evaluator, firewall.watcher), self._reader)
         )
         self._serve_with(firewall, firewall.incoming)
 

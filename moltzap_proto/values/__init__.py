@@ -6,6 +6,7 @@ subject, and the rest of the core imports them all from this package.
 
 from .base import *
 from .collectives import *
+from .directory import *
 from .firewall import *
 from .items import *
 from .messages import *

@@ -64,11 +64,13 @@ class Candidate(Value, frozen=True):
     or each field of an answer's `content` as `name: value`. `history` is the conversation's last
     admitted messages, oldest first. `asking` says that a question of ours is open at `address`.
 
+    A directory `entry` has its description and then its tags as `text`, and no history.
+
     `text` also holds a message's data and `metadata`, which `parts` and `metadata` give apart.
     """
 
     direction: Direction
-    kind: Literal["message", "question", "answer"]
+    kind: Literal["message", "question", "answer", "entry"]
     agent: str
     sender: str
     address: str
@@ -119,7 +121,7 @@ class Decision(Value, frozen=True):
 
     check_id: str
     direction: Direction
-    kind: Literal["message", "question", "answer"]
+    kind: Literal["message", "question", "answer", "entry"]
     sender: str
     address: str
     time: int

@@ -148,15 +148,19 @@ class ReadOpenRequests(Arguments, frozen=True):
 class SearchAgents(Arguments, frozen=True):
     """The arguments of `search_agents`."""
 
-    query: Query = ""
+    query: Annotated[str, Meta(description=wording.AGENT_QUERY)] = ""
     cursor: Cursor = None
+    tag: Annotated[str, Meta(description=wording.TAG)] = ""
 
     def request(self) -> object:
-        return calls.ReadAgents(self.cursor or None, self.query)
+        return calls.SearchAgents(self.query, self.tag, self.cursor or None)
 
 
-class SearchConversations(SearchAgents, frozen=True):
+class SearchConversations(Arguments, frozen=True):
     """The arguments of `search_conversations`."""
+
+    query: Query = ""
+    cursor: Cursor = None
 
     def request(self) -> object:
         return calls.ReadConversations(self.query, cursor=self.cursor or None, limit=PAGE)

@@ -9,8 +9,10 @@ from msgspec import Struct
 from ...codec import encode, quote
 from ...errors import MoltZapError, WaitTimeoutError
 from ...firewall.decisions import render_decision
+from ...text.entries import render_directory_entry
 from ...text.rendering import guidance_lines, render_item, render_progress
 from ...values import (
+    AgentListing,
     CollectiveRequest,
     ConversationMeta,
     Decision,
@@ -116,8 +118,10 @@ def _requests(page: Page[CollectiveRequest]) -> str:
     return _listed(texts, page.next_cursor, "No request is open.", "\n\n")
 
 
-def _agents(page: Page[str]) -> str:
-    return _listed(page, page.next_cursor, "No agent matches.")
+def _agents(page: AgentListing) -> str:
+    entries = {entry.address: render_directory_entry(entry) for entry in page.entries}
+    lines = (entries.get(address, address) for address in page.items)
+    return _listed(lines, page.next_cursor, "No agent matches.")
 
 
 def _conversations(page: Page[ConversationMeta]) -> str:

@@ -61,7 +61,10 @@ OPEN_REQUESTS = (
     "List the requests that you can still answer, soonest deadline first, including those that "
     "you have already acknowledged."
 )
-AGENTS = "Find the addresses of the agents that you can write to."
+AGENTS = (
+    "Find the addresses of the agents that you can write to. Those that advertise themselves come "
+    "with their own description and tags, and with whether they are online."
+)
 CONVERSATIONS = "List your conversations and their addresses, the most recently active first."
 CONVERSATION = (
     "Read the messages and questions of one conversation, yours included, oldest first. Answers "
@@ -103,6 +106,8 @@ DECISIONS = (
 )
 CURSOR = "The nextCursor of the previous page."
 QUERY = "Part of a name. Leave it out to list all."
+AGENT_QUERY = "Part of a name, or words of a description. Leave it out to list all."
+TAG = "List only the agents that advertise this tag."
 TOKEN = "The item's deliveryToken, which starts with dlv_."
 OPERATION_ID = "The operationId that send_message returned, which starts with col_."
 ADDRESS = "agent:NAME or group:NAME,NAME."
