@@ -39,9 +39,9 @@ def do(world, name, request):
 
 def fleet(policy=None, **options):
     world = World(**options)
-    world.add_agent("alice", policy=policy)
-    for name in ("bob", "carol"):
-        world.add_agent(name)
+    world.add_agent("alice", policy=policy).link.routers = world.routers[:1]
+    for name, router in (("bob", world.routers[-1]), ("carol", world.routers[0])):
+        world.add_agent(name).link.routers = [router]
         do(world, name, calls.Advertise(f"I am {name}", ["steel"]))
     return world
 
@@ -151,10 +151,7 @@ def test_a_dead_routers_agents_go_offline_and_its_row_is_cleared_away():
     world = fleet(routers=2, heartbeat=15)
     world.run(1)
     assert found(world)["bob"].online
-    elsewhere = world.link("bob").router
-    assert elsewhere is not world.link("alice").router
-    elsewhere.crash()
-    world.host("bob").crash()
+    world.routers[1].crash()
     world.run(DEAD_AFTER + 2 * RENEW_EVERY)
     assert not found(world)["bob"].online
     assert sum(key.startswith(PRESENCE.prefix) for key in world.router.disk.rows) == 1
