@@ -45,6 +45,7 @@ from .contract import (
     Transact,
     Write,
 )
+from .endpoint.log_lines import log_line
 from .endpoint.machine import EndpointMachine
 from .errors import (
     ClosedError,
@@ -298,6 +299,7 @@ __all__ = [
     "from_content",
     "group_members",
     "judgment_request",
+    "log_line",
     "parse_form",
     "parse_message_text",
     "parse_policy",

@@ -41,7 +41,8 @@ class EndpointParts(Struct, frozen=True):
     provider: DecisionProvider | None
 
     def equip(self, runner: Runner) -> None:
-        """Give a runner the certificates to trust, and the firewall's provider."""
+        """Give a runner the certificates to trust, the firewall's provider, and its name."""
+        runner.log.prefix = f"{self.profile.name}: "
         runner.tls, runner.provider = self.tls, self.provider
 
 

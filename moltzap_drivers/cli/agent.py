@@ -189,7 +189,7 @@ def inbox(
     if retry or token:
         raise CommandError("--retry and --token are for parked items; add --parked")
     if follow:
-        log_to_stderr()
+        log_to_stderr("warning")
     with (
         until_interrupted() if follow else nullcontext(),
         acting_as(profile, catch_up=True) as endpoint,

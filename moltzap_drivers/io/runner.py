@@ -6,7 +6,6 @@ says what to do, and a `Reactor` says when a socket is ready or a time has come.
 
 import errno
 import itertools
-import logging
 import socket
 import ssl
 import time
@@ -21,10 +20,10 @@ from ..profiles.policies import read_sources
 from ..stores.base import Store
 from .channel import Channel
 from .dialling import Dial
+from .logs import MachineLog
 from .reactor import Reactor, Watch
 from .tls import system_tls
 
-log = logging.getLogger("moltzap")
 _ACCEPTS_AT_ONCE = 64
 _CLOCK_STEP = 1.0  # seconds; the two clocks are not read at one instant, so less may mean nothing
 _FAILED = 1011  # the websocket close code for an internal error
@@ -33,10 +32,11 @@ _FAILED = 1011  # the websocket close code for an internal error
 class Pending:
     """A call in progress. `wake` is called when it ends."""
 
-    __slots__ = ("done", "error", "id", "value", "wake")
+    __slots__ = ("done", "error", "id", "name", "value", "wake")
 
-    def __init__(self, id: int) -> None:
+    def __init__(self, id: int, name: str = "") -> None:
         self.id = id
+        self.name = name
         self.done = False
         self.value: Any = None
         self.error: BaseException | None = None
@@ -68,6 +68,7 @@ class Runner:
         self.tls: ssl.SSLContext | None = None  # for dialling, in place of the system's
         self.provider: proto.DecisionProvider | None = None
         self.on_notice: Callable[[proto.Notice], object] | None = None
+        self.log = MachineLog()
         self._machine = machine
         self._reactor = reactor
         self._store = store
@@ -109,7 +110,7 @@ class Runner:
         self._listener[1].want(True, False)
 
     def call(self, request: object) -> Pending:
-        pending = Pending(next(self._call_ids))
+        pending = Pending(next(self._call_ids), type(request).__name__)
         self._pending[pending.id] = pending
         self.feed(proto.Call(pending.id, request))
         if self._failure:
@@ -200,9 +201,12 @@ class Runner:
                 if pending := self._pending.pop(action.call, None):
                     self._ready |= action.error is None
                     self._failure_seen |= _is_store_failure(action.error)
+                    self.log.reply(pending.name, action)
                     pending.end(action.value, action.error)
-            case proto.Notice() if self.on_notice:
-                self.on_notice(action)
+            case proto.Notice():
+                self.log.notice(action)
+                if self.on_notice:
+                    self.on_notice(action)
             case proto.Connect():
                 tls = (self.tls or system_tls()) if action.tls else None
                 self._dialled[action.connection] = channel = self._open(action.connection)
@@ -218,7 +222,7 @@ class Runner:
             case proto.Assess():
                 self._reactor.in_thread(partial(_assess, self.provider, action), self.feed)
             case proto.Report():
-                log.warning("%s: %s", action.problem.kind, action.problem.detail)
+                self.log.report(action)
             case proto.Stopped():
                 self._finish(action.error)
 
@@ -279,9 +283,8 @@ class Runner:
         self.stopped.end(None, error)
         # A failure to start is raised to whoever opens it. A later one may find nobody in a call.
         failed = error is not None and self._ready and not isinstance(error, proto.ClosedError)
-        if failed:
-            unexpected = None if isinstance(error, proto.MoltZapError) else error
-            log.error("stopped: %s", error, exc_info=unexpected)
+        if error and failed:
+            self.log.failure(error, expected=isinstance(error, proto.MoltZapError))
         if self.on_notice:
             self.on_notice(proto.Notice("stopped"))
             if failed:

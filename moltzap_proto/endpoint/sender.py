@@ -183,6 +183,7 @@ class Sender:
         asking = Asking(to, cards, intent.text, question.form, deadline_at, question.enough)
         asking = structs.replace(asking, memo=keyed.memo, metadata=intent.metadata)
         receipt = yield from collectives.ask(question.op, asking)
+        self._box.notify("asked", (question.op, receipt.operation_id, to))
         self._outgoing.on_question(receipt)
         return structs.replace(receipt, guidance=guidance)
 

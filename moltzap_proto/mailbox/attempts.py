@@ -44,7 +44,7 @@ class Attempts:
         """End this attempt as failed. The next may begin in `after` seconds."""
         due = self._clock.time() + round(after * 1000) if after else 0
         yield from self.update(position, due=due, running=False, suspect=False, alone=False)
-        self._count_one(position, delivery)
+        self._inbox.next_attempt(position, delivery)
         self._journal.sync()
 
     def notice_death(
@@ -59,12 +59,7 @@ class Attempts:
             self._inbox.park(position, delivery, reason)
             return None
         yield from self.update(position, running=False, suspect=True, alone=False)
-        return self._count_one(position, delivery)
-
-    def _count_one(self, position: int, delivery: Delivery) -> Delivery:
-        delivery = structs.replace(delivery, attempt=delivery.attempt + 1)
-        self._inbox.rewrite(position, delivery)
-        return delivery
+        return self._inbox.next_attempt(position, delivery)
 
 
 def must_run_alone(delivery: Delivery, attempt: Attempt, allowed: int) -> bool:

@@ -115,8 +115,11 @@ class Inbox:
             return True
         return (yield from self._take_parked(token)) is not None
 
-    def rewrite(self, position: int, delivery: Delivery) -> None:
+    def next_attempt(self, position: int, delivery: Delivery) -> Delivery:
+        delivery = structs.replace(delivery, attempt=delivery.attempt + 1)
         self._journal.keep(DELIVERIES, number(position), delivery)
+        self._journal.after_commit(partial(self._kernel.emit, Notice("retried", delivery)))
+        return delivery
 
     def park(self, position: int, delivery: Delivery, reason: str) -> None:
         reason = reason[:MAX_REASON].encode(errors="replace").decode()
@@ -124,6 +127,7 @@ class Inbox:
         self._journal.put(PARKED, number(position), structs.replace(delivery, parked=reason))
         self._journal.put(PARKED_NUMBERS, delivery.delivery_token.encode(), position)
         self._count(parked=1)
+        self._journal.after_commit(partial(self._kernel.emit, Notice("parked", delivery)))
         self._journal.sync()
 
     def unpark(self, token: str) -> Steps[bool]:

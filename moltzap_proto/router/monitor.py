@@ -1,6 +1,7 @@
 """What an operator sees: the log, and the counts behind `/metrics`."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from ..contract import Report
 from ..kernel.kernel import Kernel
@@ -53,9 +54,16 @@ class Monitor:
         samples["refusals_total"] = {
             f'{{reason="{reason}"}}': count for reason, count in sorted(self.refusals.items())
         }
-        lines = []
-        for name, values in samples.items():
-            lines.append(f"# HELP moltzap_{name} {_HELP[name]}")
-            lines.append(f"# TYPE moltzap_{name} {'gauge' if name in gauges else 'counter'}")
-            lines += (f"moltzap_{name}{labels} {value}" for labels, value in values.items())
-        return HttpResponse(200, "\n".join(lines), _PROMETHEUS)
+        return metrics_page(samples, _HELP)
+
+
+def metrics_page(
+    samples: Mapping[str, Mapping[str, float]], help: Mapping[str, str]
+) -> HttpResponse:
+    """Prometheus text, from each metric's values by their labels."""
+    lines = []
+    for name, values in samples.items():
+        lines.append(f"# HELP moltzap_{name} {help[name]}")
+        lines.append(f"# TYPE moltzap_{name} {'counter' if name.endswith('_total') else 'gauge'}")
+        lines += (f"moltzap_{name}{labels} {value}" for labels, value in values.items())
+    return HttpResponse(200, "\n".join(lines), _PROMETHEUS)

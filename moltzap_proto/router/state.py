@@ -98,6 +98,7 @@ class RouterState:
         self._serials.put(name, member.serial)
         del self._strangers[member]
         self.online[name] = member
+        self.kernel.emit(Notice("joined", name))
         self.presence.reconsider(name)
 
     def close_if_older(self, name: str, login: Serial) -> None:
@@ -108,6 +109,7 @@ class RouterState:
         self._strangers.pop(member, None)
         if name and self.online.get(name) is member:
             del self.online[name]
+            self.kernel.emit(Notice("left", name))
             self.presence.reconsider(name)
 
     def page(self, path: bytes) -> HttpResponse | None:

@@ -43,11 +43,14 @@ class AccessCheck:
         self._entropy = entropy
         self._ended: BoundedMap[str, bool] = BoundedMap(1024)
 
-    def check(self, method: str, target: str, headers: Mapping[str, str]) -> None:
+    def check_source(self, headers: Mapping[str, str]) -> None:
+        """What even a request that needs no token must pass."""
         if not _HOST.fullmatch(headers.get("host", "")):
             raise HttpError(421, "the Host header must be 127.0.0.1 or localhost")
         if "origin" in headers and not _ORIGIN.fullmatch(headers["origin"]):
             raise HttpError(403, "pages from other origins may not use this daemon")
+
+    def check(self, method: str, target: str, headers: Mapping[str, str]) -> None:
         if target.partition("?")[0].removesuffix("/") != PATH:
             raise HttpError(404, f"this is a MoltZap daemon, and it serves MCP at {PATH}")
         scheme, _, token = headers.get("authorization", "").partition(" ")

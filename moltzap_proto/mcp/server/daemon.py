@@ -14,6 +14,7 @@ from ...values import DaemonInfo, Problem
 from ..extension import REVISION, VERSION, ConnectError
 from .access import AccessCheck, HttpError, same_secret
 from .http import HttpConnection
+from .monitor import DaemonMonitor
 from .serving import Serving
 
 MAX_CONNECTIONS = 4096
@@ -49,12 +50,19 @@ class DaemonMachine(Serving, EndpointMachine):
         self._access = AccessCheck(token, session_key, self._kernel.entropy)
         self._owner_token = owner_token
         self._strangers: dict[int, HttpConnection] = {}
+        self._monitor = DaemonMonitor(self._box)
+
+    def _before_actions(self) -> None:
+        super()._before_actions()
+        self._monitor.count(self._kernel.actions)
 
     def _accept(self, connection: int) -> None:
         if len(self._strangers) >= MAX_STRANGERS:  # so that a crowd cannot keep a newcomer out
             next(iter(self._strangers.values())).abort("too many silent connections")
         on_known = partial(self._strangers.pop, connection, None)
-        http = HttpConnection(self._kernel, connection, self._access, self._server, on_known)
+        http = HttpConnection(
+            self._kernel, connection, self._access, self._server, on_known, self._monitor.page
+        )
         self._strangers[connection] = http
         if len(self._kernel.streams) > MAX_CONNECTIONS:
             http.refuse(HttpError(503, f"the daemon has {MAX_CONNECTIONS:,} connections already"))

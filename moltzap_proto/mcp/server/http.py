@@ -10,6 +10,7 @@ from ... import codec
 from ...kernel.kernel import Kernel
 from ...kernel.stream import Stream
 from ...limits import KIB, MAX_MESSAGE
+from ...link.handshake import HttpResponse
 from ..protocol import INVALID_REQUEST, Json, RpcError
 from .access import AccessCheck, HttpError, too_large
 from .dispatch import Server
@@ -47,6 +48,7 @@ class HttpConnection(Stream):
         access: AccessCheck,
         server: Server,
         on_known: Callable[[], object],
+        page: Callable[[str], HttpResponse | None],
     ) -> None:
         super().__init__(kernel, connection)
         self.headers: Mapping[str, str] | None = {}
@@ -54,6 +56,7 @@ class HttpConnection(Stream):
         self._access = access
         self._server = server
         self._on_known = on_known
+        self._page = page
         self._http = h11.Connection(h11.SERVER)
         self._method = ""
         self._body = bytearray()
@@ -159,10 +162,24 @@ class HttpConnection(Stream):
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
         self._method, self.headers = request.method.decode(), headers
         self.scope = headers.get("mcp-session-id")
-        self._access.check(self._method, request.target.decode("latin-1"), headers)
+        target = request.target.decode("latin-1")
+        self._access.check_source(headers)
+        if self._method in ("GET", "HEAD") and (page := self._page(target.partition("?")[0])):
+            self._show(page)
+            return
+        self._access.check(self._method, target, headers)
         self._on_known()
         if self._http.they_are_waiting_for_100_continue:
             self._send(h11.InformationalResponse(status_code=100, headers=[]))
+
+    def _show(self, page: HttpResponse) -> None:
+        """The connection ends with the page, because it has shown no token."""
+        body, self._last = f"{page.text}\n".encode(), True
+        headers = [("Content-Type", page.content_type), ("Content-Length", str(len(body)))]
+        self._send_head(page.status, headers)
+        if self._method != "HEAD":
+            self._send(h11.Data(body))
+        self._enter(State.LINGERING, _LINGER)
 
     def _on_request(self) -> None:
         body, self._body = bytes(self._body), bytearray()

@@ -1,0 +1,33 @@
+"""Writing what a machine does to the `moltzap` logger. The core chooses the words."""
+
+import logging
+
+from moltzap_proto import Notice, Reply, Report, log_line
+
+log = logging.getLogger("moltzap")
+_LEVELS = {"info": logging.INFO, "debug": logging.DEBUG}
+
+
+class MachineLog:
+    """One machine's lines. `prefix` tells them from those of the others in the process."""
+
+    def __init__(self) -> None:
+        self.prefix = ""
+
+    def report(self, report: Report) -> None:
+        log.warning("%s%s: %s", self.prefix, report.problem.kind, report.problem.detail)
+
+    def notice(self, notice: Notice) -> None:
+        if log.isEnabledFor(logging.INFO) and (line := log_line(notice)):
+            log.log(_LEVELS[line[0]], "%s%s", self.prefix, line[1])
+
+    def reply(self, call: str, reply: Reply) -> None:
+        """Only an error's class and reason are given, since its text may quote the call."""
+        if log.isEnabledFor(logging.DEBUG):
+            error, outcome = reply.error, "returned"
+            if error:
+                outcome = f"raised {type(error).__name__} {getattr(error, 'reason', '')}".strip()
+            log.debug("%s%s call %d %s", self.prefix, call, reply.call, outcome)
+
+    def failure(self, error: BaseException, *, expected: bool) -> None:
+        log.error("%sstopped: %s", self.prefix, error, exc_info=None if expected else error)
