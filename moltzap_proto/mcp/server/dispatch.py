@@ -36,7 +36,7 @@ from ..protocol import (
 from . import tools, wording
 from .arguments import read_arguments
 from .envelope import Envelope, check_era, id_of, read_envelope
-from .revisions import for_revision_1
+from .revisions import reply_for_revision_1
 
 _SERVER_INFO = {"name": "moltzap", "version": "0.1.0"}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -238,8 +238,7 @@ def _typed(outcome: object) -> Json:
 
 def _typed_for_revision_1(outcome: object) -> Json:
     """Only a client of revision 1 does not say what it understands."""
-    typed = _typed(outcome)
-    return {"value": for_revision_1(outcome)} if "value" in typed else typed
+    return _typed(reply_for_revision_1(outcome))
 
 
 def _success(id: RequestId, result: Json, modern: bool) -> Json:

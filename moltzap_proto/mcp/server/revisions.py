@@ -10,7 +10,8 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from ...values import CollectiveResult, Delivery, OperationFailed
+from ...errors import CollectiveError
+from ...values import CollectiveFailure, CollectiveResult, Delivery, OperationFailed
 
 _FIRST_ENDINGS = ("settled", "deadline", "offline")
 
@@ -23,15 +24,27 @@ def _result(result: CollectiveResult) -> CollectiveResult:
 
 
 def _delivery(delivery: Delivery) -> Delivery:
+    failure = _as_failure(delivery.item)
+    return structs.replace(delivery, item=failure) if failure else delivery
+
+
+def _as_failure(item: object) -> OperationFailed | None:
     """A withdrawn all_gather hides answers that were given, which must not look like silence."""
-    item = delivery.item
     if isinstance(item, CollectiveResult) and item.close_post_id and item.closed_by == "withdrawn":
-        failure = OperationFailed(item.id, item.to, "the requester withdrew the all_gather")
-        return structs.replace(delivery, item=failure)
-    return delivery
+        return OperationFailed(item.id, item.to, "the requester withdrew the all_gather")
+    return None
 
 
 _FOR_REVISION_1: dict[type, Callable[[Any], Any]] = {CollectiveResult: _result, Delivery: _delivery}
+
+
+def reply_for_revision_1(reply: object) -> object:
+    """A call's value or error, as revision 1 should get it."""
+    if failure := _as_failure(reply):  # the reply to an `Ask`, which raises its failures
+        return CollectiveError(
+            failure.id, CollectiveFailure("operation-failed", detail=failure.error)
+        )
+    return for_revision_1(reply)
 
 
 def for_revision_1(value: Any) -> Any:

@@ -85,5 +85,7 @@ def test_a_released_client_can_read_both_endings(old, new):
         "deadline",
         Answered(TUESDAY),
     )
-    alice.withdraw(ask(alice, "all_gather", GROUP))
+    alice.withdraw(ask(alice, "all_gather", GROUP, idempotency_key="second"))
     assert "withdrew" in take(released).error
+    with pytest.raises(CollectiveError, match="withdrew"):
+        released.all_gather(GROUP, "Which day?", FORM, deadline=600, idempotency_key="second")
