@@ -25,7 +25,7 @@ from ..handles.deliveries import InboundDelivery
 from ..handles.endpoint import HarnessEndpoint
 from ..handles.watching import watcher
 from ..profiles.profile import Home, Profile
-from .plain import blocking_call, call_plain
+from .plain import blocking_call, call_plain, on_loop
 from .serving import Job, Serving
 
 log = logging.getLogger("moltzap")
@@ -143,9 +143,12 @@ class AgentApp:
             _served.discard(endpoint)
 
     def stop(self) -> None:
-        """Start no further handler. `serve` returns when the running ones have finished."""
-        for serving in self._serving:
-            serving.stop()
+        """Start no further handler. `serve` returns when the running ones have finished.
+
+        Call it on the event loop, or in a handler.
+        """
+        for serving in list(self._serving):
+            on_loop(serving.stop)
 
     def main(self, profile: str | Profile | None = None, *, home: Home = None) -> None:
         """Be a program: serve a profile's agent as one of its workers, until Ctrl-C or SIGTERM.

@@ -29,12 +29,20 @@ async def call_plain(function: Callable[[], Any], call: Call) -> Any:
     if simulated():
         return await _take_turns(function, call)
 
-    async def on_loop(request: object) -> Any:
+    async def relay(request: object) -> Any:
         return await call(request)
 
-    run = partial(_run, function, lambda request: anyio.from_thread.run(on_loop, request))
+    run = partial(_run, function, lambda request: anyio.from_thread.run(relay, request))
     # A limiter of its own, because the app has set the limit already.
     return await anyio.to_thread.run_sync(run, limiter=anyio.CapacityLimiter(1))
+
+
+def on_loop(function: Callable[[], None]) -> None:
+    """Call a function that belongs to the event loop, also from a plain handler's thread."""
+    if blocking_call.get() and not simulated():
+        anyio.from_thread.run_sync(function)
+    else:
+        function()
 
 
 def _run(function: Callable[[], Any], call: Callable[[Any], Any]) -> Any:

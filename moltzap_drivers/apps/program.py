@@ -34,10 +34,11 @@ def run_as_program(app: AgentApp, profile: str | Profile | None, home: Home) -> 
     if (found := _loading.get()) is not None:
         found.append((app, profile, home))
         return
-    if not logging.getLogger().handlers:  # else the program has set up its own logging
-        logging.basicConfig(format="%(asctime)s %(message)s")
-        log.setLevel(log.level or logging.INFO)
+    from ..cli.console import log_to_stderr  # the commands import this module
+
     try:
+        if not logging.getLogger().handlers:  # else the program has set up its own logging
+            log_to_stderr()
         with suppress(KeyboardInterrupt):  # before any handler could start
             anyio.run(serve_until_signal, app, profile, home)
     except MoltZapError as error:
@@ -87,6 +88,11 @@ def load_program(path: Path) -> Program:
     token = _loading.set(found)
     try:
         names = _import(path)
+    except SyntaxError as error:
+        if error.filename not in (None, str(path)):
+            raise  # it is in a module that the file imports
+        where = f"line {error.lineno}" if error.lineno else "save it as UTF-8"
+        raise ServiceConfigError(f"{path} is not valid Python: {error.msg} ({where})") from None
     finally:
         _loading.reset(token)
     if found:

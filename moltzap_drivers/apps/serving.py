@@ -137,8 +137,7 @@ class Serving:
         except (CollectiveError, FirewallSendError) as error:
             if AppRules.refusal(error) != "dropped":
                 raise
-            cause = error.refusal if isinstance(error, FirewallSendError) else error.failure.kind
-            log.warning("the reply to %s was not sent: %s", job, cause)
+            log.warning("the reply to %s was not sent: %s", job, _without_content(error))
 
     async def _succeed(self, job: Job) -> None:
         if not job.settled:
@@ -148,8 +147,7 @@ class Serving:
 
     async def _fail(self, job: Job, error: BaseException) -> None:
         """An error's message often quotes content, so the log has only its class and its place."""
-        name = type(error).__name__
-        settle = self._rules.after_failure(job.delivery, f"{name}: {error}")
+        settle = self._rules.after_failure(job.delivery, f"{type(error).__name__}: {error}")
         if not job.settled:
             await self._insist(settle)
         if job.settled:
@@ -159,8 +157,8 @@ class Serving:
         else:
             outcome = "parked; for the error's message see: moltzap inbox --parked"
         frames = [f for f in traceback.extract_tb(error.__traceback__) if _HERE not in f.filename]
-        where = "".join(traceback.format_list(frames[:_FRAMES])).rstrip()
-        log.warning("%s raised %s: %s\n%s", job, name, outcome, where)
+        where = "".join(["\n", *traceback.format_list(frames[:_FRAMES])]).rstrip()
+        log.warning("%s raised %s: %s%s", job, _without_content(error), outcome, where)
 
     async def _insist(self, request: calls.BaseCall[Any]) -> Any:
         """Outlast a daemon that is away. Each try has waited for it already."""
@@ -176,3 +174,14 @@ class Serving:
         died = isinstance(self._error, _FATAL)
         with suppress(MoltZapError):
             await self.endpoint._call(calls.StopListening(self._listener, died))
+
+
+def _without_content(error: BaseException) -> str:
+    """An error's class, and for one of ours also its reason, which never quotes anyone."""
+    name = type(error).__name__
+    if isinstance(error, CollectiveError):
+        return f"{name} ({error.failure.kind})"
+    if isinstance(error, FirewallSendError):
+        return f"{name} ({error.refusal})"
+    reason = getattr(error, "reason", None) if isinstance(error, MoltZapError) else None
+    return f"{name} ({reason})" if reason else name

@@ -30,6 +30,11 @@ _MAX_RESPONSE = 2 << 20  # past any reply that could be sent, however it is esca
 class WebhookError(MoltZapError):
     """The service did not take an item, or its reply cannot be read."""
 
+    @property
+    def reason(self) -> str:
+        """An app logs this. It holds neither content nor the URL, which may have a secret in it."""
+        return str(self)
+
 
 class Webhook:
     """Where items are posted, and the `secret` that signs them: base64, after `whsec_` or not."""
@@ -83,7 +88,7 @@ class Webhook:
         except TimeoutError:
             raise WebhookError(f"the webhook did not answer within {self._timeout:g} s") from None
         except httpx.HTTPError as error:
-            raise WebhookError(f"cannot reach the webhook ({error!r})") from None
+            raise WebhookError(f"cannot reach the webhook ({type(error).__name__})") from None
 
 
 async def _read(response: httpx.Response) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class Deliverer:
         self._collectives = collectives
         self._sender = sender
         self._offers: Offers | None = None
+        self._listened = False
         self._reserved: Counter[str] = Counter()  # the operations whose result an `Ask` awaits
         self._skipped: dict[str, Hold] = {}  # those results, once the listeners have come to them
         mailbox.inbox.on_removed = self._on_removed
@@ -149,7 +150,9 @@ class Deliverer:
             self._offers.release(delivery)
 
     def _join(self, request: calls.Receive) -> Offers:
-        offers = self._offers or Offers(self._box, self.attempts, self.waits, request.worker)
+        offers = self._offers or Offers(
+            self._box, self.attempts, self.waits, request.worker, not self._listened
+        )
         if self._offers and request.listener not in offers.listeners:
             if not offers.workers:
                 detail = "another handle is receiving this agent's items; read them with inbox()"
@@ -158,7 +161,7 @@ class Deliverer:
                 detail = "workers are receiving this agent's items; join them with worker=True"
                 raise ListenError("already-listening", detail)
         offers.listeners.setdefault(request.listener, {})
-        self._offers = offers
+        self._offers, self._listened = offers, True
         return offers
 
     def _ending(self, id: str, until: float | None) -> Steps[Delivery]:

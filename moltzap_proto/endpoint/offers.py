@@ -26,6 +26,9 @@ from .lanes import Lane, Lanes
 
 MAX_QUEUED = 100_000  # how far past items that must wait a free conversation is looked for
 MAX_WAITING = 1000  # handlers of one receiver that requests may pass
+# Seconds that workers get to come back to a daemon that has restarted, and say what they hold.
+# Without it, their items would run twice, and the daemon's death would count as theirs.
+_REUNION = 1.5
 _READS_A_STEP = 256  # after these the rest of the endpoint gets a turn
 
 
@@ -65,9 +68,14 @@ class Waits:
 
 
 class Offers:
-    """The present listeners' way through the inbox. Only workers can be more than one."""
+    """The present listeners' way through the inbox. Only workers can be more than one.
 
-    def __init__(self, mailbox: Mailbox, attempts: Attempts, waits: Waits, workers: bool) -> None:
+    `first` says that the endpoint has had no listener since it started.
+    """
+
+    def __init__(
+        self, mailbox: Mailbox, attempts: Attempts, waits: Waits, workers: bool, first: bool
+    ) -> None:
         self.workers = workers
         self.listeners: dict[str, dict[str, Hold]] = {}  # what each one holds, by token
         self.behind = False  # whether the last search gave up early, and should go on at once
@@ -76,6 +84,7 @@ class Offers:
         self._waits = waits
         self._lanes = Lanes()
         self._holds: dict[str, Hold] = {}
+        self._reunion_ends = mailbox.kernel.now + _REUNION if workers and first else 0
         self._next = 0  # every item before this position is in a lane, or has been offered
 
     def take(self, request: calls.Receive) -> Steps[Hold | None]:
@@ -179,6 +188,9 @@ class Offers:
         allowed, box = request.attempts, self._box
         if delivery is None or delivery.delivery_token in self._holds:
             self._lanes.remove(lane, position)
+            return None
+        if box.kernel.now < self._reunion_ends and (yield from self._attempts.of(position)).running:
+            lane.timer = box.kernel.timers.set(self._reunion_ends, partial(self._wake, lane))
             return None
         if allowed:
             delivery = yield from self._attempts.notice_death(position, delivery, allowed)

@@ -1,5 +1,7 @@
 """Several workers on one daemon, in virtual time."""
 
+from random import Random
+
 import pytest
 from msgspec import structs
 
@@ -45,6 +47,7 @@ def test_a_dead_workers_item_goes_on_and_counts_only_if_asked(board, attempts, e
     board.bob.say("agent:alice", "hello")
     first, second = board.client(), board.client()
     held = receive(first, attempts=attempts)
+    board.run(5)
     first.kill()
     assert receive(second, 0.1, attempts=attempts) == structs.replace(held, attempt=expected)
 
@@ -57,9 +60,9 @@ def test_a_worker_keeps_its_item_across_a_restart_of_the_daemon(board):
     waiting = first.start(calls.Receive(worker=True, attempts=5))
     board.run(0)
     board.alice.kill()
+    board.run(5)
     board.daemon("alice")
-    board.run(1)
-    assert receive(second, attempts=5) is None
+    assert receive(second, attempts=5) is None  # though it is there before the first is back
     first.call(calls.Retry(held.delivery_token, 0, held.attempt))
     assert first.finish(waiting) == structs.replace(held, attempt=2)
 
@@ -107,3 +110,65 @@ def test_a_plain_listener_gets_a_retry_but_no_repeat_after_a_restart(board):
     board.daemon("alice")
     again = client.call(calls.Receive())
     assert (text(again.item), again.attempt) == ("retried", 2)
+
+
+class Worker:
+    """A worker's process, whose calls overlap. It holds each item for a random time."""
+
+    def __init__(self, board, attempts):
+        self.node, self.held, self.wait = board.client(), [], None
+        self.request = calls.Receive(worker=True, limit=2, attempts=attempts)
+
+    def look(self, begun):
+        if reply := self.node.replies.pop(self.wait, None):
+            self.wait = None
+            self.held.append(reply.value)
+            begun.append(text(reply.value.item))
+        self.wait = self.wait or self.node.start(self.request)
+
+    def cancel(self):
+        self.node.feed(proto.Cancel(self.wait))
+        self.wait = None
+
+    def finish(self, retry):
+        if self.held:
+            held = self.held.pop(0)
+            token = held.delivery_token
+            self.node.start(
+                calls.Retry(token, 0, held.attempt) if retry else calls.Acknowledge(token)
+            )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_race_of_workers_and_daemon_strands_or_reorders_an_item(board, seed):
+    random, begun = Random(seed), []
+    sent = [f"{sender} {number}" for number in range(8) for sender in ("bob", "carol")]
+    for said in sent:
+        getattr(board, said.split()[0]).say("agent:alice", said)
+    workers = [Worker(board, attempts) for attempts in (100, None, 100)]
+    for _ in range(600):
+        index, chance = random.randrange(3), random.random()
+        worker = workers[index]
+        worker.look(begun)
+        if chance < 0.01:
+            board.alice.kill()
+            board.alice = board.daemon("alice")
+        elif chance < 0.02:
+            worker.node.kill()
+            workers[index] = Worker(board, worker.request.attempts)
+        elif chance < 0.06:
+            worker.cancel()
+        elif chance < 0.16:
+            worker.finish(retry=random.random() < 0.5)
+        elif chance < 0.22:
+            board.now += 0.2
+        random.choice([board.alice, worker.node]).step()
+    for _ in range(3 * len(sent)):
+        board.run(1)
+        for worker in workers:
+            worker.look(begun)
+            worker.finish(retry=False)
+    assert not board.alice.call(calls.ReadInbox())
+    for sender in ("bob", "carol"):
+        firsts = [said for said in dict.fromkeys(begun) if said.startswith(sender)]
+        assert firsts == [said for said in sent if said.startswith(sender)]

@@ -46,6 +46,7 @@ def test_a_signal_lets_the_running_handler_finish_and_starts_no_other(router):
         ([], "either a FILE or --webhook"),
         (["missing.py"], "there is no file"),
         (["no_app.py"], "needs one AgentApp"),
+        (["broken.py"], "is not valid Python"),
         (["--webhook", "http://127.0.0.1/"], "MOLTZAP_WEBHOOK_SECRET"),
     ],
 )
@@ -53,6 +54,7 @@ def test_what_cannot_be_run_is_one_line(moltzap, tmp_path, monkeypatch, argument
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "no_app.py").write_text("app = None\n")
+    (tmp_path / "broken.py").write_text("app = (\n")
     assert cause in moltzap("run", *arguments).error
 
 

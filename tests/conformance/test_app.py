@@ -16,6 +16,7 @@ async def test_an_app_replies_asks_retries_and_stops(net):
         if bobs.delivery.attempt == 1:
             raise OSError("not yet")
         result = bobs.blocking_endpoint.gather(message.sender, "Which day?", FORM, deadline=SOON)
+        bobs.stop()
         return outcomes(result)["alice"].content["day"]
 
     @alices.on_request(FORM)
@@ -29,7 +30,6 @@ async def test_an_app_replies_asks_retries_and_stops(net):
     @alices.on_message
     async def finish(message):
         alices.stop()
-        bobs.stop()
         await net.sleep(0.01)
         heard.append(message.text)
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import time
 from dataclasses import dataclass
 
@@ -13,12 +14,14 @@ class Number:
     value: float
 
 
-app = AgentApp(attempts=10)  # so that no run of bad luck passes for an item that kills
+app = AgentApp()
 
 
 @app.on_message
 def chat(message):
     os.write(1, f"{message.sender} {message.text}\n".encode())
+    if message.text == "poison":
+        os.kill(os.getpid(), signal.SIGKILL)
     time.sleep(random.uniform(0, 0.2))
     return f"{message.text} {random.random()}"
 

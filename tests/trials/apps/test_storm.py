@@ -93,6 +93,19 @@ def test_every_item_is_handled_and_each_reply_arrives_once(network):
     assert len(runs) > len(set(runs)) == 3 * sent and daemons_killed  # some kills hit a handler
 
 
+def test_an_item_that_kills_every_worker_is_parked(network):
+    network.register("shop")
+    (buyer,) = network.agents("buyer")
+    for said in ("poison", "next"):
+        buyer.multicast("agent:shop", said)
+    for _ in range(5):
+        with child(WORKER, network.home) as worker:
+            assert worker.wait(90) == -signal.SIGKILL
+    with child(WORKER, network.home), threaded.connect("shop", home=network.home) as shop:
+        assert buyer.receive(timeout=90).item.message.text.startswith("next")
+        assert [each.item.message.text for each in shop.parked()] == ["poison"]
+
+
 def test_processes_that_start_at_once_get_one_daemon(network):
     network.register("shop")
     program = """
