@@ -109,7 +109,15 @@ class Chronicle:
         others = [name for name in members if name != post.author]
         to = address(others[0]) if len(others) == 1 else "group:" + ",".join(members)
         sent = events.PostSent(
-            sender, to, post.id, role, post.content, operation, post.reply_to, post.metadata
+            sender,
+            to,
+            post.id,
+            role,
+            post.content,
+            operation,
+            post.reply_to,
+            post.metadata,
+            post.closed_by,
         )
         self._posts[post.id] = self._record(sender, sent, cause, operation or post.id)
 

@@ -1,6 +1,7 @@
 """Reads what only a post's members can read, so that the ledger can show what was said."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from moltzap_proto.posts.identity import Fault, Identity
 from moltzap_proto.posts.post import Role, parse_post, post_id
 from moltzap_proto.posts.record import Record
 from moltzap_proto.schema.endpoint import DELIVERIES
+from moltzap_proto.values import EarlyEnding
 
 
 class Plain(Struct, frozen=True):
@@ -29,6 +31,7 @@ class Plain(Struct, frozen=True):
     operation_id: str | None = None
     reply_to: str | None = None
     metadata: dict[str, str] = {}
+    closed_by: EarlyEnding | None = None
 
 
 def read_posted(author: str, notice: Notice) -> Plain:
@@ -66,7 +69,7 @@ def _read(id: bytes, author: str, card: Any, readers: list[str], header: Any, bo
     request = None if header.role is Role.MESSAGE else format_id("pst", header.request)
     try:
         if header.role is Role.CLOSE:
-            return Plain(*known, [], closes=True, request=request)
+            return Plain(*known, [], closes=True, request=request, closed_by=_early_ending(body))
         if header.role is Role.ANSWER:
             answer = msgspec.json.decode(body)
             return Plain(*known, [] if answer is None else [DataPart(answer)], request=request)
@@ -78,3 +81,12 @@ def _read(id: bytes, author: str, card: Any, readers: list[str], header: Any, bo
         return plain
     operation = rules.gather_id(card, terms.nonce) if terms.nonce else rules.all_gather_id(id)
     return msgspec.structs.replace(plain, terms=terms, operation_id=operation)
+
+
+def _early_ending(close: bytes) -> EarlyEnding | None:
+    """Why a close tells members to stop, unless it is one that reveals answers or is garbled."""
+    with suppress(Fault):
+        return rules.decode_gather_close(close).closed_by
+    with suppress(Fault):
+        return "withdrawn" if rules.decode_close(close).keys is msgspec.UNSET else None
+    return None

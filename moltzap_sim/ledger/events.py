@@ -81,7 +81,10 @@ class LinkChanged(CoreEvent, frozen=True):
 
 
 class PostSent(CoreEvent, frozen=True):
-    """A post is in its sender's outbox. An answer's fields are its one `DataPart`."""
+    """A post is in its sender's outbox. An answer's fields are its one `DataPart`.
+
+    A close that reveals no answers, since it only tells members to stop, has `closed_by`.
+    """
 
     sender: str
     to: str
@@ -91,6 +94,7 @@ class PostSent(CoreEvent, frozen=True):
     operation_id: str | None = None
     reply_to: str | None = None
     metadata: dict[str, str] = {}
+    closed_by: Literal["enough", "withdrawn"] | None = None
 
 
 class PostCommitted(CoreEvent, frozen=True):

@@ -105,6 +105,9 @@ def summarise(record: LedgerRecord) -> tuple[Kind, str]:
 def _post(post: events.PostSent) -> str:
     to = name(post.to) if len(post.to) < 24 else f"a group of {post.to.count(',') + 1}"
     to = name(post.to) if post.to.startswith("agent:") else to
+    if post.closed_by:
+        news = "has enough answers" if post.closed_by == "enough" else "withdraws the question"
+        return f"tells {to} that it {news}"
     if post.role == "close":
         return "closes, revealing the answers"
     if post.role == "answer":

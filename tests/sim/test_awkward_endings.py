@@ -1,5 +1,7 @@
 """Enough, withdrawal and progress at awkward moments, which only the simulator can arrange."""
 
+import asyncio
+
 import pytest
 
 from moltzap_proto import (
@@ -15,7 +17,15 @@ from moltzap_proto import (
     TextRule,
     calls,
 )
-from moltzap_sim import CollectiveEnded, Crash, Invariants, Partition, PowerCut, Stall
+from moltzap_sim import (
+    CollectiveEnded,
+    Crash,
+    Invariants,
+    Partition,
+    PowerCut,
+    Stall,
+    agent_runtime,
+)
 from moltzap_sim.timeline.summaries import lines
 from tests.conformance.support import outcomes
 from tests.firewall.support import FORM, GROUP, Society, judging, no_poison
@@ -150,11 +160,19 @@ def test_the_ledger_and_its_timeline_show_both_endings():
         await probe.gather("group:bob,carol", "Day?", support.FORM, deadline=60, enough=1)
         async with probe.gathering("agent:bob", "Day?", support.FORM, deadline=60):
             pass
-        await probe.flush()
+        asking = SendInput("group:bob,carol", "Day?", Collective("all_gather", 60, support.FORM))
+        id = (await probe.send(asking)).operation_id
+        await probe.withdraw(id)
+        await probe.result(id)
 
-    ran = support.run(program, bob=support.answering("mon"), carol=support.answering(None))
+    async def ignore(endpoint):
+        await asyncio.Event().wait()
+
+    ran = support.run(program, bob=support.answering("mon"), carol=agent_runtime(ignore))
     ran.raise_for_failure()
     endings = [each.closed_by for each in support.events(ran, CollectiveEnded)]
-    assert endings == ["enough", "withdrawn"]
+    assert endings == ["enough", "withdrawn", "withdrawn"]
     timeline = "\n".join(lines(support.society.open_ledger(ran.ledger)))
     assert "gather ends (enough)" in timeline and "gather ends (withdrawn)" in timeline
+    assert "tells carol that it has enough answers" in timeline and "revealing" not in timeline
+    assert timeline.count("that it withdraws the question") == 2
