@@ -22,6 +22,7 @@ from ..world.happenings import Crashed, FaultBegan, Happening, Replaced, Started
 from ..world.world import SECOND, World
 from .checker import Checker, Facts, InvariantError
 from .delivery import Authenticity, Inboxes
+from .directory import Directory
 from .durability import Durability
 from .early_endings import EarlyEndings
 from .feeds import Feeds
@@ -44,6 +45,7 @@ __all__ = ["InvariantError", "Invariants"]
 CHECKERS: list[type[Checker]] = [
     Rejections,
     Sending,
+    Directory,
     Authenticity,
     Inboxes,
     Histories,

@@ -12,6 +12,7 @@ from ..invariants import InvariantError, Invariants
 from ..world.happenings import Happening, Observer, Stored
 from ..world.world import World
 from .audit import tamper_and_verify
+from .directory import plan_directory_calls
 from .hosts import HostProgram
 from .limits import shrunken
 from .paths import Paths
@@ -85,6 +86,7 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
         random.choice(hosts).plan_send()
     for _ in range(scenario.probes):
         random.choice(hosts).plan_probe()
+    plan_directory_calls(world, scenario)
     if scenario.load == "burst":
         hosts[0].plan_bursts()
     elif scenario.load != "light":

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from ...errors import CollectiveError
-from ...values import CollectiveFailure, CollectiveResult, Delivery, OperationFailed
+from ...values import CollectiveFailure, CollectiveResult, Decision, Delivery, OperationFailed
 
 _FIRST_ENDINGS = ("settled", "deadline", "offline")
 
@@ -35,7 +35,16 @@ def _as_failure(item: object) -> OperationFailed | None:
     return None
 
 
-_FOR_REVISION_1: dict[type, Callable[[Any], Any]] = {CollectiveResult: _result, Delivery: _delivery}
+def _decision(decision: Decision) -> Decision:
+    """Like a message, a directory entry is a text that asks for nothing."""
+    return structs.replace(decision, kind="message") if decision.kind == "entry" else decision
+
+
+_FOR_REVISION_1: dict[type, Callable[[Any], Any]] = {
+    CollectiveResult: _result,
+    Decision: _decision,
+    Delivery: _delivery,
+}
 
 
 def reply_for_revision_1(reply: object) -> object:
