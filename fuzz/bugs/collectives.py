@@ -27,7 +27,7 @@ BUGS = [
     Bug(
         "deadline-by-own-clock",
         "collectives.deadlines:Deadlines.settle",
-        "(yield from box.uplink.sync(None))",
+        "(yield from box.uplink.sync_some_day())",
         "box.clock.time()",
     ),
     Bug(

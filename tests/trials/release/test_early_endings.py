@@ -69,6 +69,11 @@ def test_a_released_daemon_refuses_what_it_cannot_do(old, new):
     bob.catch_up(timeout=WAIT)
     assert [request.id for request in bob.open_requests()] == [id]
 
+    command = "-m", "moltzap_drivers", "ask", GROUP, "Tea?", "--deadline", "1", "--profile", "alice"
+    with new.spawn(*command) as plain, new.spawn(*command, "--enough", "1") as refused:
+        assert b"the deadline passed" in plain.communicate(timeout=WAIT)[0]
+        assert refused.wait(WAIT) == 1
+
 
 def test_a_released_client_can_read_both_endings(old, new):
     router = new.router()
