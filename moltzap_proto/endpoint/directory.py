@@ -5,7 +5,6 @@ entry is stored here. In particular a search pins no card: it must not fill the 
 strangers, nor settle whom a name stands for before anyone has written to it.
 """
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeVar
@@ -42,33 +41,22 @@ class Directory:
         self._box = mailbox
         self._filter = filter
         self._reader = reader
-        self._calls = 0  # counts the calls of `advertise`
-        self._published = 0  # which of them was the latest to pass its checks
+        self._begun = self._ended = 0  # counts of the calls of `advertise`
         self._version = 0  # the highest that our entry is known to have had
 
     @serves(calls.Advertise)
     def advertise(self, request: calls.Advertise, call: HostCall) -> Steps[None]:
-        box, body = self._box, _read_entry(request.description, request.tags)
-        self._calls += 1
-        turn = self._calls
-        if body.description:
-            yield from self._filter.check_own(body.description, body.tags)
-        self._published = max(self._published, turn)
-        yield from box.uplink.measure_time(math.inf, self._patience())
-        # The second try is for an entry of an earlier run, whose version is ahead of the clock.
-        for _ in range(2):
-            if self._published > turn:
-                return  # a later call has overtaken this one, and must have the last word
-            self._version = next_version(self._version, box.clock.time())
-            ours = Statement.sign(box.identity, box.uplink.router_id, "entry", self._version, body)
-            kept = (yield from self._request("publish", Publish(ours), Published)).kept
-            if kept is None or kept == ours:
-                return
-            with suppress(Fault):
-                kept.verify(box.identity.card, box.uplink.router_id, "entry")
-                self._version = max(self._version, kept.version)
-        if self._published == turn:
-            raise ServiceRpcError("protocol-error", "the router keeps an older entry in its place")
+        """Calls are served one at a time, so that the last has the last word."""
+        body, earlier = _read_entry(request.description, request.tags), self._begun
+        self._begun += 1
+        yield from self._box.kernel.until(lambda: self._ended == earlier, self)
+        try:
+            if body.description:
+                yield from self._filter.check_own(body.description, body.tags)
+            yield from self._publish(body)
+        finally:
+            self._ended += 1
+            self._box.kernel.wake(self)
 
     @serves(calls.ReadDirectory)
     def read(self, request: calls.ReadDirectory, call: HostCall) -> Steps[Page[DirectoryEntry]]:
@@ -91,6 +79,20 @@ class Directory:
         addresses = sorted({*names, *(entry.address for entry in entries)})
         items = [each for each in addresses if not cursor or each <= agent_address(cursor)]
         return AgentListing(items, cursor, [entry for entry in entries if entry.address in items])
+
+    def _publish(self, body: EntryBody) -> Steps[None]:
+        box = self._box
+        # The second try is for an entry of an earlier run, whose version is ahead of our clock.
+        for _ in range(2):
+            self._version = next_version(self._version, box.clock.time())
+            ours = Statement.sign(box.identity, box.uplink.router_id, "entry", self._version, body)
+            kept = (yield from self._request("publish", Publish(ours), Published)).kept
+            if kept is None or kept == ours:
+                return
+            with suppress(Fault):
+                kept.verify(box.identity.card, box.uplink.router_id, "entry")
+                self._version = max(self._version, kept.version)
+        raise ServiceRpcError("protocol-error", "the router keeps an older entry in place of ours")
 
     def _search(
         self, query: str, tag: str, cursor: str | None, limit: int

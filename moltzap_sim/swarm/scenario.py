@@ -127,6 +127,9 @@ def choose_scenario(random: Random) -> Scenario:
         for name in _some(random, list(names)):
             at, lasts = random.choice([0, *moments(seconds)]), random.choice([2, 45, 120])
             plan.append(RejectedPosts(name, random.choice([0, 0.3, 0.3, 1]), at=at, lasts=lasts))
+            if random.random() < 0.5:  # a post that is stored, but unconfirmed, is then sent again
+                plan.append(faults.Delay(name, 0.9, "down", at=at, lasts=lasts))
+                plan += [faults.Reset(name, at=moment + 0.5) for moment in moments(seconds)]
     return Scenario(
         names,
         seconds,

@@ -1,4 +1,4 @@
-"""`moltzap advertise` and `moltzap agents`, and what a command says of a rejected post."""
+"""`moltzap advertise` and `moltzap agents`."""
 
 import pytest
 

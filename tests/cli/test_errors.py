@@ -188,3 +188,19 @@ def test_a_server_that_is_not_a_router(moltzap, kind):
     data, upgrade, cause = IMPOSTORS[kind]
     with impostor(data, upgrade) as url:
         assert cause in moltzap("register", "alice", "--server", url).error
+
+
+def test_a_send_that_the_router_rejects_fails_and_holds_up_no_other(moltzap, router):
+    router.stop()
+    backup = router.store.read_bytes()
+    router.start()
+    router.register("dave")
+    with router.open("alice") as alice:
+        alice.resolve("dave")
+    router.stop()
+    router.store.write_bytes(backup)
+    router.start()
+    ran = moltzap("send", "agent:dave", "Hello")
+    assert (ran.status, ran.out) == (1, "") and "rejected the post to agent:dave" in ran.err
+    assert moltzap("send", "agent:bob", "Urgent").out.startswith("Sent to agent:bob")
+    assert "no longer knows a member" in moltzap("inbox").out

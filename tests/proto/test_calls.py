@@ -28,7 +28,7 @@ ODD = [
 FORM = {"type": "object", "properties": {}}
 QUESTION = SendInput("agent:bob", "Tea?", Collective("gather", 1, FORM))
 ANSWER = SendInput("agent:bob", collective_response=CollectiveResponse("accept", {}))
-USUAL = {str: "agent:bob", int: 1, float: 1, SendInput: QUESTION}
+USUAL = {str | None: "text", str: "agent:bob", int: 1, float: 1, SendInput: QUESTION}
 
 
 def variants(value):
