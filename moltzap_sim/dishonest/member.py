@@ -303,7 +303,7 @@ class Liar:
         self._world.link(self._name).insert("up", call)
 
 
-def _hide_replies(message: bytes) -> Sequence[bytes]:
+def hide_replies(message: bytes) -> Sequence[bytes]:
     return [] if _CALL in message[:40] else [message]
 
 
@@ -327,8 +327,8 @@ class DishonestMember(Fault, frozen=True, tag="dishonest-member"):
 
     def inflict(self, world: World) -> Iterator[None]:
         rewriters = world.link(self.agent).down.rewriters
-        if _hide_replies not in rewriters:
-            rewriters.insert(0, _hide_replies)  # for good, as a trick may end after the fault
+        if hide_replies not in rewriters:
+            rewriters.insert(0, hide_replies)  # for good, as a trick may end after the fault
         liar = Liar(world, world.host(self.agent).name, self.trick, self.times)
         yield
         liar.times = 0
