@@ -45,6 +45,7 @@ class Rebuild:
             self._journal.put(REBUILT_AT, b"", time)
         self.state = None
         self._journal.delete(REBUILDING, b"")
+        self._journal.sync()  # or a power cut would reopen it, and announce every item again
         self._kernel.wake_all()  # whoever waits for an item or a result may now have it
 
     def forget(self) -> None:
