@@ -145,7 +145,9 @@ class Referee:
         history = [each.post_id for each in self.facts.read_all("bob", calls.ReadHistory(at))]
         if not self._is_view(history, entries, self._freed):
             raise InvariantError("admitted", f"Bob's history of {at} is not what passes")
-        messages = [e for e in entries if e.author != "bob" and e not in self.facts.oracle.questions]
+        messages = [
+            e for e in entries if e.author != "bob" and e not in self.facts.oracle.questions
+        ]
         got = [each for each in inbox if isinstance(each.item, proto.Multicast)]
         got = [each for each in got if each.item.message.address == at]
         if not self._is_view([each.item.message.post_id for each in got], messages, self._freed):

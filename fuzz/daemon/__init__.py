@@ -1,0 +1,20 @@
+"""Hosts behind a daemon: `python -m fuzz daemon`.
+
+Bob's endpoint runs in a daemon, which a client calls over a link that breaks, while either may
+crash. The client must get what an embedded endpoint would give it: each send once, each item once,
+and the same reads. Then hand-written HTTP requests try the daemon's access checks and its tools.
+"""
+
+from random import Random
+
+from .client_run import ClientRun
+from .requests import try_requests
+from .rig import DaemonWorld
+
+
+def run_seed(seed):
+    """Gives how many items the client has received."""
+    world, random = DaemonWorld(seed), Random(seed)
+    received = ClientRun(world, random).play()
+    try_requests(world, random)
+    return received
