@@ -24,9 +24,7 @@ fuzz: .venv/.dev
 	$(BIN)/python -m pip install -q atheris
 	$(BIN)/moltzap-sim fuzz --seeds $(SEEDS) --jobs $(JOBS)
 	$(BIN)/python -m fuzz.machine
-	$(BIN)/python -m fuzz.firewall
-	$(BIN)/python -m fuzz.turns
-	$(BIN)/python -m fuzz.workers
+	$(BIN)/python -m fuzz router daemon firewall turns workers --seeds 1000
 	$(BIN)/python -m fuzz.hunt
 	$(BIN)/python -m fuzz.targets --seconds $(SECONDS_EACH)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from moltzap_sim import InvariantError
 from moltzap_sim.swarm import swarm
 
-FUZZERS = ("router", "daemon", "firewall", "turns", "swarm")  # the quickest first
+FUZZERS = ("router", "daemon", "firewall", "turns", "workers", "swarm")  # the quickest first
 
 
 class Failure(NamedTuple):

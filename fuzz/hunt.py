@@ -5,37 +5,15 @@ Run it as `python -m fuzz.hunt [BUG…]`.
 
 import argparse
 import sys
-from collections.abc import Callable
-from importlib import import_module
-
-from moltzap_sim import InvariantError
-from moltzap_sim.swarm import swarm
 
 from .bugs import BUGS, FUZZER_OF
+from .fuzzers import Failure, first_failure
 from .planting import Bug, planted
 
-Failure = tuple[int, str] | None  # the first seed that fails, and the invariant that it breaks
 
-
-def _in_swarm(seeds: range) -> Failure:
-    return next(((each.seed, each.broken) for each in swarm(seeds) if each.broken), None)
-
-
-def _in_runs(run_seed: Callable[[int], object], seeds: range) -> Failure:
-    for seed in seeds:
-        try:
-            run_seed(seed)
-        except InvariantError as error:
-            return seed, error.invariant
-    return None
-
-
-def hunt(bug: Bug, seeds: range) -> Failure:
-    fuzzer = FUZZER_OF[bug.name]
+def hunt(bug: Bug, seeds: range) -> Failure | None:
     with planted(bug):
-        if fuzzer == "swarm":
-            return _in_swarm(seeds)
-        return _in_runs(import_module(f"fuzz.{fuzzer}").run_seed, seeds)
+        return first_failure(FUZZER_OF[bug.name], seeds)
 
 
 def main() -> None:
@@ -50,7 +28,7 @@ def main() -> None:
     for name in arguments.bugs or BUGS:
         found = hunt(BUGS[name], range(arguments.seeds))
         missed |= found is None
-        verdict = f"{found[0] + 1} | `{found[1]}`" if found else "not caught |"
+        verdict = f"{found.seed + 1} | `{found.invariant}`" if found else "not caught |"
         print(f"| `{name}` | {verdict} |", flush=True)
     sys.exit(missed)
 

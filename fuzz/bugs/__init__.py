@@ -1,7 +1,7 @@
 """Bugs that someone could really write, which prove that the fuzzers can see them.
 
 There is a module for each subject. It lists its `BUGS`, and names the `FUZZER` that has to catch
-them: `"swarm"`, or a module of `fuzz` that has a `run_seed`. Add a module, and it is hunted.
+them: one of those in `fuzz.fuzzers`. Add a module, and it is hunted.
 """
 
 import pkgutil

@@ -74,7 +74,7 @@ def provide(candidate, rules):
 
 
 def choose_policy(random, on_candidate, on_assess):
-    """Code rules, or a provider. The two functions see what each rule and the provider are shown."""
+    """Code rules or a provider. The two functions see what the rules and the provider get."""
     mode = "guidance" if random.random() < 0.12 else "enforcement"
 
     def provider(candidate, rules):

@@ -76,11 +76,11 @@ class Traffic:
         self.send(name, SendInput(self.address(name), **self.random.choice(parts)))
 
     def ask(self, name):
-        to, place = self.address(name), self.random.choice([0, *range(6)])
-        words = [self.mark(name) if n == place else f"word {n}" for n in range(6)]
+        to, place = self.address(name), self.random.choice([0, *range(5)])
+        words = [self.mark(name) if n == place else f"word {n}" for n in range(5)]
         choice = {"type": "string", "enum": [words[2]], "title": words[3], "description": words[4]}
         fields = {"note": {"type": "string"}, words[1]: choice}
-        form = {"type": "object", "title": words[5], "properties": fields}
+        form = {"type": "object", "properties": fields}
         op = self.random.choice(["gather", "all_gather"]) if to.startswith("group") else "gather"
         deadline = self.random.choice([1, 3, 30])
         self.send(name, SendInput(to, words[0], Collective(op, deadline, form)))

@@ -11,9 +11,10 @@ from moltzap_proto.addresses import join_addresses, parse_address
 from moltzap_proto.codec import admit
 from moltzap_proto.limits import MAX_ANSWER
 from moltzap_proto.posts.post import Role
+from moltzap_proto.schema.endpoint import ENDINGS
 
-from ..router_log import Entry
-from ..world.happenings import Happening, Replaced
+from ..router_log import Entry, rows_of
+from ..world.happenings import Happening, Replaced, Stored
 from .checker import Checker, Facts
 
 Wording: TypeAlias = tuple[str, str]  # author and text
@@ -54,6 +55,9 @@ class Sending(Checker):
     def on_happening(self, name: str, happening: Happening) -> None:
         if type(happening) is proto.Notice and happening.topic == "posted":
             self._turns[happening.value.id] = len(self._turns)
+        elif type(happening) is Stored:  # a new store keeps quiet about its items for a while
+            for ending in rows_of(ENDINGS, happening.changes):
+                self.on_item(name, ending.item)
         elif type(happening) is Replaced:  # what had not left the outbox is lost with the store
             self.at_end()
             self._lost.update(_ids(each.result) for each in self._unlogged if each.name == name)

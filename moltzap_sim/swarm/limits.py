@@ -24,6 +24,7 @@ SHRINKABLE = {
     "endpoint.keys:_BATCH": _FEW,
     "endpoint.overview:_PAGE": (3, 5),
     "endpoint.verifier:_PAGE": _FEW,
+    "firewall.history:_MAX_KEPT": (1, 10_000),
     "firewall.incoming:_ANSWERS_AT_ONCE": _FEW,
     "firewall.lanes:MAX_BUSY": _FEW,
     "firewall.lanes:_BATCH": _FEW,

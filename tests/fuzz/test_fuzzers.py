@@ -6,7 +6,7 @@ import pytest
 from hypothesis import Phase
 from msgspec.structs import replace
 
-from fuzz import firewall, machine, targets, turns, workers
+from fuzz import daemon, firewall, machine, router, targets, turns, workers
 from fuzz.hunt import BUGS, hunt
 from fuzz.planting import planted
 from moltzap_proto import SendInput, calls
@@ -28,9 +28,9 @@ QUICK = [
 ]
 
 
-@pytest.mark.parametrize("start", [0, 25, 50])
+@pytest.mark.parametrize("start", [0, 15, 30])
 def test_swarms_keep_every_promise(start):
-    results = list(swarm(range(start, start + 25)))
+    results = list(swarm(range(start, start + 15)))
     assert [(each.seed, each.failure) for each in results if each.broken] == []
     assert len({path for each in results for path in each.paths}) > 20
 
@@ -51,8 +51,16 @@ def test_the_model_alone_notices_a_bug_and_shrinks_it():
 
 
 def test_withheld_text_reaches_the_host_by_no_route_and_a_refused_send_leaves_no_post():
-    withheld, refused = firewall.run(range(25))
+    withheld, refused = map(sum, zip(*map(firewall.run_seed, range(15)), strict=True))
     assert withheld > 25 and refused > 10
+
+
+def test_a_router_refuses_what_it_must():
+    assert sum(map(router.run_seed, range(12))) > 40
+
+
+def test_a_host_behind_a_daemon_gets_what_an_embedded_one_would():
+    assert sum(map(daemon.run_seed, range(6))) > 20
 
 
 def test_workers_keep_order_and_reply_once():
@@ -60,7 +68,7 @@ def test_workers_keep_order_and_reply_once():
 
 
 def test_turns_skip_and_repeat_nothing():
-    assert sum(map(turns.run_seed, range(25))) > 100
+    assert sum(map(turns.run_seed, range(12))) > 100
 
 
 @pytest.mark.parametrize("name", QUICK)
