@@ -81,6 +81,7 @@ from .firewall.policy import ChatProvider, DecisionProvider, Finding, Judgment, 
 from .firewall.policy_file import parse_policy
 from .firewall.prompt import judgment_request, read_judgments
 from .firewall.starter import STARTER_POLICY_TOML, starter_policy
+from .firewall.trial import TrialResult, try_policy
 from .forms.form import Form, parse_form
 from .instances import from_content, to_content
 from .kernel.machine import Machine
@@ -288,6 +289,7 @@ __all__ = [
     "TextRule",
     "Tick",
     "Transact",
+    "TrialResult",
     "Turn",
     "TurnLimit",
     "Uncertainty",
@@ -313,5 +315,6 @@ __all__ = [
     "server_url",
     "starter_policy",
     "to_content",
+    "try_policy",
     "visible_text",
 ]

@@ -60,6 +60,8 @@ def register(
         show_json({"name": made.name, "serverUrl": made.server_url, "routerId": made.router_id})
     else:
         show(f"Registered agent:{made.name} at {made.server_url}. Its profile is {made.folder}")
+        init = f"moltzap firewall init --profile {profile or made.name}"
+        show(f"To end reply loops and keep secrets in, give it a policy: {init}")
 
 
 @app.command()
@@ -229,6 +231,13 @@ def status(profile: ProfileOption = None, json: JsonOption = False) -> None:
         show(f"{link}, {now.unread} unread, {now.pending} unsent")
         if now.parked:
             show(f"{now.parked} parked; see: moltzap inbox --parked")
+        if now.policy:
+            source = f", from {', '.join(now.policy.files)}" if now.policy.files else ""
+            show(f"policy in {now.policy.mode} mode{source}: {', '.join(now.policy.rules)}")
+        else:
+            show("no policy; start one with: moltzap firewall init")
+        if now.unchecked:
+            show(f"{now.unchecked} waiting for the firewall's checks")
         for problem in now.problems:
             show(f"{problem.kind}: {problem.detail}")
 

@@ -1,22 +1,55 @@
 """The owner's commands for an agent's firewall."""
 
 import json as jsonlib
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
-from moltzap_proto import render_decision
+from moltzap_proto import STARTER_POLICY_TOML, render_decision
 
 from ..models.provider import provider_for
-from ..profiles.policies import load_policy
+from ..profiles.policies import load_policy, open_policy
 from ..profiles.profile import load_profile
+from . import firewall_trial
 from .agent import every
-from .console import new_app, show, show_json
+from .console import CommandError, new_app, show, show_json
 from .session import JsonOption, ProfileOption, acting_as
 
-app = new_app("Check a policy, read the firewall's log, and release what it has withheld.")
+app = new_app("Write and try a policy, read the firewall's log, and release what it has withheld.")
+
+
+@app.command()
+def init(
+    file: Annotated[
+        Path | None, typer.Argument(help="Where to save it, if not in the profile's folder.")
+    ] = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Save the starter policy, which ends reply loops and refuses secrets. It replaces nothing."""
+    path = file or _place_for_policy(profile)
+    if path.suffix.lower() != ".toml":
+        raise CommandError(f"{path}: the starter policy is TOML, so its name must end in .toml")
+    try:
+        with path.open("x", encoding="utf-8") as saved:
+            saved.write(STARTER_POLICY_TOML)
+    except OSError as error:
+        raise CommandError(f"cannot save {path}: {error.strerror}") from None
+    in_force = "" if file else " It is in force, and so is any change that you save."
+    show(f"Saved the starter policy as {path}.{in_force}")
+
+
+def _place_for_policy(name: str | None) -> Path:
+    profile = load_profile(name)
+    assert profile.folder
+    if files := open_policy(profile.policy_file, profile.folder).files:
+        raise CommandError(f"{profile.name} has a policy already; edit or remove {files[0]}")
+    return Path(profile.folder, "policy.toml")
+
+
+app.command()(firewall_trial.test)
 
 
 @app.command()
@@ -41,7 +74,7 @@ def log(
     """Print every decision, oldest first, with the text that was withheld."""
     with acting_as(profile, catch_up=True) as endpoint:
         token = load_profile(profile).owner_token
-        for decision in every(endpoint.decisions):
+        for decision in every(partial(endpoint.decisions, owner_token=token)):
             if stopped and not decision.stops:
                 continue
             withheld = {}

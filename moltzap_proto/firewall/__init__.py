@@ -4,8 +4,10 @@ A `Policy` is a list of rules. A rule is shown a candidate, which is one text wi
 may object to it. The rulings of all the rules make one decision, which is stored and then obeyed.
 
 - What a policy is: `policy`, `policy_file`, `starter`, and from its files `loader` and `watcher`.
-- The built-in rules: `builtin`, with `acknowledgements`, `credentials`, `known_secrets` and `loops`.
+- The built-in rules: `builtin`, which uses `acknowledgements`, `credentials`, `known_secrets`
+  and `loops`.
 - Making a decision: `candidates`, `history`, `rulings`, `evaluator` and `decisions`.
 - Asking a model: `provider_queue` and `prompt`.
 - Obeying it: `outgoing`, and `incoming` with its `lanes` and `checker`. `firewall` joins them all.
+- Trying a policy on past messages: `transcripts` and `trial`.
 """

@@ -57,7 +57,7 @@ class IncomingChecker:
         return awaiting
 
     def persist(self, attempt: Callable[[], Steps[list[Candidate]]]) -> Steps[None]:
-        """Repeat an attempt until nothing awaits the provider. Its lane waits, and so keeps order."""
+        """Repeat an attempt until nothing awaits the provider. Its lane waits, to keep order."""
         pause, strikes = _FIRST_PAUSE, 0
         while awaiting := (yield from attempt()):
             if (yield from self._evaluator.provider_works(awaiting[0])):

@@ -1,10 +1,12 @@
-"""Finding text that is shaped like a credential.
+"""Finding text that is shaped like a credential: by an issuer's prefix, or by its label.
 
 Every pattern either reads a bounded stretch or starts only where a run of its characters does,
 and never gives back what it has read, so a search takes linear time.
 """
 
 import re
+
+from .assignments import assignments
 
 _ISSUED = re.compile(
     r"(?<![A-Za-z0-9_-])(?:"
@@ -66,6 +68,14 @@ _DESCRIPTION = re.compile(
     r"|(?:sha|md|argon|pbkdf|base|utf|aes)-?[0-9][\w-]*|[0-9]{1,3}(?:[+%]|-[\w-]+|/[0-9]+)?",
     re.I,
 )
+# After `password:` this is a type, as in `password: SecretStr` or `password: Option<String>`.
+_TYPE = re.compile(
+    r"[&*?]\w*+|[\w.:]++<.*|(?:[A-Z][a-z]++)*?(?:Str(?:ing)?|Text|Chars?|Bytes?|Array|Secret|Hash"
+    r"|Password|Credentials?|Type|Field|Input|Schema|Any|Unknown)(?:[A-Z][a-z]++)*+(?:[?!]|\[\])?"
+)
+_NEXT_SETTING = re.compile(r"[A-Za-z_][\w.-]*+(?:=.*|:)")
+# Each label ends in one of these. Most messages have none, and are spared the slow searches.
+_LABEL_HINT = re.compile(r"pass|pw|key|token|secret|sessionid|sig")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{40}", re.I)
 _MIXED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])\S{7}")
 _RUN = re.compile(r"[A-Za-z0-9+/]{8,}")
@@ -84,7 +94,10 @@ def find_credential(text: str) -> str | None:
         return "a password in a URL"
     if _SPELLED_OUT.search(text) or any(map(_is_password, _IN_COMMAND.findall(text))):
         return "a password"
-    return next(filter(None, map(_labelled, _LABELLED.finditer(text))), None)
+    if not _LABEL_HINT.search(text.lower()):
+        return None
+    labelled = (match for each in (text, *assignments(text)) for match in _LABELLED.finditer(each))
+    return next(filter(None, map(_labelled, labelled)), None)
 
 
 def check_variable_name(setting: str, name: str) -> None:
@@ -94,7 +107,12 @@ def check_variable_name(setting: str, name: str) -> None:
 
 
 def _labelled(match: re.Match[str]) -> str | None:
-    value = match["quoted"] or match["bare"].rstrip(".,;:)}")
+    value = match["quoted"] or match["bare"].partition("</")[0].rstrip(".,;:)}")
+    if match["bare"] and (
+        ("\n" in match["gap"] and _NEXT_SETTING.fullmatch(match["bare"]))  # this one is empty
+        or (match["sign"] == ":" and _TYPE.fullmatch(value))
+    ):
+        return None
     if match["password"]:
         alone = match["sign"] and not match["more"] and "\n" not in match["gap"]
         terse = len(match["password"]) <= len("pass")  # as in "tests that pass: 1432"

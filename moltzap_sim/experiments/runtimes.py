@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from moltzap_drivers import HarnessEndpoint, KeyValueStore, load_policy
-from moltzap_drivers.profiles.policies import PolicyLike
+from moltzap_drivers import HarnessEndpoint, KeyValueStore
+from moltzap_drivers.profiles.policies import PolicyLike, open_policy
 from moltzap_proto import (
     DataPart,
     FirewallSendError,
@@ -109,7 +109,7 @@ def handler_runtime(on_message: Handler, *, policy: PolicyLike | None = None) ->
 
 
 def as_policy(policy: PolicyLike | None) -> Policy | None:
-    return policy if policy is None or isinstance(policy, Policy) else load_policy(policy)
+    return open_policy(policy).policy
 
 
 def as_text(content: Content) -> str:

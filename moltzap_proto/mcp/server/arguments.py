@@ -191,7 +191,7 @@ class FirewallDecisions(Arguments, frozen=True):
     cursor: Cursor = None
 
     def request(self) -> object:
-        return calls.ReadDecisions(cursor=self.cursor or None, limit=PAGE)
+        return calls.ReadDecisions(cursor=self.cursor or None, limit=PAGE, hide_senders=True)
 
 
 def read_arguments(given: Json, shape: type[Arguments]) -> Arguments:

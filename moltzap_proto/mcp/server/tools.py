@@ -78,6 +78,10 @@ def _status(status: Status) -> str:
         f"You are agent:{status.agent_name} ({status.agent_id}), {link}.",
         f"Unread items: {status.unread}. Posts waiting to go out: {status.pending}.",
     ]
+    if policy := status.policy:
+        lines.append(f"Firewall: {policy.mode} mode, with {quote(', '.join(policy.rules))}.")
+    if status.unchecked:
+        lines.append(f"Waiting for the firewall's checks: {status.unchecked}.")
     return "\n".join(lines + [f"Problem: {p.kind}: {quote(p.detail)}" for p in status.problems])
 
 

@@ -1,0 +1,86 @@
+"""Finding where code, settings or a table give a value to a name.
+
+`credentials` reads a label that is directly followed by its value. Here are the other ways of
+pairing the two, each of which is handed on as a plain `name = value`. Every repetition in these
+patterns is bounded, so a search takes linear time.
+"""
+
+import re
+from collections.abc import Iterator
+
+_ENDS_A_NAME = r"(?:pass(?:wor[dt]|wd|phrase|code)?|pwd?|secret|token|key)"
+_NAME = rf"(?P<name>[\w. -]{{0,40}}?{_ENDS_A_NAME})"
+_QUOTED = r"""(?P<value>"[^"\n]{1,200}+"|'[^'\n]{1,200}+'|`[^`\n]{1,200}+`)"""
+_ANY_VALUE = r"""(?P<value>"[^"\n]{1,200}+"|'[^'\n]{1,200}+'|[^\s"'<,}]{1,200}+)"""
+# What may stand between `=` and a literal: `SecretStr(`, `Field(default=`, `String::from(` or `b`.
+_WRAPPER = r"(?:(?:new )?(?:\w{0,16}(?:Secret|String|Str)\w{0,8}(?:::\w{1,8})?|Some)\(" + (
+    r"|\w{0,16}+\(default ?= ?|\[\]byte\(|[bru@](?=[\"']))?"
+)
+_TYPE = r"(?: ?[?!]? ?: ?[\w.&\[<][\w.&\[\]<>|?,' ]{0,60}+| As \w{1,16}+| string|\[\d{0,4}\])?"
+_NAME_KEY = r"""(?:name|key)["']?[ ]{0,2}[:=>][ ]{0,2}["']?"""
+_VALUE_KEY = r"""\w{0,12}?value["']?[ ]{0,2}[:=>][ ]{0,2}"""
+
+# These three start at the end of a name, which is quick to find. What comes before it is looked up.
+_AFTER_A_NAME = [
+    re.compile(_ENDS_A_NAME + rest, re.I)
+    for rest in (
+        # password: str = "…"    config["password"] = "…"
+        rf"""["']?\]?{_TYPE} {{0,8}}+(?::?=|\?\?=?|\|\|=?) {{0,8}}+{_WRAPPER}{_QUOTED}""",
+        # getenv("PASSWORD", "…")    setPassword("…")
+        rf"""(?:["'], {{0,2}}(?:default ?= ?)?|\(){_QUOTED} ?[)\]]""",
+        # <entry key="password">…</entry>    <key>Password</key><string>…</string>
+        r"""(?:["']>|</\w{1,8}>\s{0,32}+<(?:string|value|td|dd)>)(?P<value>[^\s<]{1,200}+)</""",
+    )
+]
+_NAME_SO_FAR = re.compile(r"[\w.-]*+(?: [\w.-]*+)?$")
+_PAIRS = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        rf"""{_NAME_KEY}{_NAME}["']?,?\s{{1,32}}+["']?{_VALUE_KEY}{_ANY_VALUE}""",
+        rf"""{_NAME_KEY}{_NAME}["']?,["']?{_VALUE_KEY}{_ANY_VALUE}""",
+        rf"""value["']? ?[:=] ?{_QUOTED},? {{0,2}}["']?{_NAME_KEY}{_NAME}["']""",
+    )
+]
+_LABEL_CELL = re.compile(rf"(?:[\w.-]{{0,40}}[ _.-]?){{0,1}}{_ENDS_A_NAME}:?", re.I)
+_DIVIDERS = ("|", "\t", "│", ",", ";")
+
+
+def assignments(text: str) -> Iterator[str]:
+    """A `name = value` for each value that the text gives to a name which may be a secret's."""
+    for pattern in _AFTER_A_NAME:
+        for match in pattern.finditer(text):
+            before = text[max(match.start() - 24, 0) : match.start()]
+            start, end = _NAME_SO_FAR.search(before), re.match(_ENDS_A_NAME, match[0], re.I)
+            assert start and end
+            name = start[0] + end[0]
+            # A call is as likely to be given another name, as in `fields("password", "email")`.
+            certain = match[0].rstrip()[-1] not in ")]"
+            yield _written(name, match["value"] if certain else match["value"][1:-1], certain)
+    for pattern in _PAIRS:
+        for match in pattern.finditer(text):
+            yield _written(match["name"], match["value"], True)
+    yield from _table_cells(text)
+
+
+def _table_cells(text: str) -> Iterator[str]:
+    """A value in a table stands beside its label, or somewhere below it."""
+    labels: dict[int, str] = {}
+    shape = None
+    for line in text.splitlines():
+        divider = next((each for each in _DIVIDERS if each in line), None)
+        cells = [cell.strip(" *`\"'") for cell in line.split(divider)] if divider else []
+        if shape != (divider, len(cells)):
+            labels, shape = {}, (divider, len(cells))
+        for column, cell in enumerate(cells):
+            if column in labels and " " not in cell:
+                yield _written(labels[column], cell, False)
+            elif len(cell) < 48 and _LABEL_CELL.fullmatch(cell):
+                labels[column] = cell.rstrip(":")
+                beside = cells[column + 1] if column + 1 < len(cells) else ""
+                if " " not in beside and (divider not in ",;" or len(cells) == 2):
+                    yield _written(labels[column], beside, False)
+
+
+def _written(name: str, value: str, certain: bool) -> str:
+    """After "is", a plain word does not count as a password, as it does after an equals sign."""
+    return f"{name} {'=' if certain else 'is'} {value}"
