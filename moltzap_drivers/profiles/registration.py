@@ -27,6 +27,8 @@ class Registration:
         ca_file: str | os.PathLike[str] | None,
     ) -> None:
         name = name.strip().lower()
+        if invite and invite != invite.encode(errors="replace").decode():
+            raise ServiceConfigError("the invite code is not UTF-8; copy it again")
         fresh = calls.Register(name, os.urandom(32), server_url.strip(), invite=invite)
         self._folder = folder = profile_folder(profile or name, home)
         given_ca_file = os.path.abspath(ca_file) if ca_file else None

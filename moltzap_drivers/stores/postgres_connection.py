@@ -1,5 +1,6 @@
 """A PostgreSQL connection that cannot keep its caller waiting for ever."""
 
+import logging
 import socket
 import threading
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 import psycopg
 
+log = logging.getLogger("moltzap")
 ANSWER_TIME = 10.0
 
 
@@ -25,7 +27,7 @@ class Connection:
         self._interrupted = False
 
     def execute(self, query: str, params: Sequence[object] | None = None) -> psycopg.Cursor[Any]:
-        timer = threading.Timer(ANSWER_TIME, self.interrupt)
+        timer = threading.Timer(ANSWER_TIME, self._give_up)
         timer.daemon = True
         timer.start()
         try:
@@ -39,6 +41,10 @@ class Connection:
             raise
         finally:
             timer.cancel()
+
+    def _give_up(self) -> None:
+        log.warning("PostgreSQL has not answered in %g s; dropping that connection", ANSWER_TIME)
+        self.interrupt()
 
     def interrupt(self) -> None:
         """Break the connection, and so the statement in progress. Any thread may call this."""
