@@ -1,10 +1,18 @@
-"""Capabilities and rejected posts, where today's code meets the release."""
+"""Capabilities, rejected posts and the directory, where today's code meets the release."""
 
 import shutil
 
 import pytest
 
-from moltzap_proto import Collective, CollectiveError, OperationFailed, SendError, SendInput
+from moltzap_proto import (
+    Collective,
+    CollectiveError,
+    OperationFailed,
+    SendError,
+    SendInput,
+    ServiceRpcError,
+)
+from tests.router.wire import eventually
 from tests.trials.release.support import FORM, WAIT, assert_sound, port_of, take, text
 
 NESTED = {"type": "object", "properties": {"when": FORM}}
@@ -108,3 +116,14 @@ def test_the_releases_client_of_a_new_daemon_hears_of_a_rejection(forgotten, old
     sent = alice.multicast("agent:carol", "Hello again")
     failure = [take(alice), take(alice)][1]
     assert isinstance(failure, OperationFailed) and failure.id == sent.post_id
+
+
+def test_the_directory_spans_routers_on_one_store_and_the_release_is_named(postgres, old, new):
+    here, there, released = new.router(postgres), new.router(postgres), old.router(postgres)
+    alice, bob = new.agent("alice", here), new.agent("bob", there)
+    bob.advertise("Beams", tags=["steel"])
+    eventually(lambda: [entry.online for entry in alice.directory(tag="steel")] == [True])
+    new.close(bob)
+    eventually(lambda: [entry.online for entry in alice.directory(tag="steel")] == [False])
+    with pytest.raises(ServiceRpcError, match=r"the router at .* must upgrade"):
+        new.agent("carol", released).directory()
