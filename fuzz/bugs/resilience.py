@@ -1,0 +1,62 @@
+"""Bugs that show only on a slow link, on a wrong clock, or when a store goes back."""
+
+from ..planting import Bug
+
+FUZZER = "swarm"
+
+BUGS = [
+    Bug(
+        "only-whole-messages-count",
+        "link.websocket:WebSocket._add_text",
+        "self.progress_at = self.kernel.now",
+        "self.progress_at = self.kernel.now if event.message_finished else self.progress_at",
+    ),
+    Bug(
+        "upload-without-markers",
+        "link.handshake:ClientSocket.send",
+        "self._send(events.Ping(_MARKER))",
+        "pass",
+    ),
+    Bug(
+        "download-in-silence",
+        "link.handshake:ClientSocket.on_text",
+        "self._send(events.Pong())",
+        "pass",
+    ),
+    Bug(
+        "send-without-patience",
+        "mailbox.uplink:Uplink._wait_patiently",
+        "not self._client or",
+        "True or",
+    ),
+    Bug(
+        "agent-misses-its-sleep",
+        "mailbox.uplink:Uplink.follow_wall_clock",
+        "self._clock.follow_wall_clock(epoch)",
+        "False",
+    ),
+    Bug(
+        "router-misses-its-sleep",
+        "router.machine:RouterMachine._clock_changed",
+        "self._router.clock.follow_wall_clock(epoch)",
+        "pass",
+    ),
+    Bug(
+        "offline-key-dated-by-guess",
+        "endpoint.keys:Keys._keep",
+        "if self._box.uplink.online else",
+        "if True else",
+    ),
+    Bug(
+        "hello-time-not-stored",
+        "router.session:Session._hello",
+        "time = (yield from self._advance()).time",
+        "pass",
+    ),
+    Bug(
+        "rollback-not-noticed",
+        ("router.tally:Tally.next", "router.feed:FeedSender.extend"),
+        " < self.",
+        " < 0 * self.",
+    ),
+]
