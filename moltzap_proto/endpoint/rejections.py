@@ -6,6 +6,8 @@ the send, therefore. Its idempotency key stays used, an answered request stays a
 post appears in the feed after all, it is certified like any other.
 """
 
+from contextlib import suppress
+
 from ..addresses import agent_address, format_address
 from ..collectives.collectives import Collectives
 from ..firewall.outgoing import OutgoingFilter
@@ -39,11 +41,10 @@ class Rejections:
     def on_rejected(self, encoded: bytes, reason: str) -> Steps[None]:
         box, id = self._box, format_id("pst", post_id(encoded))
         box.journal.put(REJECTIONS, post_id(encoded), reason)
-        try:
+        post, to, what = None, agent_address(box.me), "post"
+        with suppress(Fault):  # one that was damaged in our store no longer says whom it was for
             post = parse_post(encoded)
-        except Fault:  # it was damaged in our store, and no longer says whom it was for
-            post, to, what = None, agent_address(box.me), "post"
-        else:
+        if post:
             to, what = (yield from self._address(post)), _POSTS[post.role]
         error = f"the router rejected the {what} to {to} ({reason}){_ADVICE.get(reason, '')}"
         box.problems.report("post-rejected", f"{id}: {error}")

@@ -30,7 +30,7 @@ BYTES_A_UNIT = 4 * KIB
 _NAMES_A_UNIT = 16
 _UNITS_A_SEARCH = 2
 
-_BODIES = {"capabilities": CapabilityList, "entry": EntryBody}
+_BODIES: dict[str, type[Any]] = {"capabilities": CapabilityList, "entry": EntryBody}
 
 Respond: TypeAlias = Callable[[object], None]
 # The shape of each method's parameters, and the function that serves it, by its name on the link.
