@@ -27,6 +27,8 @@ from ..values import Collective, CollectiveResponse, DataPart, Message, Part, Se
 
 
 class Question(Struct, frozen=True):
+    """The terms of a question that the host wants to ask. `deadline` is in seconds."""
+
     op: Literal["gather", "all_gather"]
     deadline: int
     form: Form
