@@ -17,6 +17,7 @@ import anyio.lowlevel
 from moltzap_proto import MoltZapError, ServiceConfigError
 
 from .. import aio
+from ..io.logs import log_to_stderr
 from ..profiles.profile import Home, Profile
 from .app import AgentApp
 
@@ -34,8 +35,6 @@ def run_as_program(app: AgentApp, profile: str | Profile | None, home: Home) -> 
     if (found := _loading.get()) is not None:
         found.append((app, profile, home))
         return
-    from ..cli.console import log_to_stderr  # the commands import this module
-
     try:
         if not logging.getLogger().handlers:  # else the program has set up its own logging
             log_to_stderr()

@@ -27,8 +27,9 @@ from moltzap_proto.values import Op
 
 from .. import blocking
 from ..handles import inputs
+from ..io.logs import log_to_stderr
 from .asking import ask_and_wait
-from .console import CommandError, log_to_stderr, new_app, show, show_json, text_argument, warn
+from .console import CommandError, new_app, show, show_json, text_argument, warn
 from .forms import content_from_arguments, content_from_file, form_from_options, unchecked_note
 from .messages import input_from_options
 from .serving import until_interrupted

@@ -13,7 +13,6 @@ import typer
 
 from moltzap_proto import MoltZapError, visible_text
 
-_LOG_LEVELS = ("debug", "info", "warning", "error")
 _MAX_INPUT = 1 << 20  # well past any limit of the protocol, which then names its own
 
 
@@ -86,16 +85,6 @@ def show_json(value: object) -> None:
 
 def warn(text: str) -> None:
     print(visible_text(text).replace("\n", " "), file=sys.stderr, flush=True)
-
-
-def log_to_stderr(default: str = "info") -> None:
-    """Show the log, for a command that keeps running. The others report through their result."""
-    level = os.environ.get("MOLTZAP_LOG", "").strip().lower() or default
-    if level not in _LOG_LEVELS:
-        raise CommandError(f"MOLTZAP_LOG must be one of {', '.join(_LOG_LEVELS)}")
-    # Other libraries stay at warning: httpx, for one, logs whole URLs, which may hold a secret.
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("moltzap").setLevel(level.upper())
 
 
 def read_text(file: BinaryIO, name: str) -> str:

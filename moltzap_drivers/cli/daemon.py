@@ -19,8 +19,9 @@ from ..daemons.control import stop_daemon
 from ..daemons.parent import end_with
 from ..daemons.parts import saved_profile
 from ..daemons.restarting import kept_running
+from ..io.logs import log_to_stderr
 from ..io.on_selector import running
-from .console import VersionOption, log_to_stderr, new_app, run, show
+from .console import VersionOption, new_app, run, show
 from .serving import Driver, DriverOption, serve
 from .session import ProfileOption
 

@@ -13,11 +13,12 @@ from moltzap_proto import RouterMachine, Scan, calls
 from .. import aio, blocking
 from ..assembly.router import DEFAULT_HOST, DEFAULT_PORT, PUBLIC_RATES, RouterOptions, open_postgres
 from ..io import on_selector
+from ..io.logs import log_to_stderr
 from ..profiles.profile import home_folder
 from ..stores.base import Row, Store
 from ..stores.files import make_private_folder
 from ..stores.sqlite import SqliteStore
-from .console import CommandError, log_to_stderr, new_app, show
+from .console import CommandError, new_app, show
 from .serving import Driver, DriverOption, serve
 
 app = new_app()

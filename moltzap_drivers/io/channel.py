@@ -17,7 +17,7 @@ _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class Channel:
-    """Turns a socket's readiness into events for the machine, and its writes into bytes sent.
+    """Gives the machine a socket's events, and sends what the machine writes.
 
     `_step` is what to do when the socket is next ready: go on with a TLS handshake, or transfer.
     """

@@ -102,7 +102,7 @@ def _resolve(host: str, port: int, flags: int) -> list[Address] | OSError:
 
 
 def _alternate_families(addresses: list[Address]) -> list[Address]:
-    """IPv6 and IPv4 by turns, so that many addresses of a broken kind cost only one head start."""
+    """Alternate IPv6 and IPv4, so that many addresses of a broken kind cost one head start."""
     preferred = [address for address in addresses if address[0] == addresses[0][0]]
     others = [address for address in addresses if address[0] != addresses[0][0]]
     return [

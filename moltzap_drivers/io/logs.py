@@ -1,11 +1,23 @@
 """Writing what a machine does to the `moltzap` logger. The core chooses the words."""
 
 import logging
+import os
 
-from moltzap_proto import Notice, Reply, Report, log_line
+from moltzap_proto import Notice, Reply, Report, ServiceConfigError, log_line
 
 log = logging.getLogger("moltzap")
-_LEVELS = {"info": logging.INFO, "debug": logging.DEBUG}
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING}
+
+
+def log_to_stderr(default: str = "info") -> None:
+    """Show the log, for a program that keeps running. `MOLTZAP_LOG` chooses the level."""
+    level = os.environ.get("MOLTZAP_LOG", "").strip().lower()
+    if level and level not in _LEVELS:
+        raise ServiceConfigError(f"MOLTZAP_LOG must be one of {', '.join(_LEVELS)}")
+    # Other libraries stay at warning: httpx, for one, logs whole URLs, which may hold a secret.
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    if level or not log.level:
+        log.setLevel(_LEVELS[level or default])
 
 
 class MachineLog:

@@ -159,7 +159,7 @@ class _Watch:
                     self._waiting[writing] = self._reactor.spawn(partial(self._wait, writing))
 
     def close(self, sock: socket.socket) -> None:
-        """The descriptor stays open while a task waits on it, lest its number be reused."""
+        """The descriptor stays open while a task waits on it, or its number could be reused."""
         self._closing, self._wanted = sock, (False, False)
         for scope in self._waiting.values():
             scope.cancel()

@@ -14,6 +14,11 @@ def test_version(moltzap):
     assert moltzap("--version") == (0, f"moltzap {project['version']}\n", "")
 
 
+def test_a_wrong_log_level_is_named(moltzap, monkeypatch):
+    monkeypatch.setenv("MOLTZAP_LOG", "loud")
+    assert "MOLTZAP_LOG must be one of debug" in moltzap("router", "--port", 0).error
+
+
 def test_an_invite_code_that_is_not_utf_8_is_named_and_not_shown(moltzap, router):
     for invite in (["--invite", STRAY], [f"--invite={STRAY}"]):
         error = moltzap("register", "dave", "--server", router.url, *invite).error

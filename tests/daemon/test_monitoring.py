@@ -77,3 +77,15 @@ def test_a_replaced_daemon_takes_its_link_back_when_used_and_only_then(board):
         client.finish(client.start(calls.Result(again.operation_id)), 1000).item.closed_by
         == "deadline"
     )
+
+
+def test_out_of_descriptors_the_older_strangers_go_and_clients_stay(board):
+    daemon = board.daemon("alice")
+    client = board.client()
+    waiting = client.start(calls.Receive(""))
+    board.run(1)
+    strangers = [Socket(daemon) for _ in range(4)]
+    daemon.feed(proto.OutOfSockets())
+    board.run(0)
+    assert [stranger.closed for stranger in strangers] == [True, True, False, False]
+    assert waiting not in client.replies and metrics(daemon)["problems_total"] == 1

@@ -3,6 +3,7 @@
 import gc
 import inspect
 import os
+import selectors
 import signal
 import threading
 import warnings
@@ -120,3 +121,13 @@ def test_both_runners_have_the_same_names_and_parameters():
     for name in aio.__all__:
         if inspect.isfunction(getattr(aio, name)):
             assert parameters(getattr(aio, name)) == parameters(getattr(blocking, name)), name
+
+
+def test_it_never_selects_on_no_socket_which_windows_refuses(router, monkeypatch):
+    class AsOnWindows(selectors.SelectSelector):
+        def select(self, timeout=None):
+            assert self.get_map()
+            return super().select(timeout)
+
+    monkeypatch.setattr(selectors, "DefaultSelector", AsOnWindows)
+    assert blocking.register("dave", router.url, home=router.home).router_id
