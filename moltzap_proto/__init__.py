@@ -103,6 +103,7 @@ from .text.rendering import (
     render_collective_result,
     render_content,
     render_item,
+    render_progress,
 )
 from .urls import server_url
 from .values import (
@@ -312,6 +313,7 @@ __all__ = [
     "render_decision",
     "render_directory_entry",
     "render_item",
+    "render_progress",
     "server_url",
     "starter_policy",
     "to_content",

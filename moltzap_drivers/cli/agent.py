@@ -21,9 +21,8 @@ from moltzap_proto import (
     parse_form,
     render_collective_result,
     render_item,
+    render_progress,
 )
-from moltzap_proto.text.rendering import render_progress
-from moltzap_proto.values import Op
 
 from .. import blocking
 from ..handles import inputs
@@ -112,8 +111,9 @@ def ask(
         warn(note)
     with acting_as(profile) as endpoint:
         fetch_mail(endpoint)
-        op: Op = "all_gather" if all else "gather"
-        input = inputs.question(op, to, question, parsed, deadline, enough, metadata=None)
+        input = inputs.question(
+            "all_gather" if all else "gather", to, question, parsed, deadline, enough, metadata=None
+        )
         result = ask_and_wait(endpoint, input, key, quiet=json and not sys.stderr.isatty())
         show_json(result) if json else show(render_collective_result(result))
 
