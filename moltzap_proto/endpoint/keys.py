@@ -1,4 +1,8 @@
-"""Idempotency keys: which input each was first used for, and what came of it."""
+"""Idempotency keys, which make it safe for a host to repeat a send.
+
+A host that crashes cannot know whether its last send was accepted. If it sends again under the same
+key, it gets the first send's result and nothing goes out twice.
+"""
 
 from functools import cached_property
 
@@ -29,6 +33,8 @@ def encode_key(key: object) -> bytes:
 
 
 class Keys:
+    """The keys of the last 7 days, each with the send that it was first used for."""
+
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
         self._expiry = Agenda(mailbox.journal, KEY_EXPIRY)

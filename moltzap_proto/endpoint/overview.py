@@ -25,6 +25,8 @@ _LOOK_AHEAD = 1000
 
 
 class Overview:
+    """Serves the calls that list conversations, and that find what is new or waiting in them."""
+
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
         self._journal = mailbox.journal

@@ -1,4 +1,9 @@
-"""A send's path: refused having sent nothing, or accepted whole into the outbox."""
+"""Sending: from the host's call to the outbox, and the wait for the router to confirm it.
+
+A send is either refused, having changed nothing, or accepted whole. Everything that can refuse it
+comes first: the input, the members' cards and capabilities, and the firewall. Its posts then enter
+the outbox in one step, and from there they go out whatever becomes of the call.
+"""
 
 import math
 from collections.abc import Callable
@@ -42,6 +47,8 @@ _CLOCK_AGE = 60.0  # a deadline is set from a reading of the router's clock no o
 
 
 class Sender:
+    """Serves `calls.Send`, and accepts the questions of the calls that wait for a result."""
+
     def __init__(
         self, mailbox: Mailbox, collectives: Collectives, outgoing: OutgoingFilter, keys: Keys
     ) -> None:

@@ -20,6 +20,8 @@ _MAX_PROBLEMS = 100
 
 
 class Verifier:
+    """One run of `verify`, which finds out whether stored records have been altered or lost."""
+
     def __init__(self, mailbox: Mailbox) -> None:
         self._box = mailbox
         self._records = 0

@@ -8,6 +8,7 @@ from moltzap_proto.mcp import extension
 from tests.conformance.support import FORM, question, response
 from tests.daemon.switchboard import Socket, request, tool_call
 from tests.daemon.test_http import META
+from tests.proto.test_calls import usual
 
 ODD = [
     *(None, True, [], {}, [[]], {"": None}, [[-1, -1]], [[0, 2**70]], [[2**70, 2**71]]),
@@ -71,36 +72,18 @@ def test_envelopes(daemon):
         assert all(survives(daemon, odd) for odd in variations(message))
 
 
+# Other calls get the usual values of their fields' types.
 EXAMPLES = [
-    calls.Acknowledge(""),
     calls.Ask(question("agent:bob")),
-    calls.CatchUp(),
-    calls.Describe("agent:bob"),
-    calls.Flush(),
-    calls.ReadAgents(),
-    calls.ReadConversations(),
-    calls.ReadDecisions(),
-    calls.ReadHistory("agent:bob"),
-    calls.ReadInbox(),
-    calls.ReadNews("agent:bob", [], 5, 3),
-    calls.ReadOpenRequests(),
-    calls.ReadTranscript("agent:bob"),
-    calls.ReadWaiting("agent:bob"),
-    calls.ReadWithheld(""),
-    calls.Receive(),
-    calls.Release(""),
-    calls.Resolve("bob"),
     calls.Result("col_" + "a" * 43),
     calls.Send(response("agent:bob", {"day": "sun"}), None, "inbound"),
-    calls.StopListening(),
 ]
 
 
 def test_calls(daemon):
-    with_arguments = {kind for kind in extension.CALLS.values() if kind.__struct_fields__}
-    assert set(map(type, EXAMPLES)) == with_arguments
+    kinds = [kind for kind in extension.CALLS.values() if kind.__struct_fields__]
     headers = {"MCP_Protocol_Version": "2026-07-28", "Mcp_Method": extension.CALL}
-    for example in EXAMPLES:
+    for example in [*EXAMPLES, *map(usual, kinds)]:
         params = {"agentId": daemon.machine.agent_id, "name": type(example).__name__, "_meta": META}
         answered = [
             survives(daemon, request(extension.CALL, arguments=odd, **params), **headers)

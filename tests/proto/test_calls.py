@@ -42,7 +42,9 @@ def variants(value):
 
 def usual(kind):
     required = [field for field in structs.fields(kind) if field.required]
-    return kind(*(USUAL.get(field.type, []) for field in required))
+    return kind(
+        *(USUAL.get(field.type, [] if "list" in str(field.type) else None) for field in required)
+    )
 
 
 @pytest.fixture

@@ -27,9 +27,16 @@ def forgotten_steps(*paths):
         tree = result.files[source.module]
         for expression in _misused(tree):
             kind = types.get_proper_type(result.types.get(expression))
-            if isinstance(kind, types.Instance) and kind.type.name == "Generator":
+            if _is_steps(kind):
                 found.add((source.path, expression.line))
     return [f"{file}:{line}" for file, line in sorted(found)]
+
+
+def _is_steps(kind):
+    """Steps are sent answers, which tells them from a generator that is only iterated over."""
+    if not (isinstance(kind, types.Instance) and kind.type.name == "Generator"):
+        return False
+    return not isinstance(types.get_proper_type(kind.args[1]), types.NoneType)
 
 
 def _misused(tree):
