@@ -18,4 +18,10 @@ BUGS = [
         "self._kernel.entropy(",
         "__import__('os').urandom(",
     ),
+    Bug(
+        "received-size-unchecked",
+        "posts.body:read_body",
+        "len(codec.encode(body.content)) > MAX_CONTENT",
+        "False",
+    ),
 ]

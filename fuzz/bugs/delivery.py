@@ -48,4 +48,11 @@ BUGS = [
         "position < self._next",
         "False",
     ),
+    Bug(
+        "closed-connection-posts-kept",
+        "router.sequencer:Sequencer._take_batch",
+        "submission.submitter.open",
+        "True",
+    ),
+    Bug("page-loses-its-cursor", "kernel.paging:read_page", "more or len(rows) > limit", "False"),
 ]

@@ -23,4 +23,10 @@ BUGS = [
         "if self._halted:",
         "if False:",
     ),
+    Bug(
+        "release-overtakes-commit",
+        "kernel.journal:Journal.after_commit",
+        "self._in_flight is not None",
+        "False",
+    ),
 ]

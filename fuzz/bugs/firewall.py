@@ -43,4 +43,22 @@ BUGS = [
         "if False",
     ),
     Bug("checks-not-resumed", "firewall.lanes:Lanes.load", "if self.added:", "if False:"),
+    Bug(
+        "only-eight-answers-checked",
+        "firewall.incoming:IncomingFilter._evaluate_answers",
+        "range(0, len(answers), ",
+        "range(0, min(8, len(answers)), ",
+    ),
+    Bug(
+        "problem-quotes-body",
+        "posts.body:read_body",
+        "'its body is not a list of text and data parts'",
+        "f'its body is {plaintext[:80]!r}'",
+    ),
+    Bug(
+        "metadata-unchecked",
+        "firewall.incoming:IncomingFilter._settle_post",
+        "attach(candidate, message)",
+        "candidate",
+    ),
 ]

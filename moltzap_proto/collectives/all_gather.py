@@ -107,7 +107,9 @@ class AllGather(BaseOperation):
             or (yield from self._operations.answer_of(row, member))
         ):
             return
-        key, body = answer.open_answer(self._box) if self.ours else (None, None)
+        # A rebuild puts off our close, which must still reveal nothing past the last that counts.
+        opens = self.ours and (yield from self._operations.standing(row)).fitting != row.enough
+        key, body = answer.open_answer(self._box) if opens else (None, None)
         fits = False
         if row.enough and body is not None:
             fits = isinstance(rules.judge(body, self._form, row.terms.answer_limit), Answered)

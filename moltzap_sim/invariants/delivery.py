@@ -49,6 +49,7 @@ class Authenticity(Checker):
                     self._made[name] = {each for each in self._made[name] if each[0] == "ending"}
             case Replaced():  # a rebuild makes every item again, and a gather may end otherwise
                 self._made.pop(name, None)
+                self._seen.pop(name, None)
                 for key in [key for key in self._first if (key[0], key[1][0]) == (name, "ending")]:
                     del self._first[key]
 

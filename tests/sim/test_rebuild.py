@@ -19,6 +19,7 @@ from moltzap_proto.posts.identity import Identity
 from moltzap_proto.posts.memo import hide_memo, read_memo
 from moltzap_proto.schema.router import RECORDS
 from moltzap_sim import LostStore
+from moltzap_sim.router_log import RouterLog
 from tests.firewall.support import FORM, GROUP, Society, no_poison
 
 OPS = pytest.mark.parametrize("op", ["gather", "all_gather"])
@@ -132,3 +133,17 @@ def test_a_memo_shows_nothing_to_others_and_never_makes_the_same_nonce():
     first, second = (hide_memo(bytes(14), alice, entropy) for _ in range(2))
     assert first[:10] != second[:10] and first[10:] != second[10:]
     assert read_memo(first, alice) == bytes(14) != read_memo(first, bob)
+
+
+def test_a_close_that_a_rebuild_has_put_off_reveals_only_the_answers_that_were_enough():
+    society = Society()
+    question = SendInput(GROUP, "Day?", Collective("all_gather", 600, FORM, enough=1))
+    sent = society.do("alice", calls.Send(question))
+    society.run(1)
+    restart = society.inject(LostStore("alice"))
+    for name in ("carol", "bob"):
+        society.answer(name, GROUP, "mon")
+    restart()
+    assert ending(society, "alice", sent).closed_by == "enough"
+    close = RouterLog(society).entries[-1].body
+    assert b"carol" in close and b"bob" not in close

@@ -1,0 +1,33 @@
+"""Bugs that make an agent whose store was lost do something twice, or never finish it."""
+
+from ..planting import Bug
+
+FUZZER = "swarm"
+
+BUGS = [
+    Bug(
+        "keys-not-rebuilt",
+        "endpoint.rebuilder:Rebuilder.recover",
+        "self._keys.restore(post.nonce, receipt)",
+        "pass",
+    ),
+    Bug(
+        "answers-not-rebuilt",
+        "collectives.recovery:Recovery.on_own_answer",
+        "not id or ",
+        "True or ",
+    ),
+    Bug(
+        "questions-not-rebuilt",
+        "endpoint.rebuilder:Rebuilder._recover_own",
+        "message and message.operation_id",
+        "False",
+    ),
+    Bug(
+        "close-during-rebuild",
+        "collectives.all_gather:AllGather._post_close",
+        "self._box.rebuild.active",
+        "False",
+    ),
+    Bug("send-during-rebuild", "mailbox.rebuild:Rebuild.wait", "while self.active", "while False"),
+]

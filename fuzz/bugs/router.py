@@ -1,0 +1,26 @@
+"""Bugs that let a client past one of the router's checks or limits."""
+
+from ..planting import Bug
+
+FUZZER = "router"
+
+BUGS = [
+    Bug(
+        "proof-not-checked",
+        "router.session:Session._check_proof",
+        "not card.signed(",
+        "False and card.signed(",
+    ),
+    Bug(
+        "non-member-may-post",
+        "router.registry:Registry.check",
+        "post.author not in members or ",
+        "",
+    ),
+    Bug(
+        "reconnecting-clears-debt",
+        "router.admission:Admission.allowance",
+        "self._allowances.get(name) or ",
+        "",
+    ),
+]
