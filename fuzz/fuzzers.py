@@ -11,7 +11,15 @@ from typing import NamedTuple
 from moltzap_sim import InvariantError
 from moltzap_sim.swarm import swarm
 
-FUZZERS = ("router", "daemon", "firewall", "turns", "workers", "swarm")  # the quickest first
+FUZZERS = (
+    "values",
+    "router",
+    "daemon",
+    "firewall",
+    "turns",
+    "workers",
+    "swarm",
+)  # the quickest first
 
 
 class Failure(NamedTuple):

@@ -126,6 +126,14 @@ class ForgedFeed:
         self._pass_on(entry)
         self._shown[-1] = structs.replace(self._shown[-1], hash=self._random.randbytes(32))
 
+    def backdate(self, entry: Entry) -> None:
+        """A record that is stamped before the one that it follows, with a hash to match."""
+        previous = self._heads.get(entry.record.conversation, Head())
+        self._pass_on(entry)
+        record, stamp = self._shown[-1], entry.stamp - 86_400_000
+        head = self._heads[record.conversation] = next_head(previous, stamp, entry.post.id)
+        self._shown[-1] = structs.replace(record, stamp=stamp, hash=head.hash)
+
     def reject(self, entry: Entry) -> None:
         """Word that the agent's own post has been rejected, and then the post after all."""
         self._pass_on(entry)
@@ -147,6 +155,7 @@ class ForgedFeed:
             transplant,
             impersonate,
             break_chain,
+            backdate,
             reject,
         )
     }
@@ -183,7 +192,7 @@ class DishonestRouter(Fault, frozen=True, tag="dishonest-router"):
     """The router plays one of `tricks` on a share `rate` of the records in an agent's feed.
 
     The tricks are `replay`, `reorder`, `drop`, `fork`, `forge`, `transplant`, `impersonate`,
-    `break-chain` and `reject`. The harm does not heal: an agent who has been lied to holds another
+    `backdate`, `break-chain` and `reject`. The harm does not heal: an agent who has been lied to holds another
     history.
     """
 

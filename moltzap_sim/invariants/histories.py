@@ -6,7 +6,8 @@ from msgspec import structs
 
 import moltzap_proto as proto
 from moltzap_proto import calls
-from moltzap_proto.posts.post import NO_HASH, post_id
+from moltzap_proto.posts.post import NO_HASH, Head, post_id
+from moltzap_proto.posts.record import Record, next_head
 from moltzap_proto.schema.endpoint import RECORDS
 
 from ..router_log import Entry, rows_of
@@ -70,6 +71,7 @@ class Forks(Checker):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._hashes: dict[tuple[str, bytes, int], bytes] = {}
+        self._stamps: dict[tuple[str, bytes, int], int] = {}
         self._certified: dict[tuple[str, bytes], int] = {}  # where each post first stood
         self._forked: defaultdict[str, set[str]] = defaultdict(set)
         self._reports: Counter[str] = Counter()
@@ -81,6 +83,7 @@ class Forks(Checker):
             return
         for record in rows_of(RECORDS, happening.changes):
             conversation, sequence = record.conversation, record.sequence
+            self._check_chain(name, record)
             self._hashes[name, conversation, sequence] = record.hash
             entry = self.log.by_id.get(post_id(record.post))
             if not entry or (entry.record.post, entry.record.conversation) != (
@@ -98,6 +101,14 @@ class Forks(Checker):
                 self._forked[name].add(entry.post.formatted_id)
                 if len(self._forked[name]) > self._reports[name]:
                     self.fail("fork-reported", f"{entry} contradicts {name}, who reported nothing")
+
+    def _check_chain(self, name: str, record: Record) -> None:
+        place = name, record.conversation, record.sequence - 1
+        previous = Head(record.sequence - 1, self._hashes.get(place, NO_HASH))
+        fits = next_head(previous, record.stamp, post_id(record.post)).hash == record.hash
+        if not fits or record.stamp < self._stamps.get(place, 0):
+            self.fail("chain-holds", f"{name} has stored a record that breaks its chain")
+        self._stamps[name, record.conversation, record.sequence] = record.stamp
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         shown = getattr(item.message if isinstance(item, proto.Multicast) else item, "post_id", "")

@@ -7,9 +7,14 @@ from msgspec import Struct
 
 from moltzap_proto.kernel.bounded import BoundedMap
 from moltzap_proto.limits import KIB, MAX_MESSAGE
+from moltzap_proto.mailbox import outbox
 from moltzap_proto.posts import window
+from moltzap_proto.posts.post import Role, parse_post
+from moltzap_proto.router.log import read
+from moltzap_proto.schema.endpoint import OUTBOX, OUTBOX_COUNTS, OutboxCounts
 
-from ..router_log import Entry
+from ..router_log import Entry, rows_of
+from ..world.happenings import Happening, Stored
 from .checker import Checker
 
 _AT_REST = 128  # entries in any one collection that is no cache, besides a few for each agent
@@ -32,6 +37,15 @@ class Memory(Checker):
                 if socket._undrained > MAX_MESSAGE:
                     detail = f"{socket._undrained:,} bytes wait to be written on {name}'s link"
                     self.fail("bounded-memory", detail)
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        """A close is let into a full outbox, because its operation could not end otherwise."""
+        if type(happening) is Stored and name in self.facts.world.secrets:
+            rows = self.facts.world.host(name).disk.rows
+            if read(rows, OUTBOX_COUNTS, b"", OutboxCounts()).waiting > outbox.MAX_OUTBOX:
+                roles = [parse_post(post).role for post in rows_of(OUTBOX, rows)]
+                if len(roles) - roles.count(Role.CLOSE) > outbox.MAX_OUTBOX:
+                    self.fail("bounded-memory", f"{name}'s outbox holds {len(roles):,} posts")
 
     def at_rest(self) -> None:
         world = self.facts.world

@@ -14,15 +14,24 @@ from moltzap_proto import calls
 from moltzap_proto.errors import WaitTimeoutError
 from moltzap_proto.link.websocket import GOING_AWAY
 from moltzap_proto.router.log import read
-from moltzap_proto.schema.endpoint import BOOKMARK, OUTBOX_COUNTS, Bookmark, OutboxCounts
+from moltzap_proto.schema.endpoint import (
+    BOOKMARK,
+    DELIVERIES,
+    OUTBOX_COUNTS,
+    Bookmark,
+    OutboxCounts,
+)
 
-from ..router_log import Entry
+from ..router_log import Entry, rows_of
 from ..world.happenings import Crashed, Happening, Started, Stored
 from .checker import Checker, Facts
 
 _SEND_PATIENCE = 5  # seconds that a send waits for its record
 _OFFLINE_AFTER = 9  # seconds past the deadline; the 10 of the protocol are counted in whole ones
 _ROUNDING = 1e-6
+_DIALS_A_SECOND = 4  # on average, beside those that a host's calls bring forward
+# The faults that leave an endpoint's idea of the router's time as good as it is without any.
+_TIMELY = {"crash", "power-cut", "clean-stop", "reset", "partition", "fragment", "dishonest-member"}
 
 
 class Backlog:
@@ -41,6 +50,8 @@ class Progress(Checker):
         super().__init__(facts)
         self._backlogs: dict[str, Backlog] = {}
         self._checked_at = 0.0
+        self._spare_dials: dict[str, float] = {}  # how many it has earned and not made, at most
+        self._dials: dict[str, tuple[int, float]] = {}  # how many it had made, and when
 
     def on_entry(self, entry: Entry) -> None:
         for name in entry.members:
@@ -54,6 +65,7 @@ class Progress(Checker):
             self.at_end()
         if name not in world.secrets:
             return
+        self._check_dials(name, type(happening) in (proto.Call, Started, proto.Notice))
         if type(happening) is Stored or type(happening) is Started:
             self._measure(name)
         elif type(happening) is proto.Notice and happening.topic == "disconnect":
@@ -68,6 +80,18 @@ class Progress(Checker):
                 waited = now - max(backlog.waiting_since, conditions.calm_since(name))
                 if waited > conditions.lag(name):
                     self.fail("progress", f"{name}'s live link has moved nothing in {waited:.1f} s")
+
+    def _check_dials(self, name: str, earns_one: bool) -> None:
+        """An endpoint backs off, so that a router that comes back is not met by a storm."""
+        world = self.facts.world
+        dials, (before, at) = world.link(name).dials, self._dials.get(name, (0, 0.0))
+        spare = self._spare_dials.get(name, 50) + earns_one + (world.now - at) * _DIALS_A_SECOND
+        if dials - before > spare:
+            self.fail("backs-off", f"{name} has dialled {dials - before} times since {at:.1f} s")
+        self._spare_dials[name], self._dials[name] = (
+            min(spare - dials + before, 50),
+            (dials, world.now),
+        )
 
     def _measure(self, name: str) -> None:
         world, backlog = self.facts.world, self._backlogs.setdefault(name, Backlog())
@@ -96,6 +120,8 @@ class Timing(Checker):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._begun: dict[tuple[str, int], Begun] = {}
+        self._stored: set[str] = set()  # tokens
+        self._first_try: dict[tuple[str, str | None], int] = {}  # at answering each request
         self._hasty: dict[str, str] = {}  # only a machine that is stopping may do this
 
     def on_happening(self, name: str, happening: Happening) -> None:
@@ -103,6 +129,15 @@ class Timing(Checker):
         match happening:
             case proto.Call():
                 self._begun[name, happening.id] = Begun(world.now, world.host(name).clock.read())
+                if response := getattr(
+                    getattr(happening.request, "input", None), "collective_response", None
+                ):
+                    self._first_try.setdefault(
+                        (name, getattr(response, "id", None)), self.log.time()
+                    )
+            case Stored() if name in world.secrets:
+                for delivery in rows_of(DELIVERIES, happening.changes):
+                    self._check_fresh(name, delivery)
             case proto.Stopped() | Crashed():
                 self._hasty.pop(name, None)
             case proto.Notice(topic="delivery", value=proto.Delivery(item=item)):
@@ -122,6 +157,8 @@ class Timing(Checker):
                 self._hasty[name] = f"{name}'s send gave up on its record after {waited:.3f} s"
         elif getattr(request, "timeout", None) is not None:
             most = request.timeout
+        if isinstance(reply.value, proto.SendResult) and request.input.collective_response:
+            self._check_answer(name, reply.value.operation_id)
         what = f"{name}'s {request!r:.100} ended after {waited:.3f} s"
         if waited < least - _ROUNDING and not self.facts.clocks_wrong:
             self.fail("on-time", f"{what}, which is early")
@@ -132,6 +169,26 @@ class Timing(Checker):
         for name, detail in self._hasty.items():
             if name not in self.facts.liars:
                 self.fail("on-time", detail)
+
+    def _check_fresh(self, name: str, delivery: proto.Delivery) -> None:
+        item, token = delivery.item, delivery.delivery_token
+        if isinstance(item, proto.CollectiveRequest) and token not in self._stored:
+            self._stored.add(token)
+            if self._is_past(item.deadline_at, self.log.time()):
+                self.fail("expired-not-shown", f"{name} was given {item.id} after its deadline")
+
+    def _check_answer(self, name: str, id: str | None) -> None:
+        """An answer that is accepted must have been tried in time, at least once."""
+        question = self.oracle.put_to(name, id or "")
+        tries = [
+            self._first_try[key] for key in [(name, id), (name, None)] if key in self._first_try
+        ]
+        if question and tries and self._is_past(question.terms.deadline_at, min(tries)):
+            self.fail("on-time", f"{name} could answer {id} well after its deadline")
+
+    def _is_past(self, deadline: int, time: int) -> bool:
+        plain = self.facts.faults <= _TIMELY and not self.facts.world.router_options
+        return plain and time > deadline + 200 and not any(self.facts.world.policies.values())
 
     def _check_ending(self, name: str, item: proto.CollectiveResult) -> None:
         """A requester ends its operation as soon as the log lets it, and gives up no sooner."""

@@ -9,6 +9,7 @@ import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.addresses import parse_address
 from moltzap_proto.posts.hashing import format_id
+from moltzap_proto.posts.post import Role
 from moltzap_proto.router.log import read
 from moltzap_proto.schema.endpoint import BOOKMARK, OUTBOX, Bookmark
 
@@ -28,6 +29,7 @@ class Before(Struct, frozen=True):
     certified: int
     unsent: list[bytes]  # keys of its outbox
     answered: frozenset[str]
+    shown: list[proto.CollectiveRequest]
 
 
 class LiveReads(Checker):
@@ -36,6 +38,8 @@ class LiveReads(Checker):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._before: dict[tuple[str, int], Before] = {}
+        self._shown: defaultdict[str, dict[str, proto.CollectiveRequest]] = defaultdict(dict)
+        self._tried: defaultdict[str, set[str | None]] = defaultdict(set)  # to answer, by id
         self._answered: defaultdict[str, set[str]] = defaultdict(set)
 
     def on_happening(self, name: str, happening: Happening) -> None:
@@ -48,9 +52,16 @@ class LiveReads(Checker):
                     read(rows, BOOKMARK, b"", Bookmark()).position,
                     [key for key in rows if key.startswith(OUTBOX.prefix)],
                     frozenset(self._answered[name]),
+                    list(self._shown[name].values()),
                 )
+            case proto.Call(request=calls.Send(input=proto.SendInput(collective_response=answer))):
+                if answer:
+                    self._tried[name].add(getattr(answer, "id", None))
+            case proto.Notice("delivery", proto.Delivery(item=proto.CollectiveRequest() as item)):
+                self._shown[name][item.id] = item
             case Replaced() | Crashed():
                 self._answered.pop(name, None)
+                self._shown.pop(name, None)
 
     def on_reply(self, name: str, call: proto.Call, reply: proto.Reply) -> None:
         request, value, before = call.request, reply.value, self._before.pop((name, call.id), None)
@@ -70,7 +81,7 @@ class LiveReads(Checker):
                     self.fail("true-reads", f"{name} has caught up, it says, but lacks records")
             case calls.ReadHistory(cursor=None) if not self.facts.world.policies[name]:
                 self._check_history(name, request, value, before)
-            case calls.ReadOpenRequests():
+            case calls.ReadOpenRequests(cursor=None):
                 self._check_open_requests(name, value, before)
 
     def _check_history(
@@ -95,6 +106,14 @@ class LiveReads(Checker):
             expired = item.deadline_at < before.time - _SLACK and not self.facts.clocks_wrong
             if expired or item.id in before.answered:
                 self.fail("true-reads", f"{name} lists {item.id}, which is over, as open")
+        for item in before.shown if not (page.next_cursor or self.facts.clocks_wrong) else ():
+            question = self.oracle.put_to(name, item.id)
+            closed = not question or self.log.replies(question.entry, Role.CLOSE)
+            over = (
+                closed or self._tried[name] & {item.id, None} or item.deadline_at <= self.log.time()
+            )
+            if not over and item not in page.items:
+                self.fail("true-reads", f"{name} leaves {item.id} out of its open requests")
 
 
 _CHECKED_LIVE = (calls.Flush, calls.CatchUp, calls.ReadHistory, calls.ReadOpenRequests)

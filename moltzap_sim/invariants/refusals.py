@@ -6,7 +6,7 @@ import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.addresses import join_addresses, parse_address
 
-from ..world.happenings import Crashed, Happening, Replaced
+from ..world.happenings import Crashed, Happening, Replaced, Started
 from .checker import Checker, Facts
 
 
@@ -20,6 +20,8 @@ class Refusals(Checker):
         self._answers: defaultdict[str, list[proto.SendInput]] = defaultdict(list)
         # Each accepted question, and the earliest time that its deadline may be counted from.
         self._asked: dict[tuple[str, str], tuple[proto.Collective, float]] = {}
+        self._listeners: dict[str, str] = {}
+        self._left_at: dict[str, int] = {}  # the call with which a listener last left
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
 
     def on_happening(self, name: str, happening: Happening) -> None:
@@ -31,12 +33,17 @@ class Refusals(Checker):
                     self._answers[name].append(request.input)
             case Replaced() | Crashed():
                 self._shown.pop(name, None)
+            case Started() | proto.Call(request=calls.StopListening()):
+                self._listeners.pop(name, None)
+                self._left_at[name] = getattr(happening, "id", 0)
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         if isinstance(item, proto.CollectiveRequest):
             self._shown[name].add(item.id)
 
     def on_reply(self, name: str, call: proto.Call, reply: proto.Reply) -> None:
+        if isinstance(call.request, calls.Receive) and not (reply.error or call.request.holds):
+            self._check_listener(name, call)
         if not (began := self._began.pop((name, call.id), None)):
             return
         error = reply.error
@@ -46,6 +53,13 @@ class Refusals(Checker):
             self.fail("refused-for-cause", detail)
         elif id := getattr(reply.value, "operation_id", getattr(reply.value, "id", None)):
             self._note_question(name, call.request, id, began[1])
+
+    def _check_listener(self, name: str, call: proto.Call) -> None:
+        """A second listener is refused for as long as the first has not left."""
+        if call.id > self._left_at.get(name, 0):
+            first = self._listeners.setdefault(name, call.request.listener)
+            if first != call.request.listener:
+                self.fail("one-listener", f"two of {name}'s listeners get items at once")
 
     def _is_true(
         self, name: str, request: calls.Send, reason: str, error: Exception, began: float

@@ -14,7 +14,7 @@ from ..world.happenings import Happening, Started
 from ..world.host import PendingCall
 from ..world.world import World
 from . import probes
-from .scenario import DAY, LOAD_AT, NIGHT, STALL, Scenario, moments
+from .scenario import DAY, LOAD_AT, NAP, NIGHT, SLOW_CLOCK, STALL, Scenario, moments
 
 # Yields seconds to sleep, a call to wait for, or None to wait until the endpoint starts again.
 Program: TypeAlias = Generator[float | PendingCall | None, None, Any]
@@ -55,6 +55,11 @@ class HostProgram:
         self.running = 0  # programs that mean to send something yet
         world.observe(self._observe)
         self._resume(self._listen())
+        for fault in scenario.faults:
+            if name in fault.targets and getattr(fault, "seconds", 0) == SLOW_CLOCK:
+                self._spawn(self._send_across(fault.at + 0.01, (fault.lasts or 0) + 60))
+            elif name in fault.targets and fault.kind == "lost-store":
+                self._spawn(self._send_across(fault.at - 0.02, (fault.lasts or 0) + 0.025))
 
     def plan_send(self) -> None:
         self._spawn(self._originate(self._a_moment()))
@@ -86,7 +91,8 @@ class HostProgram:
 
     def _a_moment(self) -> float:
         seconds, random = self._scenario.seconds, self._random
-        waking = [each.at + NIGHT + 0.1 for each in self._scenario.faults if each.lasts == NIGHT]
+        sleeps = [each for each in self._scenario.faults if each.lasts in (NAP, NIGHT)]
+        waking = [each.at + (each.lasts or 0) + 0.1 for each in sleeps]
         return random.choice([0, *moments(seconds), random.uniform(0, seconds), *waking * 3])
 
     def _probe(self, at: float) -> Program:
@@ -127,7 +133,22 @@ class HostProgram:
             later = [6 * DAY] if scenario.idles_freely else []  # a key is kept for 7
             yield from self._send(request, after=random.choice([0, 3, *later]))
         if key and self._does("mistake"):
-            yield from self._send(calls.Send(structs.replace(input, text=self._text()), key))
+            # A refusal that came as an item has used no key.
+            plain = getattr(request, "failure_delivery", "") == "result"
+            sure = plain and call.done and not call.error and not scenario.may_forget_keys
+            other = probes.vary(random, input, self._text(), self._others) if sure else None
+            changed = calls.Send(other or structs.replace(input, text=self._text()), key)
+            again = yield from self._send(changed)
+            if other:
+                probes.check_outcome(again, "idempotency-conflict")
+
+    def _send_across(self, at: float, seconds: float) -> Program:
+        """Use one key on both sides of a fault that might make the endpoint forget it."""
+        to = f"agent:{self._others[0]}"
+        self._spawn(self._send(calls.Send(proto.SendInput(to, self._text()))))  # to learn its card
+        request = calls.Send(proto.SendInput(to, self._text()), f"key {self._count}")
+        self._spawn(self._send(request, after=at + seconds))
+        yield from self._send(request, after=at)
 
     def _watch(self, request: calls.StartAsking, after: float) -> Program:
         """What a `gathering` block does, for either kind of question."""

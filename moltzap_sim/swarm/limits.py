@@ -1,7 +1,7 @@
 """Shrinks the core's batches, pages and caches for one seed, so that a small run crosses them.
 
-A bug at the edge of a batch of 512 needs a big, slow run to show. None of these numbers is part of
-the protocol, so every promise must hold whatever they are. They are swapped in the core's modules
+A bug at the edge of a batch of 512 needs a big, slow run to show. No peer depends on these numbers,
+so every promise must hold whatever they are. They are swapped in the core's modules
 while the seed runs, because the product has no switch for them.
 """
 
@@ -34,6 +34,7 @@ SHRINKABLE = {
     "link.messages:BATCH_SIZE": _BYTES,
     "mailbox.contacts:BoundedMap": _FEW,
     "mailbox.conversations:_WINDOWS": _FEW,
+    "mailbox.outbox:MAX_OUTBOX": (6, 20, 10_000),
     "mailbox.outbox:_WINDOW_POSTS": _FEW,
     "mailbox.outbox:_WINDOW_SIZE": _BYTES,
     "posts.identity:BoundedMap": _FEW,

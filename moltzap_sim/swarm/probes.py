@@ -6,6 +6,8 @@ The invariants judge the reads and the waits. A blunder has one right outcome, w
 from random import Random
 from typing import Any
 
+from msgspec import structs
+
 import moltzap_proto as proto
 from moltzap_proto import Collective, CollectiveResponse, SendInput, calls
 from moltzap_proto.limits import DAY, KIB
@@ -24,6 +26,7 @@ _TROUBLES = (
     "operation-failed",
     "members-unreachable",
     "deadline-passed",
+    "outbox-full",
 )
 
 
@@ -85,6 +88,18 @@ def a_blunder(random: Random, me: str, peer: str, token: str) -> tuple[object, s
         "unknown-operation": [calls.Result("col_short")],
     }
     return random.choice([(call, reason) for reason, some in blunders.items() for call in some])
+
+
+def vary(random: Random, input: SendInput, text: str, peers: list[str]) -> SendInput:
+    """The same send with one thing changed, which makes it another as far as its key goes."""
+    changes: list[dict[str, Any]] = [{"text": text}, {"metadata": {"again": "yes"}}]
+    if asked := input.collective:
+        deadline = 2 if asked.deadline == 1 else 1
+        changes.append({"collective": structs.replace(asked, deadline=deadline)})
+        changes.append({"collective": structs.replace(asked, requested_schema=_FORM)})
+    elif others := [peer for peer in peers if peer not in str(input.to)]:
+        changes.append({"to": f"agent:{others[0]}"})
+    return structs.replace(input, **random.choice(changes))
 
 
 def check_outcome(call: PendingCall, refusal: str | None) -> None:

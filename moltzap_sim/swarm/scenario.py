@@ -23,6 +23,8 @@ T = TypeVar("T")
 NAMES = ("alice", "bob", "carol", "dave", "erin")
 DAY = 86_400
 NIGHT = 8 * 3600
+NAP = 200
+SLOW_CLOCK = -8 * DAY  # further behind than an idempotency key is kept
 LOAD_AT = 1.0  # by when everyone has connected
 STALL = 20  # seconds for which the receiver of a bulky load reads nothing
 Load = Literal["light", "burst", "flood", "bulky", "narrow"]
@@ -49,6 +51,14 @@ class Scenario(Struct, frozen=True):
     limits: dict[str, int]
     probes: int
     first_release: list[str]
+
+    @property
+    def may_forget_keys(self) -> bool:
+        """Whether a key may be free again, because its store is lost or its week is up."""
+        return any(
+            each.kind in ("lost-store", "clock-jump", "clock-skew") or each.lasts == DAY + 100
+            for each in self.faults
+        )
 
     @property
     def idles_freely(self) -> bool:
@@ -189,6 +199,7 @@ def _choose_faults(
         lambda **when: faults.FailedCommit(anyone(), random.random() < 0.5, **when),
         lambda **when: faults.Bandwidth(agent(), random.choice([500, 8000]), way(), **when),
         lambda **when: faults.Suspend(anyone(), **when),
+        lambda **when: faults.CleanStop(anyone(), **when),
         lambda **when: faults.Damage(anyone(), **when),
     ]
     chosen = random.sample(kinds, random.choice([0, 1, 1, 2, 3, 5, 8]))
@@ -214,14 +225,15 @@ def _choose_faults(
         plan += [faults.Partition([name], at=at, lasts=45), faults.ClockJump(name, 2 * DAY, at=at)]
     if long and random.random() < 0.08:  # a laptop sleeps, and wakes before its network does
         name, at = anyone(), random.uniform(0, seconds)
-        plan.append(faults.Suspend(name, at=at, lasts=NIGHT))
+        # While a router sleeps its agents keep dialling, so hours of that would be slow to run.
+        plan.append(faults.Suspend(name, at=at, lasts=NIGHT if name in names else NAP))
         plan += [faults.Partition([name], at=at + NIGHT - 1, lasts=9)] * (name in names)
     if long and random.random() < 0.06:  # it starts offline, and a week's keys seem long expired
-        name, at = agent(), random.uniform(0, seconds / 2)
+        name, at = agent(), 0.5 + random.uniform(0, seconds / 2)
         plan += [
             faults.Partition([name], at=at, lasts=seconds),
             faults.Crash(name, at=at, lasts=0.001),
-            faults.ClockSkew(name, -8 * DAY, at=at, lasts=seconds + 100),
+            faults.ClockSkew(name, SLOW_CLOCK, at=at, lasts=seconds + 100),
         ]
     if random.random() < (0.3 if load == "narrow" else 0.04):  # as far away as may be
         plan.append(faults.Delay(agent(), random.choice([0.7, 2]), lasts=seconds + 300))

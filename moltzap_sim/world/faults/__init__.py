@@ -4,10 +4,11 @@ from ..plan import Fault
 from .clocks import ClockJump, ClockSkew, Suspend
 from .disks import Damage, FailedCommit, FailingDisk, FullDisk, LostStore, Rollback, SlowDisk
 from .links import Bandwidth, Delay, Fragment, Jitter, LostNotifications, Partition, Reset, Stall
-from .processes import Crash, FirstRelease, Pause, PowerCut, SecondProcess
+from .processes import CleanStop, Crash, FirstRelease, Pause, PowerCut, SecondProcess
 
 __all__ = [
     "Bandwidth",
+    "CleanStop",
     "ClockJump",
     "ClockSkew",
     "Crash",

@@ -26,6 +26,20 @@ class PowerCut(Fault, frozen=True, tag="power-cut"):
         return outage(world.host(self.target), power=True)
 
 
+class CleanStop(Fault, frozen=True, tag="clean-stop"):
+    """An agent or the router is told to stop, and is started again when the fault ends."""
+
+    target: str
+
+    def inflict(self, world: World) -> Iterator[None]:
+        host = world.host(self.target)
+        host.stop()
+        yield
+        if not host.outages:
+            host.crash()  # in case it has not finished stopping
+            host.start()
+
+
 class Pause(Fault, frozen=True, tag="pause"):
     """An endpoint or the router takes no step, while its clock runs on."""
 
