@@ -35,6 +35,7 @@ from .ledger.events import (
 )
 from .world.faults import (
     Bandwidth,
+    CleanStop,
     ClockJump,
     ClockSkew,
     Crash,
@@ -63,6 +64,7 @@ from .world.world import World
 
 __all__ = [
     "Bandwidth",
+    "CleanStop",
     "ClockJump",
     "ClockSkew",
     "CollectiveEnded",

@@ -59,10 +59,11 @@ class Rebuild:
         Raises `NotConnectedError` if the router is out of reach at or after the time `until`.
         """
         kernel, uplink = self._kernel, self._uplink
+        if self.active:
+            uplink.hurry(until)  # once, since each time would dial again without a pause
         while self.active:
             uplink.check()
             if kernel.now >= until and uplink.error:
                 detail = "a new store must first catch up with the router's log"
                 raise NotConnectedError(uplink.error.reason, f"{uplink.error.detail} ({detail})")
-            uplink.hurry(until)
             yield Wait(uplink, until if kernel.now < until else None)

@@ -192,8 +192,8 @@ class DishonestRouter(Fault, frozen=True, tag="dishonest-router"):
     """The router plays one of `tricks` on a share `rate` of the records in an agent's feed.
 
     The tricks are `replay`, `reorder`, `drop`, `fork`, `forge`, `transplant`, `impersonate`,
-    `backdate`, `break-chain` and `reject`. The harm does not heal: an agent who has been lied to holds another
-    history.
+    `backdate`, `break-chain` and `reject`. The harm does not heal: an agent who has been lied
+    to holds another history.
     """
 
     agent: str

@@ -229,7 +229,7 @@ def _choose_faults(
         plan.append(faults.Suspend(name, at=at, lasts=NIGHT if name in names else NAP))
         plan += [faults.Partition([name], at=at + NIGHT - 1, lasts=9)] * (name in names)
     if long and random.random() < 0.06:  # it starts offline, and a week's keys seem long expired
-        name, at = agent(), 0.5 + random.uniform(0, seconds / 2)
+        name, at = agent(), random.choice([1, 9 * DAY, 9 * DAY])  # its last record may be as old
         plan += [
             faults.Partition([name], at=at, lasts=seconds),
             faults.Crash(name, at=at, lasts=0.001),

@@ -7,6 +7,7 @@ from hypothesis import Phase
 from msgspec.structs import replace
 
 from fuzz import daemon, firewall, machine, router, targets, turns, workers
+from fuzz.fuzzers import first_failure
 from fuzz.hunt import BUGS, hunt
 from fuzz.planting import planted
 from moltzap_proto import SendInput, calls
@@ -16,9 +17,9 @@ from moltzap_sim.swarm import swarm
 # One for each kind of checker, among those that the first few seeds catch.
 QUICK = [
     "reply-before-commit",
+    "release-overtakes-commit",
+    "proof-not-checked",
     "batch-in-wrong-order",
-    "key-not-remembered",
-    "cancel-consumes-item",
     "answer-wrapped-for-all",
     "wrap-not-bound-to-cards",
     "form-unchecked",
@@ -55,6 +56,10 @@ def test_withheld_text_reaches_the_host_by_no_route_and_a_refused_send_leaves_no
     assert withheld > 25 and refused > 10
 
 
+def test_values_at_the_edges_of_their_rules_are_judged_as_others_judge_them():
+    assert first_failure("values", range(20)) is None
+
+
 def test_a_router_refuses_what_it_must():
     assert sum(map(router.run_seed, range(12))) > 40
 
@@ -73,7 +78,7 @@ def test_turns_skip_and_repeat_nothing():
 
 @pytest.mark.parametrize("name", QUICK)
 def test_a_planted_bug_is_caught(name):
-    assert hunt(BUGS[name], range(1, 25))  # seed 0 is a flood, and slow
+    assert hunt(BUGS[name], range(25))
 
 
 def test_every_bug_can_still_be_planted_and_is_documented(pytestconfig):
