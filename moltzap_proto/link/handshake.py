@@ -19,6 +19,7 @@ from ..contract import StartTls
 from ..kernel.kernel import Kernel
 from ..limits import KIB, MIB
 from ..urls import ServerUrl
+from .chance import ClientFrames, ClientHandshake
 from .tunnel import Tunnel, TunnelError
 from .websocket import NORMAL, REFUSED, SLOWEST_RATE, CloseInfo, State, WebSocket, WebSocketOwner
 
@@ -48,7 +49,8 @@ class ClientSocket(WebSocket):
         self._unmarked = 0  # how much text we have sent since the last marker
         self._receiving_since: float | None = None  # when text first came after our last message
         self._url = url
-        self._handshake = H11Handshake(ConnectionType.CLIENT)
+        self._handshake = ClientHandshake(kernel.entropy)
+        self._writer = ClientFrames(kernel.entropy)
         self.tunnel = Tunnel(url.proxy, url.authority) if url.proxy else None  # until it is open
         if url.proxy:
             self.dial(url.proxy.host, url.proxy.port, False)
@@ -81,7 +83,7 @@ class ClientSocket(WebSocket):
             self.write(self.tunnel.request())
             return
         self.connected = True
-        self.write(self._handshake.send(events.Request(self._url.authority, self._url.path)))
+        self.write(self._handshake.request(self._url.authority, self._url.path))
 
     def on_handshake(self, data: bytes) -> None:
         if self.tunnel:
@@ -97,6 +99,9 @@ class ClientSocket(WebSocket):
             self.abort(f"the server answered HTTP {event.status_code}, not with a websocket")
         elif self._handshake.connection:
             self.opened(self._handshake.connection)
+
+    def _send(self, event: events.Event) -> None:
+        self.write(self._writer.send(event))
 
     def _open_tunnel(self, tunnel: Tunnel, data: bytes) -> None:
         try:
