@@ -186,6 +186,7 @@ class Visits:
         bad, reason = flawed.get(flaw, (good, None))
         client, version = self.online[name]
         posts = [bad, good] if flaw else [good]
+        promised = client.call("sync", {})["time"]  # often in the very millisecond of the post
         result = self.demand(
             client, "append", {"posts": posts}, reason if version == 1 else None, flaw
         )
@@ -194,6 +195,7 @@ class Visits:
             return
         rejected = [(each["index"], each["reason"]) for each in result.get("rejected", ())]
         expect(f"append with {flaw}", rejected, [(0, reason)] if reason else [])
+        expect("a stamp after a sync", client.records[-1]["stamp"] > promised, True)
         for member in (name, peer):
             self.feeds[member].append(good)
 

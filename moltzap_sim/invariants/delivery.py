@@ -140,8 +140,8 @@ class Inboxes(Checker):
             case proto.Cancel():
                 inbox.offered.clear()  # what a cancelled wait took is offered again
                 inbox.taken.pop(happening.id, None)
-                if id := self._asks.pop((name, happening.id), None):
-                    inbox.gone.discard(inbox.tokens.get(("ending", id), ""))
+                if asked := self._asks.pop((name, happening.id), ""):
+                    inbox.gone.discard(inbox.tokens.get(("ending", asked), ""))
             case Started():
                 inbox.offered, inbox.taken = {}, {}
             case Crashed(lost=lost) if lost:

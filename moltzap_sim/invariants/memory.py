@@ -42,9 +42,10 @@ class Memory(Checker):
         """A close is let into a full outbox, because its operation could not end otherwise."""
         if type(happening) is Stored and name in self.facts.world.secrets:
             rows = self.facts.world.host(name).disk.rows
-            if read(rows, OUTBOX_COUNTS, b"", OutboxCounts()).waiting > outbox.MAX_OUTBOX:
+            limit = vars(outbox)["MAX_OUTBOX"]  # which a swarm may have shrunk
+            if read(rows, OUTBOX_COUNTS, b"", OutboxCounts()).waiting > limit:
                 roles = [parse_post(post).role for post in rows_of(OUTBOX, rows)]
-                if len(roles) - roles.count(Role.CLOSE) > outbox.MAX_OUTBOX:
+                if len(roles) - roles.count(Role.CLOSE) > limit:
                     self.fail("bounded-memory", f"{name}'s outbox holds {len(roles):,} posts")
 
     def at_rest(self) -> None:
