@@ -211,6 +211,12 @@ class HostProgram:
         if self._does("mistake"):
             tries = [{"count": -1}, *tries, {"answer": "on second thoughts"}]
             id = id if random.random() < 0.8 else "col_unheard-of"
+        if self._does("mistake") and len(self._others) > 1:  # at an address where nobody asked
+            to = next(f"agent:{name}" for name in self._others if f"agent:{name}" != item.to)
+            astray = proto.SendInput(
+                to, None, None, proto.CollectiveResponse("decline", id=item.id)
+            )
+            probes.check_outcome((yield from self._call(calls.Send(astray))), "request-none")
         if self._does("repeat"):
             tries.append(tries[-1])
         for content in tries:
