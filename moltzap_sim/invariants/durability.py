@@ -41,6 +41,9 @@ class Durability(Checker):
                     self._synced[name] |= self._unsynced.pop(name)
                 for table in (DELIVERIES, ENDINGS):
                     self._tokens[name].update(row.delivery_token for row in rows_of(table, changes))
+                # A request that is withdrawn in the commit that brings it shows only as a deletion.
+                gone = [key for key in changes if key.startswith(DELIVERY_NUMBERS.prefix)]
+                self._tokens[name].update(key.partition(b"/")[2].decode() for key in gone)
             case Crashed(lost=lost) if lost:
                 self._unsynced.pop(name, None)
             case proto.Notice(topic="delivery"):

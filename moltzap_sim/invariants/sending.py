@@ -10,7 +10,7 @@ from moltzap_proto import calls
 from moltzap_proto.addresses import join_addresses, parse_address
 from moltzap_proto.codec import admit
 from moltzap_proto.limits import MAX_ANSWER
-from moltzap_proto.posts.post import Role
+from moltzap_proto.posts.post import Role, post_id
 from moltzap_proto.schema.endpoint import ENDINGS
 
 from ..router_log import Entry, rows_of
@@ -55,6 +55,9 @@ class Sending(Checker):
     def on_happening(self, name: str, happening: Happening) -> None:
         if type(happening) is proto.Notice and happening.topic == "posted":
             self._turns[happening.value.id] = len(self._turns)
+        elif type(happening) is proto.Notice and happening.topic == "rejected":
+            # Later posts pass it. If its author missed the rejection, it may yet be taken.
+            self._turns[post_id(happening.value)] = -1
         elif type(happening) is Stored:  # a new store keeps quiet about its items for a while
             for ending in rows_of(ENDINGS, happening.changes):
                 self.on_item(name, ending.item)
@@ -95,7 +98,7 @@ class Sending(Checker):
     def on_entry(self, entry: Entry) -> None:
         if entry.author in self.facts.liars:
             return
-        if (turn := self._turns.get(entry.post.id)) is not None:
+        if (turn := self._turns.get(entry.post.id, -1)) >= 0:
             if turn < self._last_turn.get(entry.author, 0):
                 self.fail("author-order", f"{entry} was overtaken by a later post of its author")
             self._last_turn[entry.author] = turn
