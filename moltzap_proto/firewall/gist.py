@@ -82,22 +82,22 @@ def _read(text: str) -> Gist:
     stems: set[str] = set()
     figures: set[str] = set()
     questions: list[frozenset[str]] = []
-    clause: list[str] = []
+    sentence: list[str] = []
     denying, count = False, ""
     acknowledges = True if _AS_BEFORE.search(text.lower()) else None
     for token in _TOKEN.finditer(_normalise(text) + "."):
         kind, word = token.lastgroup, token[0]
         if kind in ("stop", "question"):
             if acknowledges is None:
-                acknowledges = not (clause or denying)
+                acknowledges = not (sentence or denying)
             if denying:
                 stems.add(DENIED)
             if kind == "question":
-                questions.append(frozenset(clause))
-            clause, denying, count = [], False, ""
+                questions.append(frozenset(sentence))
+            sentence, denying, count = sentence if word in ",、" else [], False, ""
         elif kind in ("figure", "numeral") or word in _FIGURE_WORDS:
             figures.add(figure := _FIGURE_WORDS.get(word, word))
-            clause.append(figure)
+            sentence.append(figure)
             count = figure if len(figure) < 3 else ""
         elif word in _NEGATIONS:
             denying = True
@@ -108,7 +108,7 @@ def _read(text: str) -> Gist:
         else:
             for stem in _pieces(word) if kind == "unspaced" else [_stem(word)]:
                 stems.add(DENIED + stem if denying else stem)
-                clause.append(stem)
+                sentence.append(stem)
                 if count:  # "2 water, 3 food" has the same numbers as "3 water, 2 food"
                     figures.add(f"{count} {stem}")
                 denying, count = False, ""

@@ -17,7 +17,7 @@ from .gist import ASSENT, DENIED, Gist, gist_of
 _WORD_MEMORY = 32
 # How many messages with figures back a figure counts as current. This is short, because going back
 # to a price or a time that was offered earlier is a change.
-_FIGURE_MEMORY = 4
+_FIGURE_MEMORY = 2
 _GREETINGS = 4  # messages at the start, which may all be greetings
 # How many messages without news make a loop. Stating figures again is how each side commits to
 # them, so such a message is given longer, unless its sender has said nearly all of it before.

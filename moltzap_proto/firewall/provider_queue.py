@@ -50,6 +50,8 @@ class ProviderQueue:
         self._sent: dict[int, Assessment] = {}
         self._slots = _AT_FIRST
         self._last_success = -TIMEOUT
+        self._overran = False  # whether the latest assessment to end ran out of time
+        self._paused_until = 0.0
 
     def submit(self, candidate: Candidate, rules: Sequence[TextRule]) -> Assessment:
         """Queue an assessment. A send goes ahead of what came in, since a caller waits for it."""
@@ -61,7 +63,7 @@ class ProviderQueue:
     def wait_for(self, assessment: Assessment) -> Steps[None]:
         """Wait until it is done. It keeps its place for as long as the provider answers others."""
         while not assessment.done:
-            limit = max(assessment.queued_at, self._last_success) + 2 * TIMEOUT
+            limit = max(assessment.queued_at, self._last_success) + 3 * TIMEOUT
             if assessment.sent_at is not None:
                 yield Wait(assessment)
             elif self._kernel.now < limit:
@@ -82,6 +84,7 @@ class ProviderQueue:
             rules = assessment.action.rules
             if lacking := [rule.id for rule in rules if not read_judgment(event.judgments, rule)]:
                 assessment.error = f"it gave no valid judgment on {', '.join(lacking)}"
+        self._note_time(assessment, self._kernel.now - assessment.sent_at)
         self.failing, self.busy = bool(assessment.error), bool(_BUSY.search(event.error or ""))
         if self.failing:
             self._slots = 1
@@ -91,6 +94,17 @@ class ProviderQueue:
         self._kernel.wake(assessment)
         self._send_more()
 
+    def _note_time(self, assessment: Assessment, seconds: float) -> None:
+        """Give a provider that seems overloaded the time to finish what we have given up on.
+
+        Otherwise each new check would wait there behind an abandoned one, and be abandoned too.
+        """
+        overran = bool(assessment.error) and seconds > TIMEOUT - 1  # a driver's limit may be first
+        if overran and (assessment.company > 1 or self._overran):
+            self._paused_until = self._kernel.now + TIMEOUT
+            self._kernel.timers.set(self._paused_until, self._send_more)
+        self._overran = overran
+
     def _adjust(self, company: int, seconds: float) -> None:
         """Suppose that the provider took them one by one, and allow as many as fit in `_AIM`."""
         fitting = int(company * _AIM / max(seconds, 0.001))
@@ -99,7 +113,7 @@ class ProviderQueue:
     def _send_more(self) -> None:
         kernel = self._kernel
         for queue in self._queues.values():
-            while queue and len(self._sent) < self._slots:
+            while queue and len(self._sent) < self._slots and kernel.now >= self._paused_until:
                 assessment = queue.popleft()
                 self._sent[assessment.action.id] = assessment
                 assessment.sent_at, assessment.company = kernel.now, len(self._sent)
