@@ -1,5 +1,6 @@
 """Checks that `status` and the log tell the truth: no false alarm, and no silent failure."""
 
+import re
 from collections import Counter, defaultdict
 
 import moltzap_proto as proto
@@ -16,6 +17,7 @@ from .oracle import address
 # The kinds of problem that blame a peer or the router for breaking the protocol.
 _ABOUT_POSTS = ("post-", "history-", "collective-", "card-")
 _ACCUSATIONS = (*_ABOUT_POSTS, "feed-mismatch", "protocol-error", "replaced")
+_ID = re.compile(r"(?:pst|col)_[A-Za-z0-9_-]{43}")  # a body may well name the same post
 _QUOTATION = 16  # characters: this much of a body in a problem is no coincidence
 _KEPT_PER_KIND = 4
 _EXPLAINED_AFTER = 45  # seconds in which a dial and a hello both time out
@@ -114,7 +116,7 @@ class Health(Checker):
                 self.fail("stuck-is-told", f"{name} dropped {entry} without a word")
 
     def _check_problem(self, name: str, problem: proto.Problem) -> None:
-        facts, detail = self.facts, problem.detail.encode()
+        facts, detail = self.facts, _ID.sub("\0", problem.detail).encode()
         truly_rejected = problem.kind == "post-rejected" and facts.rejected
         if truly_rejected or not problem.kind.startswith(_ACCUSATIONS):
             return

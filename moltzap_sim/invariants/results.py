@@ -7,7 +7,7 @@ from typing import Any
 import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.addresses import parse_address
-from moltzap_proto.posts.post import Role
+from moltzap_proto.posts.post import Role, post_id
 
 from ..router_log import Entry
 from ..world.happenings import Happening, Replaced
@@ -24,12 +24,15 @@ class Results(Checker):
         super().__init__(facts)
         self._endings: dict[tuple[str, str], Terminal] = {}
         self._takes_refusals: set[str] = set()
+        self._turned_away: set[bytes] = set()  # the posts that the router has rejected
         # What the log does not say of a gather: its `enough`, by requester and question.
         self._enough: defaultdict[tuple[str, str], list[int | None]] = defaultdict(list)
         self._asked: Counter[tuple[str, str]] = Counter()  # and how many it was to ask
         self._withdrawn: set[tuple[str, str]] = set()  # requester and id
 
     def on_happening(self, name: str, happening: Happening) -> None:
+        if type(happening) is proto.Notice and happening.topic == "rejected":
+            self._turned_away.add(post_id(happening.value))
         if type(happening) is Replaced:
             self._endings = {key: item for key, item in self._endings.items() if key[0] != name}
         if type(happening) is not proto.Call:
@@ -55,6 +58,8 @@ class Results(Checker):
         question = self.oracle.questions.get(entry.request) if entry.request else None
         if question and question.terms.op == "gather":
             return  # it has no say in the result, and `EarlyEndings` checks it
+        if question is None and entry.post.request in self._turned_away:
+            return  # it was in the outbox before its author heard of the rejection
         keys = self.oracle.revealed(entry)
         if question is None or keys is None:
             self.fail("honest-close", f"{entry} closes no request, or cannot be read")
