@@ -1,13 +1,14 @@
 """Converting between a host's own classes and JSON.
 
-A class may be a Pydantic model, a msgspec Struct, a dataclass or a TypedDict. Pydantic is never
-imported: its models bring their own methods, and msgspec handles the other three.
+A class may be a Pydantic model, a msgspec Struct, a dataclass or a TypedDict. Pydantic is not a
+dependency: it is used only for a class that it has made, and msgspec handles the others.
 
 These conversions run a host's own validators, which may raise anything. So each failure becomes a
 `ValueError` whose message is the reason, on one line.
 """
 
 from collections.abc import Mapping, Sequence
+from types import UnionType
 from typing import Any, TypeGuard, TypeVar, cast, get_origin
 
 import msgspec
@@ -22,15 +23,31 @@ _MAX_REASON = 1000
 
 def is_class(value: object) -> TypeGuard[type]:
     """Whether `value` is a class, or a generic one with its arguments, such as `Box[int]`."""
-    return isinstance(get_origin(value) or value, type)
+    return isinstance(get_origin(value) or value, type) and not isinstance(value, UnionType)
 
 
 def schema_of(cls: Any) -> dict[str, Any]:
     """The JSON Schema of what a class accepts."""
+    definitions: dict[str, Any] = {}
+
+    def inner_model(model: Any) -> dict[str, Any]:
+        """A model's definitions move to the root, under names that no other has."""
+        if not hasattr(model, "model_json_schema"):
+            raise TypeError(f"a field's type, {model.__name__}, is no JSON type")
+        prefix = f"{len(definitions)}."
+        schema = dict(model.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}"))
+        definitions.update({prefix + name: each for name, each in schema.pop("$defs", {}).items()})
+        return schema
+
     try:
         if hasattr(cls, "model_json_schema"):
             return dict(cls.model_json_schema())
-        return msgspec.json.schema(cls)
+        if hasattr(cls, "__pydantic_validator__"):  # a Pydantic dataclass, which has no such method
+            from pydantic import TypeAdapter
+
+            return TypeAdapter(cls).json_schema()
+        schema = msgspec.json.schema(cls, schema_hook=inner_model)
+        return schema | {"$defs": schema.get("$defs", {}) | definitions}
     except Exception as error:
         raise ValueError(f"{cls.__name__} has no JSON Schema: {_reason(error)}") from error
 
@@ -45,9 +62,17 @@ def from_content(content: object, cls: type[T]) -> T:
         data = codec.encode(content)
         if validator := getattr(cls, "__pydantic_validator__", None):
             return cast(T, validator.validate_json(data))
-        return msgspec.json.decode(data, type=cls, strict=False)  # to a form, 1.0 is an integer
+        # Not strict, because to a form 1.0 is an integer.
+        return msgspec.json.decode(data, type=cls, strict=False, dec_hook=_load)
     except Exception as error:
         raise ValueError(_reason(error)) from error
+
+
+def _load(cls: Any, content: object) -> Any:
+    """What msgspec cannot make by itself: a Pydantic model inside one of the other classes."""
+    if not hasattr(cls, "__pydantic_validator__"):
+        raise TypeError(f"{cls.__name__} is not a JSON type")
+    return from_content(content, cls)
 
 
 def to_content(value: object) -> Any:
@@ -74,6 +99,8 @@ def _to_builtins(value: object) -> Any:
     # Bytes become base64 only as a field of a class. Elsewhere they are likelier to be a slip.
     kept = (bytes, bytearray) if isinstance(value, Mapping | Sequence) else ()
     try:
+        if hasattr(type(value), "__pydantic_serializer__"):  # msgspec would miss a dataclass's
+            return _dump(value)
         return msgspec.to_builtins(
             value, str_keys=True, builtin_types=kept, order="deterministic", enc_hook=_dump
         )
@@ -89,6 +116,8 @@ def _dump(value: Any) -> Any:
         return _sort_sets(plain, serializer.to_python(value, **options))
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, type):
+        raise TypeError(f"{value.__name__} is a class, and not an instance of it")
     raise TypeError(f"{type(value).__name__} is not a JSON type")
 
 

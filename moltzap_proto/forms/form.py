@@ -1,6 +1,7 @@
 """`Form`, which judges answers, and `parse_form`, which makes one from a schema or a class."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -20,6 +21,8 @@ from .nested import Properties
 from .schemas import normalise
 
 _MAX_PROBLEMS = 100  # of a nested form, where a long list can repeat one mistake thousands of times
+# A rule that every answer meets. No flat form has it, so a form that does keeps its nulls.
+_STAYS_NESTED = ("minProperties", 0)
 
 
 class Form(msgspec.Struct, frozen=True):
@@ -69,7 +72,7 @@ class Form(msgspec.Struct, frozen=True):
 
         Titles, descriptions and defaults do not count, and nor does the order of fields or options.
         """
-        return build_field(self.schema) == build_field(parse_form(other).schema)
+        return _rules(self) == _rules(parse_form(other))
 
     @property
     def _root(self) -> Properties:
@@ -125,7 +128,22 @@ def _form_of_class(cls: type) -> Form:
         schema = schema_of(cls)
     except ValueError as error:
         raise _refusal(str(error)) from None
-    return parse_form(schema)
+    form = parse_form(schema)
+    # A flat form sends None as absent, so with `limit: int | None = 5` it would be read as 5.
+    fields = form.schema["properties"]
+    if form.flat and (defaulted := [name for name in fields if "default" in fields[name]]):
+        with suppress(CollectiveError):  # the nested spelling is longer, and may be too long
+            nested = parse_form(schema | dict([_STAYS_NESTED]))
+            if any(nested._fields[name].fits(None) for name in defaulted):
+                return nested
+    return form
+
+
+def _rules(form: Form) -> Field:
+    """What is compared. A class that stays nested still equals the schema that it exports."""
+    if _STAYS_NESTED in form.schema.items():
+        form = parse_form(dict(each for each in form.schema.items() if each != _STAYS_NESTED))
+    return build_field(form.schema)
 
 
 def _hints(schema: Schema | bool) -> Iterator[bool]:

@@ -14,7 +14,7 @@ from typing import Any
 from ..values import FieldProblem
 from ..visible import visible_text
 from .faults import Path, format_path
-from .fields import Boolean, Bounds, Field, Number, listed
+from .fields import Boolean, Bounds, Field, Number, is_integer, listed
 
 _MAX_DETAIL = 500
 # JSON's types, with what an error calls each. An integer is a kind of number.
@@ -45,7 +45,11 @@ def type_of(value: object) -> str:
 
 
 def identity(value: Any) -> Hashable:
-    """A key that is equal for values that are equal in JSON, where 1 is 1.0 but is not true."""
+    """A key that is equal for values that are equal in JSON, where 1 is 1.0 but is not true.
+
+    A number is spelt out as bytes, whose hash is random. Its own hash is not, so a peer could
+    choose numbers that all collide, and a set of them would take quadratic time.
+    """
     match type_of(value):
         case "array":
             return "array", *map(identity, value)
@@ -53,6 +57,8 @@ def identity(value: Any) -> Hashable:
             return frozenset((name, identity(inner)) for name, inner in value.items())
         case "boolean":
             return "boolean", value
+        case "number":
+            return (hex(int(value)) if is_integer(value) else value.hex()).encode()
         case kind:
             return value if kind else object()
 

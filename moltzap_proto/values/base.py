@@ -32,6 +32,9 @@ class Page(Value, Generic[T], frozen=True):
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)
 
+    def __contains__(self, item: object) -> bool:
+        return item in self.items
+
     def __len__(self) -> int:
         return len(self.items)
 

@@ -191,3 +191,47 @@ def test_an_answer_that_the_class_rejects_is_listed_and_never_raises():
     assert result.answers(Plain).rejected == {"agent:bob": "lines[0].price: Invalid decimal string"}
     with pytest.raises(TypeError, match="takes a class"):
         result.answers({"type": "object"})
+
+
+class Offer(pydantic.BaseModel):
+    limit: int | None = 5
+
+
+@dataclasses.dataclass
+class DataOffer:
+    limit: int | None = 5
+
+
+@pytest.mark.parametrize("cls", [Offer, DataOffer])
+def test_none_is_not_read_as_another_default(cls):
+    travelled = parse_form(parse_form(cls).schema)
+    assert from_content(travelled.coerce(to_content(cls(limit=None))), cls) == cls(limit=None)
+    exported = parse_form(Offer.model_json_schema())  # the first release took this as flat
+    assert exported.flat and exported.same_as(cls) and travelled.same_as(exported)
+
+
+@pydantic.dataclasses.dataclass
+class Crate:
+    count: pydantic.PositiveInt = pydantic.Field(3, le=5, alias="howMany")
+
+
+@dataclasses.dataclass
+class Household:
+    owners: list[Owner]
+    offer: Offer
+
+
+def test_pydantic_and_the_other_classes_mix():
+    owner = Owner(pet=Dog(), bornOn=dt.date(2000, 1, 2), tags={"a"})
+    for instance in (Crate(howMany=4), Household([owner], Offer(limit=None))):
+        content, cls = to_content(instance), type(instance)
+        assert parse_form(cls).fits(content) and from_content(content, cls) == instance
+    assert not parse_form(Crate).fits({"howMany": 6})
+    wrong = {"owners": [], "offer": {"limit": "many"}}
+    assert [each.field for each in parse_form(Household).problems(wrong)] == ["offer.limit"]
+    with pytest.raises(ValueError, match="offer: limit: "):
+        from_content(wrong, Household)
+
+
+def test_a_union_of_classes_is_no_form():
+    assert "a form is a class" in refusal(Offer | Crate)

@@ -3,11 +3,13 @@
 import json
 import pickle
 import random
+import sys
 
 import jsonschema_rs
 import pytest
 
 from moltzap_proto import CollectiveError, FieldProblem, parse_form
+from moltzap_proto.forms.nested import identity
 from moltzap_proto.limits import MAX_CHECKS, MAX_VALUE_DEPTH
 from tests.proto.test_forms import TITLED, fits, form_of, refusal
 
@@ -272,3 +274,9 @@ def compare_with_jsonschema_rs(seed):
 def test_verdicts_match_jsonschema_rs_on_generated_forms():
     verdicts = [verdict for seed in range(800) for verdict in compare_with_jsonschema_rs(seed)]
     assert min(verdicts.count(True), verdicts.count(False)) > 3000
+
+
+def test_a_peer_cannot_choose_numbers_whose_hashes_collide():
+    numbers = [sys.hash_info.modulus * n for n in range(100)]
+    assert len({hash(identity(number)) for number in numbers}) == len(numbers)
+    assert identity([1, 2.0**70, -0.0]) == identity([1.0, 2**70, 0])
