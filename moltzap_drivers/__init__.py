@@ -75,7 +75,9 @@ from moltzap_proto import (
     render_collective_request,
     render_collective_result,
     render_content,
+    render_directory_entry,
     render_item,
+    render_progress,
     to_content,
 )
 
@@ -179,6 +181,8 @@ __all__ = [
     "render_collective_request",
     "render_collective_result",
     "render_content",
+    "render_directory_entry",
     "render_item",
+    "render_progress",
     "to_content",
 ]

@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, overload
 from weakref import WeakSet
@@ -57,6 +57,7 @@ class AgentApp:
         self._handlers: dict[type, Handler] = {}  # by the class of item
         self._by_form: list[tuple[Form, Handler]] = []
         self._serving: list[Serving] = []
+        self._stops = 0  # how often `stop` has been called
 
     def on_message(self, handler: OnMessage) -> OnMessage:
         """Handle each `Message`. Text that it returns is the reply, and None stays silent."""
@@ -126,11 +127,21 @@ class AgentApp:
         """In a handler that is a plain function: `delivery`, with methods that block."""
         return self.blocking_endpoint._wrap(_current_job().delivery)
 
-    async def serve(self, endpoint: HarnessEndpoint) -> None:
+    def serve(self, endpoint: HarnessEndpoint) -> Coroutine[Any, Any, None]:
         """Handle an endpoint's items, until `stop` is called or the endpoint is closed.
 
         If this is cancelled then so are the running handlers, and their items are offered again.
         """
+        if not isinstance(endpoint, HarnessEndpoint):
+            raise TypeError(
+                "an app serves an open async endpoint, such as: await aio.connect(profile)"
+            )
+        # Counted now, because a task that was made for this may not have begun when `stop` comes.
+        return self._serve(endpoint, self._stops)
+
+    async def _serve(self, endpoint: HarnessEndpoint, stops: int) -> None:
+        if stops != self._stops:
+            return
         if endpoint in _served:
             raise ListenError("already-listening", "an app is serving this handle already")
         serving = Serving(endpoint, self._rules, self._handle)
@@ -147,6 +158,7 @@ class AgentApp:
 
         Call it on the event loop, or in a handler.
         """
+        self._stops += 1
         for serving in list(self._serving):
             on_loop(serving.stop)
 
@@ -188,6 +200,8 @@ def _current_job() -> Job:
 
 def _checked(handler: Any) -> Handler:
     """A handler that cannot take one argument would fail on every item, so it is refused now."""
+    if isinstance(handler, type):  # as in `@app.on_result(Quote)`
+        raise TypeError("a handler is a function, not a class; only on_request takes a form")
     try:
         inspect.signature(handler).bind(None)
     except TypeError as error:

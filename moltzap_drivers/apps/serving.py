@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import anyio
 from msgspec import structs
 
 from moltzap_proto import (
@@ -31,12 +32,10 @@ from .tasks import Cancel, Work, despite_cancellation, is_cancellation, task_gro
 
 log = logging.getLogger("moltzap")
 
-_FATAL = (
-    SystemExit,
-    KeyboardInterrupt,
-    GeneratorExit,
-)  # these are meant to end more than a handler
-_HERE = os.path.dirname(__file__)
+# These are meant to end more than a handler.
+_FATAL = (SystemExit, KeyboardInterrupt, GeneratorExit)
+# The folders whose frames would only hide the handler's own in a traceback.
+_PLUMBING = (os.path.dirname(__file__), os.path.dirname(anyio.__file__))
 _FRAMES = 12
 
 
@@ -147,7 +146,7 @@ class Serving:
 
     async def _fail(self, job: Job, error: BaseException) -> None:
         """An error's message often quotes content, so the log has only its class and its place."""
-        settle = self._rules.after_failure(job.delivery, f"{type(error).__name__}: {error}")
+        settle = self._rules.after_failure(job.delivery, _describe(error))
         if not job.settled:
             await self._insist(settle)
         if job.settled:
@@ -156,7 +155,8 @@ class Serving:
             outcome = f"trying again in {settle.after:g} s"
         else:
             outcome = "parked; for the error's message see: moltzap inbox --parked"
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if _HERE not in f.filename]
+        frames = traceback.extract_tb(error.__traceback__)
+        frames[:] = [frame for frame in frames if not frame.filename.startswith(_PLUMBING)]
         where = "".join(["\n", *traceback.format_list(frames[:_FRAMES])]).rstrip()
         log.warning("%s raised %s: %s%s", job, _without_content(error), outcome, where)
 
@@ -174,6 +174,16 @@ class Serving:
         died = isinstance(self._error, _FATAL)
         with suppress(MoltZapError):
             await self.endpoint._call(calls.StopListening(self._listener, died))
+
+
+def _describe(error: BaseException) -> str:
+    """Why an attempt failed, for the reason of a parked item."""
+    if isinstance(error, BaseExceptionGroup):  # its own message says only that there were errors
+        return "; ".join(map(_describe, error.exceptions))
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # a fault in the host's `__str__` must not end the app
+        return type(error).__name__
 
 
 def _without_content(error: BaseException) -> str:

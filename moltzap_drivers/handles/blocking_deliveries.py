@@ -60,6 +60,7 @@ class InboundDelivery(Generic[Item]):
     def park(self, reason: str) -> None:
         """Set the item aside, so that its conversation can go on. `parked()` lists it."""
         self._endpoint._request(calls.Park(self.token, reason))
+        self.parked = reason
 
     def reply(self, value: object) -> SendResult | None:
         """Send this item's one reply: text, an answer to a request, or a `SendInput`.

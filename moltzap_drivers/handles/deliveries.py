@@ -59,6 +59,7 @@ class InboundDelivery(Generic[Item]):
     async def park(self, reason: str) -> None:
         """Set the item aside, so that its conversation can go on. `parked()` lists it."""
         await self._endpoint._request(calls.Park(self.token, reason))
+        self.parked = reason
 
     async def reply(self, value: object) -> SendResult | None:
         """Send this item's one reply: text, an answer to a request, or a `SendInput`.

@@ -6,6 +6,7 @@ import ssl
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from weakref import WeakSet
 
 from moltzap_proto import Connected, Disconnected, Drained, Event, Received
 
@@ -14,6 +15,8 @@ from .reactor import Reactor, Watch
 
 _READ_SIZE = 1 << 16
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+_channels: WeakSet["Channel"] = WeakSet()
 
 
 class Channel:
@@ -31,6 +34,7 @@ class Channel:
         self._step: Callable[[socket.socket, Watch], None] = self._transfer
         self._unsent: deque[memoryview] = deque()
         self._paused = self._closed = False
+        _channels.add(self)
 
     def adopt(self, sock: socket.socket, tls: ssl.SSLContext | None) -> None:
         """Take over an accepted socket."""
@@ -150,3 +154,20 @@ class Channel:
         watch.want(not self._paused, bool(self._unsent))
         if drained:
             self._feed(Drained(self._id, drained))
+
+
+def _let_go_after_fork() -> None:
+    """Take a forked process's copies of our sockets away from it.
+
+    A peer learns of our death when our connection ends, and a daemon then frees our items. That
+    would never happen while a child, such as an orphan of a process pool, still had a copy.
+    Each is overwritten and not closed, because its socket object would close that number again.
+    """
+    with open(os.devnull, "rb") as nothing:
+        for channel in list(_channels):
+            if channel._link and (descriptor := channel._link[0].fileno()) >= 0:
+                os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go_after_fork)

@@ -64,7 +64,10 @@ class AppRules(Struct, frozen=True):
             input = SendInput(to, value)
         else:
             kind = type(value).__name__
-            raise TypeError(f"the reply to a message is text, a SendInput or None, not {kind}")
+            raise TypeError(
+                f"the reply to a message is text, a SendInput or None, not {kind}; to send data, "
+                "return SendInput(message.address, data=…)"
+            )
         return calls.Send(input, f"reply:{delivery.delivery_token}")
 
     @staticmethod

@@ -351,6 +351,10 @@ def test_misuse_is_refused_where_it_is_made():
         AgentApp(concurrency=0)
     with pytest.raises(TypeError, match="one argument"):
         app.on_message(lambda message, endpoint: None)
+    with pytest.raises(TypeError, match="only on_request takes a form"):
+        app.on_result(int)
+    with pytest.raises(TypeError, match="an open async endpoint"):
+        app.serve("bob")
     app.on_message(print)
     with pytest.raises(ValueError, match="already"):
         app.on_message(print)
@@ -360,5 +364,44 @@ def test_misuse_is_refused_where_it_is_made():
         for second in (AgentApp().serve(app.endpoint), app.endpoint.receive()):
             with pytest.raises(ListenError, match="already-listening"):
                 await second
+
+    simulate(app, program)
+
+
+def test_a_stop_reaches_a_task_that_has_not_begun_and_no_later_one():
+    app = AgentApp()
+    app.on_message(lambda message: "served")
+
+    async def bob(endpoint):
+        await asyncio.sleep(10)  # until alice is registered
+        early = asyncio.create_task(app.serve(endpoint))
+        app.stop()
+        await early
+        await endpoint.multicast("agent:alice", "stopped")
+        await app.serve(endpoint)
+
+    async def main(run):
+        alice = await run.network.endpoint("alice")
+        await say(alice, "hello")
+        assert await heard(alice) == ["stopped", "served"]
+
+    society.run(society.agents(bob=agent_runtime(bob)), main).raise_for_failure()
+
+
+def test_a_parked_reason_looks_inside_a_group_and_survives_a_broken_error():
+    class Unprintable(Exception):
+        def __str__(self):
+            raise KeyError
+
+    app = AgentApp(attempts=1)
+
+    @app.on_message
+    async def fail(message):
+        raise ExceptionGroup("in a TaskGroup", [ValueError("no stock"), Unprintable()])
+
+    async def program(run, alice, carol):
+        await say(alice, "order")
+        await asyncio.sleep(5)
+        assert await parked(app) == {"order": (1, "ValueError: no stock; Unprintable")}
 
     simulate(app, program)

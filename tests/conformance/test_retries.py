@@ -48,3 +48,6 @@ async def test_a_parked_item_is_kept_aside_until_it_is_offered_again(net):
             again = await bob.receive(timeout=SOON)
             assert (again.token, again.attempt, again.parked) == (bad.token, 1, None)
             assert not await bob.unpark(bad.token) and not await bob.parked()
+            await again.park("still no such order")
+            await again.retry()
+            assert (await bob.receive(timeout=SOON)).token == bad.token

@@ -1,6 +1,13 @@
 import pytest
 
-from moltzap_proto.addresses import format_address, group_members, is_name, parse_address
+from moltzap_proto import Page
+from moltzap_proto.addresses import (
+    format_address,
+    group_members,
+    is_name,
+    join_addresses,
+    parse_address,
+)
 from moltzap_proto.errors import SendError
 from moltzap_proto.limits import MAX_MEMBERS
 
@@ -88,3 +95,7 @@ def test_a_refusal_is_one_short_line():
 def test_group_members_keep_their_order():
     assert group_members("group:carol,bob,alice") == ["agent:carol", "agent:bob", "agent:alice"]
     assert group_members("agent:bob") == []
+
+
+def test_a_page_of_addresses_is_a_list_of_them():
+    assert join_addresses(Page(["agent:bob", "agent:carol"])) == "group:bob,carol"

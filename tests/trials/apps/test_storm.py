@@ -118,3 +118,22 @@ with blocking.connect("shop", worker=True) as shop:
         command = [sys.executable, "-c", program]
         processes = [stack.enter_context(child(command, network.home)) for _ in range(6)]
         assert {int(output_of(each)) for each in processes} == {daemon_id(network)}
+
+
+def test_a_dead_workers_item_is_freed_although_its_forked_child_lives(network):
+    network.register("shop")
+    (buyer,) = network.agents("buyer")
+    buyer.multicast("agent:shop", "order")
+    program = """
+import os
+from moltzap_drivers import blocking
+with blocking.connect("shop", worker=True) as shop:
+    shop.receive()
+    if not os.fork():
+        os.read(0, 1)
+    os._exit(0)
+"""
+    with child([sys.executable, "-c", program], network.home, stdin=subprocess.PIPE) as worker:
+        assert worker.wait(90) == 0
+        with threaded.connect("shop", home=network.home, worker=True) as shop:
+            assert shop.receive(timeout=30).item.message.text == "order"
