@@ -244,7 +244,7 @@ class Visits:
     def silence(self):
         """An agent that answers no ping is given 30 s, and then its place is free."""
         client, _ = self.online.pop(self.someone_online())
-        self.rig.wait(20)
+        self.rig.wait(300)  # in link version 1 it is also given time to read its feed slowly
         client.call("sync", {})
         client.mute = True
         self.rig.wait(29.9)
