@@ -36,6 +36,7 @@ from .profiles.profile import Home, Profile
 from .profiles.registration import Registration
 from .stores.key_values import KeyValueStore
 from .styles.for_aio import Reactor, observing, off_loop, opener, run_sync, running
+from .tapes.file import TapeWriter
 
 __all__ = [
     "HarnessClient",
@@ -201,10 +202,11 @@ async def serve_daemon(
     port: int | None = None,
     auth: bool = True,
     policy: Path | None = None,
+    tape: TapeWriter | None = None,
 ) -> AsyncIterator[tuple[Daemon, Reactor]]:
     """The body of `moltzapd`."""
     async with (
-        off_loop(daemon_parts(profile, home, port, auth, policy)) as parts,
+        off_loop(daemon_parts(profile, home, port, auth, policy, tape)) as parts,
         running(parts.endpoint.machine, parts.endpoint.store) as reactor,
     ):
         parts.endpoint.equip(reactor.runner)

@@ -37,6 +37,7 @@ from .profiles.profile import Home, Profile
 from .profiles.registration import Registration
 from .stores.key_values import KeyValueStore
 from .styles.for_blocking import Reactor, observing, off_loop, opener, run_sync, running
+from .tapes.file import TapeWriter
 
 __all__ = [
     "HarnessClient",
@@ -202,10 +203,11 @@ def serve_daemon(
     port: int | None = None,
     auth: bool = True,
     policy: Path | None = None,
+    tape: TapeWriter | None = None,
 ) -> Iterator[tuple[Daemon, Reactor]]:
     """The body of `moltzapd`."""
     with (
-        off_loop(daemon_parts(profile, home, port, auth, policy)) as parts,
+        off_loop(daemon_parts(profile, home, port, auth, policy, tape)) as parts,
         running(parts.endpoint.machine, parts.endpoint.store) as reactor,
     ):
         parts.endpoint.equip(reactor.runner)

@@ -17,6 +17,7 @@ from .errors import describe
 from .experiments.definition import Simulator
 from .ledger.reading import open_ledger
 from .swarm.command import fuzz
+from .tapes.command import replay_tape
 from .timeline.page import render_page
 from .timeline.summaries import lines
 
@@ -84,6 +85,7 @@ def show_timeline(
     show(str(html))
 
 
+app.command()(replay_tape)
 app.command()(fuzz)
 
 

@@ -4,8 +4,9 @@ import logging
 import os
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -15,6 +16,8 @@ from moltzap_proto import Durability, Machine, RouterMachine, ServiceConfigError
 
 from ..io.hosts import is_loopback
 from ..stores.base import Store
+from ..tapes.file import DEFAULT_LIMIT, TapeWriter
+from ..tapes.recording import RecordedRouter
 from .endpoint import StoreLike, epoch, open_store
 from .network import listen
 
@@ -51,6 +54,8 @@ class RouterOptions(LimitOptions, total=False):
     open: bool
     tls_cert: FilePath | None
     tls_key: FilePath | None
+    record: FilePath | None
+    record_limit: float
 
 
 class RouterParts(Struct, frozen=True):
@@ -74,6 +79,8 @@ def router_parts(
     open: bool = False,
     tls_cert: FilePath | None = None,
     tls_key: FilePath | None = None,
+    record: FilePath | None = None,
+    record_limit: float = DEFAULT_LIMIT,
     **limits: Unpack[LimitOptions],
 ) -> Iterator[RouterParts]:
     """Check the options, and hold the port and the store for the length of a block."""
@@ -87,7 +94,9 @@ def router_parts(
             "with --invite-file FILE or --open (in Python, invite_file= or open=True)"
         )
     tls = _server_tls(tls_cert, tls_key)
-    machine = RouterMachine(
+    tape = None if record is None else TapeWriter(record, record_limit)
+    make: Callable[..., Machine] = partial(RecordedRouter, tape) if tape else RouterMachine
+    machine = make(
         epoch=epoch(),
         entropy=os.urandom,
         durability=durability,
@@ -102,7 +111,10 @@ def router_parts(
         if isinstance(store, str) and _is_url(store):
             store = stack.enter_context(closing(open_postgres(store)))
         url = server_url(host, listener.getsockname()[1], tls=bool(tls))
-        yield RouterParts(machine, open_store(stack, store, durability), listener, url, tls)
+        opened = open_store(stack, store, durability)
+        if tape:
+            stack.enter_context(tape.opened())
+        yield RouterParts(machine, opened, listener, url, tls)
 
 
 def open_postgres(url: str) -> "PostgresStore":

@@ -21,8 +21,9 @@ from ..daemons.parts import saved_profile
 from ..daemons.restarting import kept_running
 from ..io.logs import log_to_stderr
 from ..io.on_selector import running
+from ..tapes.file import DEFAULT_LIMIT, TapeWriter
 from .console import VersionOption, new_app, run, show
-from .serving import Driver, DriverOption, serve
+from .serving import Driver, DriverOption, RecordLimitOption, RecordOption, serve
 from .session import ProfileOption
 
 app = new_app()
@@ -45,6 +46,8 @@ def daemon(
         bool, typer.Option("--no-auth", help="Let any process on this computer act as the agent.")
     ] = False,
     driver: DriverOption = Driver.asyncio,
+    record: RecordOption = None,
+    record_limit: RecordLimitOption = DEFAULT_LIMIT,
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
     version: VersionOption = False,
 ) -> None:
@@ -52,15 +55,18 @@ def daemon(
     log_to_stderr()
     if parent is not None:
         end_with(parent)
+    tape = None if record is None else TapeWriter(record, record_limit)
 
     async def serve_async() -> None:
-        daemon = aio.serve_daemon(profile, port=port, auth=not no_auth, policy=policy)
+        daemon = aio.serve_daemon(profile, port=port, auth=not no_auth, policy=policy, tape=tape)
         async with daemon as (served, reactor):
             show(served.mcp_url)
             await reactor.until_stopped()
 
     def serve_blocking() -> None:
-        daemon = blocking.serve_daemon(profile, port=port, auth=not no_auth, policy=policy)
+        daemon = blocking.serve_daemon(
+            profile, port=port, auth=not no_auth, policy=policy, tape=tape
+        )
         with daemon as (served, reactor):
             show(served.mcp_url)
             reactor.until_stopped()

@@ -18,8 +18,9 @@ from ..profiles.profile import home_folder
 from ..stores.base import Row, Store
 from ..stores.files import make_private_folder
 from ..stores.sqlite import SqliteStore
+from ..tapes.file import DEFAULT_LIMIT
 from .console import CommandError, new_app, show
-from .serving import Driver, DriverOption, serve
+from .serving import Driver, DriverOption, RecordLimitOption, RecordOption, serve
 
 app = new_app()
 
@@ -71,6 +72,8 @@ def router(
     post_rate: Annotated[
         float | None, _option(_rate_help("Each agent's posts a second", "post_rate"), "N")
     ] = None,
+    record: RecordOption = None,
+    record_limit: RecordLimitOption = DEFAULT_LIMIT,
 ) -> None:
     """Run a router. Its URL is the first line of output."""
     log_to_stderr()
@@ -84,6 +87,8 @@ def router(
         open=open,
         tls_cert=tls_cert,
         tls_key=tls_key,
+        record=record,
+        record_limit=record_limit,
     )
     if max_connections is not None:
         options["max_connections"] = max_connections

@@ -22,6 +22,16 @@ class Driver(StrEnum):
 
 
 DriverOption = Annotated[Driver, typer.Option(help="The I/O style to run on.")]
+RecordOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="Write a tape for moltzap-sim replay-tape. It holds secret keys and plaintext.",
+    ),
+]
+RecordLimitOption = Annotated[
+    float, typer.Option(metavar="MIB", help="The size at which the tape stops.")
+]
 
 
 def run_async(driver: Driver, main: Callable[[], Awaitable[None]]) -> None:

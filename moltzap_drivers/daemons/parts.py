@@ -30,6 +30,8 @@ from ..profiles.profile import (
     read_profile,
     save_profile,
 )
+from ..tapes.file import TapeWriter
+from ..tapes.recording import RecordedDaemon
 
 HOST = "127.0.0.1"
 _PORTS = range(20_000, 32_000)  # below those that systems give to outgoing connections
@@ -98,7 +100,12 @@ def _is_held(lock: Path) -> bool:
 
 @contextmanager
 def daemon_parts(
-    profile: str | Profile | None, home: Home, port: int | None, auth: bool, policy: Path | None
+    profile: str | Profile | None,
+    home: Home,
+    port: int | None,
+    auth: bool,
+    policy: Path | None,
+    tape: TapeWriter | None = None,
 ) -> Iterator[DaemonParts]:
     """Without a `port`, the saved one is used. With port 0, or none saved, a new one is chosen.
 
@@ -112,11 +119,16 @@ def daemon_parts(
         token = saved.daemon_token or secrets.token_urlsafe(32)
         required = token if auth else None
         make = partial(
-            DaemonMachine, token=required, owner_token=saved.owner_token, process_id=os.getpid()
+            partial(RecordedDaemon, tape) if tape else DaemonMachine,
+            token=required,
+            owner_token=saved.owner_token,
+            process_id=os.getpid(),
         )
         guarded = structs.replace(saved, daemon_token=token)  # `known-secrets` must know a new one
         endpoint = stack.enter_context(endpoint_parts(guarded, home, None, "power", policy, make))
         listener = stack.enter_context(_listen(saved.daemon_port if port is None else port))
+        if tape:
+            stack.enter_context(tape.opened())
         port = listener.getsockname()[1]
         file = os.path.abspath(policy) if policy else saved.policy_file
         serving = structs.replace(saved, daemon_port=port, daemon_token=token, policy_file=file)

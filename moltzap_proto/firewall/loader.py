@@ -79,6 +79,13 @@ class PolicyLoader:
         self._found = {source: reading.found[source] for source in self.sources}
         return False
 
+    def inputs(
+        self,
+    ) -> tuple[Policy | str | None, str | None, list[str], dict[PolicySource, Found]]:
+        """Its three arguments, and what it last found: enough to make another loader like it."""
+        secrets = [secret.decode() for secret in self._secrets]
+        return self._given, self._folder, secrets, dict(self._found or {})
+
     def _load(self, reading: "_Reading") -> Policy | None:
         if isinstance(self._given, Policy):
             return reading.add_secrets(self._given, self._secrets)

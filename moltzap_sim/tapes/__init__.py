@@ -1,0 +1,1 @@
+"""Replaying the tape of a live daemon or router."""
