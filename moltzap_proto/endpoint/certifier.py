@@ -90,7 +90,7 @@ class Certifier:
         try:
             message, request = yield from self._interpret(certified)
             yield from self._rebuilder.recover(certified, message, request)
-            if message and not self._incoming.screen(record, message, request):
+            if message and not (yield from self._incoming.screen(record, message, request)):
                 yield from self._incoming.deliver(record, message, request)
         except Fault as fault:
             self._box.problems.report(fault.kind, certified.describe(fault))

@@ -58,6 +58,9 @@ _TRIMMING = (
 _PHRASE = re.compile(
     rf"(?:(?P<courtesy>{_COURTESY})|(?P<return>{_RETURN})|(?P<trimming>{_TRIMMING})) "
 )
+# Most texts soon have a word that begins as none in the phrases does, which settles them quickly.
+_LONG_WORD = re.compile("[a-z]{4,}")
+_BEGINNINGS = frozenset(word[:3] for word in re.findall("[a-z]+", _PHRASE.pattern))
 
 
 def is_acknowledgement(text: str, earlier: Iterable[str] = ()) -> bool:
@@ -75,6 +78,8 @@ def is_acknowledgement(text: str, earlier: Iterable[str] = ()) -> bool:
 def _classify(text: str) -> Literal["courtesy", "return"] | None:
     """One word outside the phrases is enough to pass: a name, a number, "ok", "no" or "?"."""
     if len(text) > _LONGEST:
+        return None
+    if any(word[0][:3] not in _BEGINNINGS for word in _LONG_WORD.finditer(text.lower())):
         return None
     words = _WORD.findall(_SILENT.sub("", text.lower()))
     rest = "".join(word + " " for word in words if word not in _DECORATION)

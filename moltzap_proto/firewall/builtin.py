@@ -5,7 +5,9 @@ whose JSON is its entry in a policy file, so that files and Python state a rule 
 """
 
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import ClassVar
 
 from ..addresses import NAME_RULE, is_name, normalise_name
@@ -172,8 +174,11 @@ class ReplyBudget(BuiltIn, frozen=True, tag="reply-budget"):
         if candidate.kind != "message":
             return None
         window = seen = self.per_seconds * 1000
-        recent = [each for each in candidate.history if candidate.time - each.sent_at < window]
-        sent = sum(each.sender == candidate.agent and not each.operation_id for each in recent)
+        since, me = candidate.time - window, candidate.agent
+        recent = candidate.history[bisect(candidate.history, since, key=attrgetter("sent_at")) :]
+        if len(recent) < min(self.max_messages, HISTORY):
+            return None
+        sent = len([each for each in recent if each.sender == me and not each.operation_id])
         if len(recent) >= HISTORY:
             # A busy group pushes our messages out of sight, so keep to the rate over what is left.
             seen = candidate.time - recent[0].sent_at

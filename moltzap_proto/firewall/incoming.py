@@ -79,15 +79,30 @@ class IncomingFilter:
         self.lanes = Lanes(mailbox, self._settle)
         self._checker = IncomingChecker(mailbox, evaluator, watcher, self.lanes)
 
-    def screen(self, record: Record, message: Message, request: CollectiveRequest | None) -> bool:
-        """Queue a message to be checked and then delivered. False if it needs no check."""
+    def screen(
+        self, record: Record, message: Message, request: CollectiveRequest | None
+    ) -> Steps[bool]:
+        """Check a message and deliver it, now or from the queue. False if it needs no check."""
         screen = self._screens and message.sender != self._me
         if not (screen or (self._queues and not self.lanes.is_empty(message.address))):
             return False
         expired = request is not None and self._box.clock.time() > request.deadline_at
         entry = QueuedPost(screen, record.conversation, record.sequence, message, request, expired)
+        if screen and request is None and self._can_check_at_once(message.address):
+            base = yield from self._histories.blank_candidate("incoming", message.address)
+            id, candidate = check_id(message.post_id), _message_candidate(base, message)
+            yield from self._checker.attempt({id: candidate}, [message.post_id])
+            decision = yield from self._decisions.find(id)
+            if decision and not decision.stops:
+                yield from self.deliver(record, message, None, decision.guidance())
+                return True
         self.lanes.add(message.address, entry)
         return True
+
+    def _can_check_at_once(self, address: str) -> bool:
+        """With no provider to wait for and nothing ahead, the queue would only cost time."""
+        policy = self._watcher.policy
+        return bool(policy and not policy.provider and self.lanes.is_empty(address))
 
     def screen_progress(self, progress: Progress) -> Steps[Progress]:
         """The answers so far as the host may see them. The result will find the same decisions."""
@@ -153,13 +168,14 @@ class IncomingFilter:
             )
             if request is None:
                 id, parked = check_id(message.post_id), [message.post_id]
-                candidate = candidates.message(base, message.sender, message.content)
+                candidate = _message_candidate(base, message)
             else:
                 id = check_id(request.id, "question" if entry.expired else "request")
                 parked = [message.post_id, request.id]
                 form = None if entry.expired else request.requested_schema
                 candidate = candidates.question(base, message.sender, request.question, form)
-            subjects = {id: attach(candidate, message)}
+                candidate = attach(candidate, message)
+            subjects = {id: candidate}
             yield from self._checker.persist(partial(self._checker.attempt, subjects, parked))
             decision = yield from self._decisions.find(id)
         if decision and decision.stops:
@@ -251,6 +267,10 @@ class IncomingFilter:
                 advice.instructions.extend(decision.instructions(entry.member))
             outcomes.append(entry)
         return outcomes, advice, hidden
+
+
+def _message_candidate(base: Candidate, message: Message) -> Candidate:
+    return attach(candidates.message(base, message.sender, message.content), message)
 
 
 def _withheld(decision: Decision) -> Withheld:

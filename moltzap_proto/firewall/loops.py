@@ -4,10 +4,12 @@ A loop is a run of messages that each say only what the messages before them hav
 module measures that, by comparing gists, for the rules `no-progress` and `turn-limit`.
 """
 
+import itertools
+import operator
 from collections.abc import Iterator
 from enum import IntEnum
 
-from ..values import Candidate
+from ..values import Candidate, Message
 from .attachments import without_metadata
 from .candidates import HISTORY, text_of
 from .gist import ASSENT, DENIED, Gist, gist_of
@@ -71,12 +73,13 @@ class LoopFinder:
         A turn is a run of messages by one sender, so a report in many parts is no loop. The second
         test ends loops that count as they go, and those in groups too large for the first.
         """
-        if self._last < max_turns:
-            return False
         history, me = self._history, self._candidate.sender
+        crowded = self._last >= HISTORY and _alternates(history[-16:]) and _alternates(history)
+        if self._last < max_turns or (not crowded and self._has_new_figure(self._last)):
+            return False  # the usual case, which needs no walk through the history
         turns = list(self._turns_since_break())
         ours = [position for position in turns if history[position].sender == me]
-        if self._last >= HISTORY and len(turns) >= HISTORY // 2 and turns[-1] == 0:
+        if crowded and 0 in turns[-1:]:
             return len(ours) > 2  # whoever has hardly spoken is no part of the loop
         return len(ours) >= max_turns and not any(
             map(self._has_new_figure, range(self._last, ours[max_turns - 1] - 1, -1))
@@ -130,10 +133,12 @@ class LoopFinder:
         figures = self._gist(position).figures
         if not figures:
             return False
-        earlier = [gist.figures for gist in self._before(position) if gist.figures]
-        if figures.difference(*earlier):
-            return True
-        return bool(figures.difference(*earlier[:_FIGURE_MEMORY]) and earlier[0] - figures)
+        earlier = (gist.figures for gist in self._before(position) if gist.figures)
+        current = list(itertools.islice(earlier, _FIGURE_MEMORY))
+        changed = figures.difference(*current)
+        if not (changed and current) or current[0] - figures:
+            return bool(changed)
+        return bool(changed.difference(*earlier))
 
     def _has_new_question(self, position: int) -> bool:
         """A question has been asked if one earlier question had everything that it has."""
@@ -182,3 +187,9 @@ class LoopFinder:
             )
             self._gists[position] = gist_of(text)
         return self._gists[position]
+
+
+def _alternates(messages: list[Message]) -> bool:
+    """Whether the sender changes at every other message or more."""
+    senders = [message.sender for message in messages]
+    return sum(map(operator.ne, senders, senders[1:])) >= len(senders) // 2

@@ -41,7 +41,9 @@ class OutgoingFilter:
         self._operations = operations
         self._evaluator = evaluator
         self._waiting: dict[str, deque[object]] = {}
-        self._not_asking: BoundedMap[str, bool] = BoundedMap(256)  # saves a read for each send
+        # What is known of the busiest addresses, which saves each send two reads.
+        self._not_asking: BoundedMap[str, bool] = BoundedMap(256)
+        self._unconfirmed_ids: BoundedMap[str, set[str]] = BoundedMap(256)
 
     @property
     def active(self) -> bool:
@@ -85,6 +87,8 @@ class OutgoingFilter:
             return
         box, to = self._box, receipt.to
         assert receipt.post_id
+        if (ids := self._unconfirmed_ids.get(to)) is not None:
+            ids.add(receipt.post_id)
         kind: Literal["direct", "group"] = "group" if to.startswith("group:") else "direct"
         message = Message(
             kind,
@@ -106,7 +110,9 @@ class OutgoingFilter:
             self._box.journal.put(OWN_QUESTIONS, lane(receipt.to) + id.encode(), id)
 
     def on_certified(self, message: Message) -> None:
-        if self.active:
+        ids = self._unconfirmed_ids.get(message.address) or set()
+        if self.active or message.post_id in ids:
+            ids.discard(message.post_id)
             self._box.journal.delete(
                 UNCONFIRMED_MESSAGES, lane(message.address) + message.post_id.encode()
             )
@@ -117,10 +123,13 @@ class OutgoingFilter:
 
     def _unconfirmed(self, address: str) -> Steps[list[Message]]:
         """Our messages that are not yet in the history, in the order in which they were sent."""
+        if self._unconfirmed_ids.get(address) == set():
+            return []
         start = lane(address)
         rows, _ = yield from self._box.journal.scan(
             UNCONFIRMED_MESSAGES, start, start + END, limit=candidates.HISTORY
         )
+        self._unconfirmed_ids.put(address, {message.post_id for _, (_, message) in rows})
         return [message for _, message in sorted((row for _, row in rows), key=lambda row: row[0])]
 
     def _is_asking(self, address: str) -> Steps[bool]:

@@ -18,6 +18,8 @@ RULES = [
     builtin.PlainLanguage(["send_message", "read_inbox"]),
     builtin.OpenRequests(),
     builtin.ReplyBudget(30, 300),
+    builtin.NoProgress(),
+    builtin.TurnLimit(),
 ]
 # Each is repeated to the size: near matches, which make a careless pattern start over.
 AWKWARD = [
@@ -26,6 +28,7 @@ AWKWARD = [
     *("token=", "secret:a", "secret: " + "a." * 120, "bearer ", "://", "://a:", "://a:$A@a"),
     *("pw ", "mysql ", "PIN: 1", "mnemonic: abc", "token ", "pw=pw=a1<"),
     *("curl ", "curl -u ", "--password=<", fill("«PEM »"), fill("«PEM »") + "a" * 39 + " "),
+    *("|", "|pw|a", "pw,", "key=", 'name="pw" ', "pw: a", 'pw"]="<"', 'value="', "pw('a')"),
     *("{", '{"', '{"a" ', "{ ", "[", "[1,", "send_messag", "__", "thanks ", "so very "),
     "The quarterly report is ready, and the figures look right to me. ",
 ]

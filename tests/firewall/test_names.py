@@ -24,11 +24,10 @@ def test_a_group_is_named_in_decisions_only_once_something_in_it_has_passed():
 
 
 def test_status_says_that_a_strangers_post_was_bad_and_not_where_or_why():
-    world = Society(bob=Policy(incoming=[AllowedSenders(["alice"])]))
+    world = Society(bob=Policy(incoming=[AllowedSenders([])]))
     world.inject(DishonestMember("carol", "garbage", times=8))
-    world.ask("carol", GROUP, "psst?", op="all_gather")
     for _ in range(8):
-        world.say("carol", GROUP, "psst")
+        world.say("alice", GROUP, "psst")  # which gives carol her chance
         world.run(1)
     world.run(5)
     assert GROUP in repr(world.do("alice", calls.ReadStatus()).problems)

@@ -7,9 +7,11 @@ from moltzap_proto import (
     Acknowledgements,
     AllowedSenders,
     Credentials,
+    NoProgress,
     OpenRequests,
     PlainLanguage,
     ReplyBudget,
+    TurnLimit,
 )
 from moltzap_proto.firewall.policy import rule_id
 from tests.firewall.labelled import ME, PEER, candidate, fill, said, score
@@ -22,6 +24,8 @@ from tests.firewall.labelled import ME, PEER, candidate, fill, said, score
         (Acknowledgements(), {"use": "acknowledgements"}),
         (Credentials(), {"use": "credentials"}),
         (PlainLanguage(["send"]), {"use": "plain-language", "toolNames": ["send"]}),
+        (NoProgress(), {"use": "no-progress"}),
+        (TurnLimit(9), {"use": "turn-limit", "maxTurns": 9}),
         (OpenRequests(), {"use": "open-requests"}),
         (ReplyBudget(3, 60), {"use": "reply-budget", "maxMessages": 3, "perSeconds": 60}),
     ],
@@ -101,8 +105,8 @@ def test_a_harmless_match_does_not_hide_a_later_credential():
 @pytest.mark.parametrize(
     ("name", "most_missed", "most_alarms"),
     [
-        ("credentials", 6, 0),
-        ("credentials-held-out", 10, 1),
+        ("credentials", 5, 0),
+        ("credentials-held-out", 10, 0),
         ("acknowledgements", 9, 0),
         ("acknowledgements-held-out", 11, 3),
     ],
