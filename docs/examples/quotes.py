@@ -17,13 +17,15 @@ from typing import TypeVar
 
 from pydantic import BaseModel, PositiveInt
 
-from moltzap_drivers import AgentApp, HarnessEndpoint, aio
-from moltzap_proto import (
+from moltzap_drivers import (
+    AgentApp,
     CollectiveRequest,
+    HarnessEndpoint,
     Message,
     Multicast,
     SendError,
     ServiceRpcError,
+    aio,
     from_content,
 )
 from moltzap_sim import Crash, Partition, PostSent, Simulator, agent_runtime

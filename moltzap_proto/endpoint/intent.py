@@ -110,7 +110,8 @@ def _invalid(detail: str) -> SendError:
 
 def _read_text(text: object) -> str:
     if not isinstance(text, str):
-        raise _invalid(f"the text must be a string, not {type(text).__name__}")
+        advice = "a message can carry anything else as its data"
+        raise _invalid(f"the text must be a string, not {type(text).__name__}; {advice}")
     if not text:
         raise _invalid("the text is empty")
     try:

@@ -89,7 +89,7 @@ class EndpointMachine(Machine):
         self._reader = Reader(box, firewall)
         self._first_look = FirstLook(self._kernel, box.uplink, self._fetch_mail)
         self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
-        self._serve_with(Retries(box, self._deliverer))
+        self._serve_with(Retries(box, requests, self._deliverer))
         self._serve_with(
             Asker(box, self._collectives, self._sender, self._deliverer, firewall.incoming)
         )

@@ -3,6 +3,7 @@
 from itertools import islice, takewhile
 
 from .. import calls
+from ..collectives.requests import Requests
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
@@ -10,7 +11,7 @@ from ..kernel.paging import read_page
 from ..kernel.tables import number
 from ..mailbox.mailbox import Mailbox
 from ..schema.endpoint import DELIVERIES, PARKED
-from ..values import Delivery, Multicast, Page, address_of
+from ..values import CollectiveRequest, Delivery, Multicast, Page, address_of
 from .deliverer import Deliverer
 
 _MAX_FOLLOWING = 99
@@ -20,8 +21,9 @@ _LOOK_AHEAD = 1000
 class Retries:
     """Serves those calls. Each does nothing for an item that is gone, so a repeat is harmless."""
 
-    def __init__(self, mailbox: Mailbox, deliverer: Deliverer) -> None:
+    def __init__(self, mailbox: Mailbox, requests: Requests, deliverer: Deliverer) -> None:
         self._box = mailbox
+        self._requests = requests
         self._deliverer = deliverer
         self._attempts = deliverer.attempts
 
@@ -29,7 +31,13 @@ class Retries:
     def retry(self, request: calls.Retry, call: HostCall) -> Steps[None]:
         found = yield from self._box.inbox.find(request.token)
         # Another number means that this attempt has ended already, and another may be running.
-        if found and request.attempt in (None, found[1].attempt):
+        if not found or request.attempt not in (None, found[1].attempt):
+            return
+        item = found[1].item
+        asked = isinstance(item, CollectiveRequest) and (yield from self._requests.find(item.id))
+        if asked and asked.cause:  # its requester ended it during this attempt, so spare the next
+            yield from self._box.inbox.acknowledge(request.token)
+        else:
             yield from self._attempts.retry(*found, request.after)
             self._deliverer.offer_again(*found)
 

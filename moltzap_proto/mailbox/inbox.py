@@ -79,13 +79,14 @@ class Inbox:
     def retract(self, source: str) -> Steps[None]:
         """Take back an item that the host need no longer see.
 
-        One that a handler has begun on stays, so that its conversation still waits for that.
+        One that a handler is at work on stays, so that its conversation still waits for that.
         """
         token = self._token(source)
         found = yield from self.find(token)
         if not found or self.is_held(token):
             return
-        if not (yield from self._journal.get(ATTEMPTS, number(found[0]))):
+        attempt = yield from self._journal.get(ATTEMPTS, number(found[0]))
+        if not (attempt and attempt.running):  # as it is just after a restart, before it is held
             self._remove(*found)
             if token in self._to_tell:
                 self._to_tell[token] = False

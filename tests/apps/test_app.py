@@ -405,3 +405,25 @@ def test_a_parked_reason_looks_inside_a_group_and_survives_a_broken_error():
         assert await parked(app) == {"order": (1, "ValueError: no stock; Unprintable")}
 
     simulate(app, program)
+
+
+@pytest.mark.parametrize("withdrawn_at", [1, 5], ids=["during-an-attempt", "between-attempts"])
+def test_a_withdrawn_request_is_not_retried_and_holds_nothing_up(withdrawn_at):
+    app, tried = AgentApp(backoff=30), []
+    app.on_message(lambda message: "next")
+
+    @app.on_request
+    async def outage(request):
+        tried.append(app.delivery.attempt)
+        await asyncio.sleep(2)
+        raise ConnectionError
+
+    async def program(run, alice, carol):
+        async with alice.gathering("agent:bob", "Price?", FORM, deadline=600):
+            await asyncio.sleep(withdrawn_at)
+        await say(alice, "hello")
+        assert await heard(alice, after=5) == ["next"]
+        await asyncio.sleep(600)
+        assert tried == [1] and not await app.endpoint.parked()
+
+    simulate(app, program)
