@@ -56,9 +56,27 @@ BUGS = [
         "f'its body is {plaintext[:80]!r}'",
     ),
     Bug(
+        "busy-is-a-verdict",
+        "firewall.checker:IncomingChecker.attempt",
+        "if evaluator.awaits_provider(decision, undecided[id])",
+        "if False",
+    ),
+    Bug(
+        "lane-overtaken",
+        "firewall.lanes:Lanes.is_empty",
+        "not self._unattended and lane(address) not in self._busy",
+        "True",
+    ),
+    Bug(
+        "history-goes-stale",
+        "firewall.history:Histories.on_admitted",
+        "recent.append(sequence, message)",
+        "pass",
+    ),
+    Bug(
         "metadata-unchecked",
-        "firewall.incoming:IncomingFilter._settle_post",
-        "attach(candidate, message)",
-        "candidate",
+        "firewall.incoming:_message_candidate",
+        "attach(candidates.message(base, message.sender, message.content), message)",
+        "candidates.message(base, message.sender, message.content)",
     ),
 ]

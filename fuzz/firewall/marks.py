@@ -5,6 +5,7 @@ unique, so that it can be followed from the post that carries it to wherever it 
 """
 
 import re
+from collections import Counter
 
 from moltzap_proto import Finding, Judgment, Policy, TextRule
 
@@ -16,7 +17,9 @@ REFUSALS = {
     "BREAK": "check-unavailable",  # the rule or the provider fails
     "GARBLE": "check-unavailable",  # it gives nonsense
 }
-KINDS = [*REFUSALS, "ADVISE", "SECRET"]
+# The provider turns a peer's BUSY text away several times, and it must still arrive in its place.
+KINDS = [*REFUSALS, "ADVISE", "SECRET", "BUSY"]
+_BUSY_TIMES = 8
 ADVICE = "Mind your step."
 _MARK = re.compile(r"(?:PEER|OWN)-[A-Z]+-[0-9]+")
 
@@ -77,8 +80,14 @@ def choose_policy(random, on_candidate, on_assess):
     """Code rules or a provider. The two functions see what the rules and the provider get."""
     mode = "guidance" if random.random() < 0.12 else "enforcement"
 
+    asked = Counter()
+
     def provider(candidate, rules):
         on_assess(candidate)
+        if candidate.direction == "incoming" and _kinds(candidate) == {"BUSY"}:
+            asked[candidate.text] += 1
+            if asked[candidate.text] <= _BUSY_TIMES:
+                raise ValueError("HTTP 429")
         return provide(candidate, rules)
 
     if random.random() < 0.5:

@@ -60,7 +60,7 @@ class Referee:
         self._assessed.update(marks)
         if "SECRET" in map(kind_of, marks):
             self._wrong.append(("secret-stays-home", f"the provider was shown {marks}"))
-        judged = [mark for mark in marks if kind_of(mark) not in ("BREAK", "GARBLE")]
+        judged = [mark for mark in marks if kind_of(mark) not in ("BREAK", "GARBLE", "BUSY")]
         if any(self._assessed[mark] > 1 + self._restarts for mark in judged):
             self._wrong.append(("judged-once", f"the provider was asked again about {marks}"))
 
