@@ -1,7 +1,6 @@
 """`moltzap firewall test`, which shows what a policy would have stopped."""
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -97,7 +96,7 @@ def _quoted(text: str) -> str:
     return msgspec.json.encode(text[:_EXCERPT] + "…" * (len(text) > _EXCERPT)).decode()
 
 
-def _lines_of(path: Path) -> Iterable[str]:
+def _lines_of(path: Path) -> list[str]:
     path = path / "records.ndjson" if path.is_dir() else path
     try:
         return path.read_text(encoding="utf-8-sig").split("\n")

@@ -67,7 +67,7 @@ def _table_cells(text: str) -> Iterator[str]:
     labels: dict[int, str] = {}
     shape = None
     for line in text.splitlines():
-        divider = next((each for each in _DIVIDERS if each in line), None)
+        divider = next((each for each in _DIVIDERS if each in line), "")
         cells = [cell.strip(" *`\"'") for cell in line.split(divider)] if divider else []
         if shape != (divider, len(cells)):
             labels, shape = {}, (divider, len(cells))

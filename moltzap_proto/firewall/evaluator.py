@@ -96,7 +96,8 @@ class RuleEvaluator:
         pauses: tuple[float, ...],
     ) -> Steps[dict[str, Assessment]]:
         """Ask the provider, and again after a quick failure. A caller may be waiting for this."""
-        kernel, latest, failed = self._box.kernel, {}, list(asked)
+        kernel, failed = self._box.kernel, list(asked)
+        latest: dict[str, Assessment] = {}
         for pause in (*pauses, None):
             latest |= {id: self.queue.submit(candidates[id], asked[id]) for id in failed}
             for id in failed:

@@ -137,6 +137,9 @@ def test_behind_a_daemon_the_agent_gets_no_withheld_text_and_only_the_owner_rele
                 for token in (None, profile.daemon_token):
                     with pytest.raises(ConnectError, match="owner token"):
                         call(decision.check_id, owner_token=token)
+            with pytest.raises(ConnectError, match="owner token"):
+                bob.decisions(owner_token=profile.daemon_token)
+            assert "carol" not in str(tool("firewall_decisions"))
             seen = [tool("firewall_decisions"), tool("read_conversation", address="agent:carol")]
             assert decision.check_id in str(seen[0]) and "psst" not in str(seen)
             assert tool("policy_read")["structuredContent"]["incoming"] == [
