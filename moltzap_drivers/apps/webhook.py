@@ -13,7 +13,15 @@ from typing import Any
 import anyio
 import msgspec
 
-from moltzap_proto import CollectiveRequest, MoltZapError, ServiceConfigError
+from moltzap_proto import (
+    CollectiveRequest,
+    CollectiveResult,
+    Message,
+    MoltZapError,
+    OperationFailed,
+    SendInput,
+    ServiceConfigError,
+)
 
 from ..io.hosts import is_loopback
 from .app import AgentApp
@@ -54,7 +62,9 @@ class Webhook:
         for register in (app.on_message, app.on_request, app.on_result, app.on_failure):
             register(partial(self._handle, app))
 
-    async def _handle(self, app: AgentApp, item: object) -> Any:
+    async def _handle(
+        self, app: AgentApp, item: Message | CollectiveRequest | CollectiveResult | OperationFailed
+    ) -> Any:
         delivery = app.delivery
         event = {
             "type": f"moltzap.{delivery.item.kind}",
@@ -64,7 +74,10 @@ class Webhook:
         said = await self._post(delivery.token, msgspec.json.encode(event))
         if "reply" not in said and isinstance(item, CollectiveRequest):
             await delivery.acknowledge()  # it stays open, for a service that answers later
-        return said.get("reply")
+        reply = said.get("reply")
+        if isinstance(item, CollectiveRequest) or isinstance(reply, str | None):
+            return reply
+        return SendInput(item.address if isinstance(item, Message) else item.to, data=reply)
 
     async def _post(self, id: str, body: bytes) -> dict[str, Any]:
         """The JSON object in a 2xx response, which is empty if there is none."""

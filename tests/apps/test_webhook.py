@@ -17,6 +17,7 @@ from tests.conformance.support import FORM, SOON, outcomes, question, take, text
 SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 RESPONSES = {
     "chat": (200, b'\xef\xbb\xbf{"reply": "Hello."}\r\n'),
+    "order": (200, b'{"reply": {"number": 17}}'),
     "plain": (200, b"OK"),
     "empty": (204, b""),
     "moved": (307, b""),
@@ -69,6 +70,8 @@ def test_a_2xx_acknowledges_and_may_reply_and_all_else_is_parked(tmp_path, monke
             for said in ("plain", "empty", "moved", "down", "cut", "huge", "chat"):
                 await alice.multicast("agent:bob", said)
             assert text(await take(alice)) == "Hello."
+            await alice.multicast("agent:bob", "order")
+            assert (await take(alice)).message.data == {"number": 17}
             await alice.send(question("agent:bob", asks="Later?"))
             for asks, outcome in [("Answer?", Answered({"day": "mon"})), ("Decline?", Declined())]:
                 result = await alice.gather("agent:bob", asks, FORM, deadline=SOON)
