@@ -12,6 +12,8 @@ from moltzap_proto.posts.body import Body, Terms
 from moltzap_proto.posts.identity import Identity, conversation_id
 from moltzap_proto.posts.post import Draft, Head, Sealed, post_id, seal
 from moltzap_proto.posts.record import Record, next_head
+from moltzap_proto.schema.endpoint import SCHEMA
+from moltzap_proto.schema.migration import MARK
 from moltzap_sim.world.frames import frame
 
 NOW = 1_800_000_000_000
@@ -66,12 +68,15 @@ class Bench:
         self.replies.clear()
         self.handle(proto.Call(id(request), request))
         self.handle(proto.Tick())
+        for _ in range(20):  # a first read gives the router some time to answer
+            if not self.replies:
+                self.wait(2)
         (reply,) = self.replies
         assert reply.error is None, reply
         return reply.value
 
-    def wait(self) -> None:
-        self.now += 60
+    def wait(self, seconds: float = 60) -> None:
+        self.now += seconds
         self.handle(proto.Tick())
 
 
@@ -86,6 +91,9 @@ def alice(stage: int = 3, kind=proto.EndpointMachine) -> Bench:
         entropy=Random(0).randbytes,
     )
     bench = Bench(machine, 1)
+    # With an empty store it would show nothing until a router had answered its first sync.
+    mark = SCHEMA.new_mark(f"alice ({AGENTS['alice'].card.agent_id}) at {ROUTER_ID}")
+    bench.store.execute(proto.Commit({MARK.prefix: MARK.encode(mark)}, sync=False))
     bench.handle(proto.Tick())
     bench.handle(proto.Connected(1))
     if stage > 0:

@@ -43,8 +43,8 @@ def run(data: bytes) -> Bench | None:
         posts = _all_gather(*((data, None) if part == 3 else (b"null", data)))
     bench = alice()
     bench.receive_messages(feed(DIRECT if part == 1 else GROUP, posts))
-    show_everything(bench)
     assert bench.call(calls.ReadStatus()).connected, "a member has stopped the link"
+    show_everything(bench)
     assert bench.call(calls.Verify()).records == len(posts)
     return bench
 

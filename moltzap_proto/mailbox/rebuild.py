@@ -12,6 +12,8 @@ from ..kernel.kernel import Kernel, Steps, Wait
 from ..schema.endpoint import REBUILDING, REBUILT_AT, Rebuilding
 from .uplink import Uplink
 
+_REDIAL = 5.0  # seconds
+
 
 class Rebuild:
     """The stored state of the rebuild. A task that waits for its end waits on this object."""
@@ -56,14 +58,21 @@ class Rebuild:
     def wait(self, until: float) -> Steps[None]:
         """Wait for the end, however long the log is.
 
-        Raises `NotConnectedError` if the router is out of reach at or after the time `until`.
+        Raises `NotConnectedError` if the router is out of reach at or after the time `until`. If
+        a connection that was up breaks later than that, the next dial still gets its chance, once.
         """
         kernel, uplink = self._kernel, self._uplink
+        was_online = extended = False
         if self.active:
-            uplink.hurry(until)  # once, since each time would dial again without a pause
+            uplink.hurry(until)  # not in the loop, where each time would dial without a pause
         while self.active:
             uplink.check()
+            was_online |= uplink.online
             if kernel.now >= until and uplink.error:
-                detail = "a new store must first catch up with the router's log"
-                raise NotConnectedError(uplink.error.reason, f"{uplink.error.detail} ({detail})")
+                if extended or not was_online:
+                    detail = "a new store must first catch up with the router's log"
+                    error = uplink.error
+                    raise NotConnectedError(error.reason, f"{error.detail} ({detail})")
+                extended, until = True, kernel.now + _REDIAL
+                uplink.hurry(until)
             yield Wait(uplink, until if kernel.now < until else None)

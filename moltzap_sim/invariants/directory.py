@@ -44,16 +44,23 @@ class Directory(Checker):
             outdated, listed = self._searching.pop((name, call.id))
             shown = {entry.address.removeprefix("agent:"): entry for entry in reply.value}
             for agent in self.facts.honest():
-                possible = self._possible(agent, call.request.tag, outdated)
+                possible = self._possible(agent, call.request, outdated)
                 entry = shown.get(agent)
                 got = entry.description if entry else None
-                if got not in possible and (entry or agent in listed):
+                # Only a whole listing must show everyone.
+                whole = not (call.request.query or call.request.cursor or reply.value.next_cursor)
+                if got not in possible and (entry or (whole and agent in listed)):
                     self.fail("latest-entry", f"{name} found {got!r} for {agent}, not {possible}")
 
-    def _possible(self, agent: str, tag: str | None, outdated: set[int]) -> list[str | None]:
-        """What a search for this tag may show."""
+    def _possible(
+        self, agent: str, search: calls.ReadDirectory, outdated: set[int]
+    ) -> list[str | None]:
+        """What a search for this tag may show. A tag's case does not matter."""
+        tag = search.tag and search.tag.strip().casefold()
         return [
-            request.description if tag in (None, *request.tags) else None
+            request.description
+            if not tag or tag in (each.strip().casefold() for each in request.tags)
+            else None
             for index, (name, request) in enumerate(self._advertised)
             if name == agent and index not in outdated
         ]

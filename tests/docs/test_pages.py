@@ -40,7 +40,8 @@ def test_the_walk_through_of_the_commands(router):
         for command in others:
             with child(command, router.home) as process:
                 output_of(process)
-        assert output_of(asking) == blocks("commands.md", "")[0]
+        result, _progress = asking.communicate(timeout=90)
+        assert (asking.returncode, result.decode()) == (0, blocks("commands.md", "")[0])
 
 
 @pytest.mark.parametrize("page", PAGES)
