@@ -101,7 +101,8 @@ def test_a_providers_calls_are_recorded_and_replayed_without_it(monkeypatch):
     assert result.exit.value == ["hello"]
     decided = [each for each in events(result, sim.FirewallDecided) if each.direction == "incoming"]
     assert [each.refusal for each in decided] == [None, "prohibited", "check-unavailable"]
-    assert [each.key for each in events(result, sim.ExternalCalled)] == ["firewall"] * 3
+    calls = [each.key for each in events(result, sim.ExternalCalled)]
+    assert calls == ["firewall"] * len(server.requests) and len(calls) > 3  # babble is tried again
 
     monkeypatch.delenv("JUDGE_KEY")
     assert society.replay(result.ledger, society.agents(echo=echo), program).exit.value == ["hello"]
