@@ -42,6 +42,7 @@ class Chronicle:
         self._requests: dict[str, Plain] = {}  # by post id
         self._operations: dict[str, tuple[events.CollectiveStarted, int] | None] = {}
         self._delivered: set[tuple[str, str]] = set()
+        self._awaited: dict[str, set[str]] = {}  # answers and closes on their way, by reader
         self._faults: dict[int, int] = {}
 
     def observe(self, name: str, happening: Happening) -> None:
@@ -78,6 +79,12 @@ class Chronicle:
                         self._on_sent(plaintext.read_sealed(record, self._world.secrets))
                     committed = events.PostCommitted(id, record.sequence, record.stamp)
                     self._posts[id] = self._record(ROUTER, committed, self._posts[id], id)
+            case "raw_notification" if awaited := self._awaited.get(name):
+                for id in plaintext.read_feed(notice):
+                    if id in awaited:
+                        awaited.remove(id)
+                        arrived = events.PostArrived(address(name), id)
+                        self._record(arrived.agent, arrived, self._posts[id], id)
             case "decided":
                 self._on_decision(address(name), notice.value)
             case "connect" | "disconnect":
@@ -104,6 +111,9 @@ class Chronicle:
             role, cause = "close" if post.closes else "answer", self._posts.get(post.request)
             if request := self._requests.get(post.request):
                 members, operation = request.readers, request.operation_id
+                for reader in members if post.closes else [request.author]:
+                    if reader != post.author:
+                        self._awaited.setdefault(reader, set()).add(post.id)
         elif operation:
             role, cause = "request", self._begin(operation, post)
         others = [name for name in members if name != post.author]

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from moltzap_proto import Delivery, InboundItem
 
-from ..ledger.events import ItemShaped
+from ..ledger.events import ItemShaped, PostArrived
 from ..world import faults
 from ..world.plan import Direction
 from .chronicle import SIMULATOR, address, origin
@@ -125,18 +125,28 @@ class LinkController:
         except Exception as error:
             state.fail(error)
             return
-        proxy = state.proxies[name]
         match verdict.action:
             case "deliver":
                 return
             case "drop":
-                proxy.drop(token)
+                state.proxies[name].drop(token)
             case "delay":
-                state.loop.call_later(verdict.seconds, proxy.withhold(token))
+                state.loop.call_later(verdict.seconds, self._withhold(name, token, post[1]))
             case "hold":
-                shape.held.append(proxy.withhold(token))
+                shape.held.append(self._withhold(name, token, post[1]))
         shaped = ItemShaped(address(name), post[1], verdict.action, verdict.seconds)
         state.recorder.record(SIMULATOR, shaped, None, post[1])
+
+    def _withhold(self, name: str, token: str, post_id: str) -> Callable[[], None]:
+        """Gives the function that lets the item go."""
+        let_go = self._state.proxies[name].withhold(token)
+
+        def release() -> None:
+            arrived = PostArrived(address(name), post_id)
+            self._state.recorder.record(arrived.agent, arrived, None, post_id)
+            let_go()
+
+        return release
 
 
 class Faults:

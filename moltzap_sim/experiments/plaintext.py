@@ -47,6 +47,11 @@ def read_appended(notice: Notice) -> Iterator[tuple[str, Record]]:
         yield format_id("pst", post_id(record.post)), record
 
 
+def read_feed(notice: Notice) -> list[str]:
+    """The ids of the posts in a part of an agent's feed."""
+    return [format_id("pst", post_id(record.post)) for record in notice.value.params.records]
+
+
 def read_sealed(record: Record, secrets: Mapping[str, bytes]) -> Plain:
     """For a post that no notice announced: its author crashed first, or a fault made it."""
     post = parse_post(record.post)

@@ -121,6 +121,17 @@ class ItemShaped(CoreEvent, frozen=True):
     seconds: float = 0
 
 
+class PostArrived(CoreEvent, frozen=True):
+    """A post has reached an agent at a moment that no `ItemDelivered` marks.
+
+    It is an answer that has reached the requester's endpoint, a close that has reached a member's,
+    or an item that a link policy has let go. An answer may arrive and still not count.
+    """
+
+    agent: str
+    post_id: str
+
+
 class CollectiveStarted(CoreEvent, frozen=True):
     """A gather or an all_gather has been accepted. Its requests follow as `PostSent`."""
 
