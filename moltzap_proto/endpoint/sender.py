@@ -135,7 +135,6 @@ class Sender:
                 _check_understood(intent, lacking)
             if intent.question:
                 yield from box.uplink.measure_time(_CLOCK_AGE, until)
-                box.capabilities.refresh(intent.members)  # for telling them if it ends early
             box.uplink.check()
         except ServiceRpcError as error:
             if error.reason == "not-registered":

@@ -12,9 +12,8 @@ from contextlib import suppress
 from msgspec import structs
 
 from ..errors import SendError, ServiceRpcError
-from ..kernel.bounded import BoundedMap
 from ..kernel.journal import Journal
-from ..kernel.kernel import Kernel, Steps
+from ..kernel.kernel import Steps
 from ..link import messages
 from ..link.dialect import CapabilityList
 from ..posts.identity import Fault, Identity
@@ -24,7 +23,6 @@ from .contacts import Contacts
 from .problems import Problems
 from .uplink import ROUTER_TOO_OLD, Uplink
 
-_FRESH_FOR = 60.0  # seconds for which `refresh` does not ask about a peer again
 _UNKNOWN = PeerCapabilities(version=-1, names=(), current=False)
 
 
@@ -33,20 +31,17 @@ class Capabilities:
 
     def __init__(
         self,
-        kernel: Kernel,
         journal: Journal,
         uplink: Uplink,
         contacts: Contacts,
         problems: Problems,
         identity: Identity,
     ) -> None:
-        self._kernel = kernel
         self._journal = journal
         self._uplink = uplink
         self._contacts = contacts
         self._problems = problems
         self._identity = identity
-        self._confirmed_at: BoundedMap[str, float] = BoundedMap(1024)
         self.own = uplink.dialect.capabilities
         uplink.on_welcome.append(self._publish)
 
@@ -73,23 +68,6 @@ class Capabilities:
                 raise
         return (yield from self._without(needs, peers))
 
-    def having(self, capability: str, members: Iterable[str]) -> Steps[list[str]]:
-        """The other members who had this capability when last asked. It reads but never waits."""
-        peers = self._peers(members)
-        without = set((yield from self._without([capability], peers)))
-        return [name for name in peers if name not in without]
-
-    def refresh(self, members: Iterable[str]) -> None:
-        """Bring what `having` says about these members up to date, in the background."""
-        since = self._kernel.now - _FRESH_FOR
-        stale = [
-            name
-            for name in self._peers(members)
-            if (at := self._confirmed_at.get(name)) is None or at < since
-        ]
-        if stale and self._uplink.online and "capabilities" in self._uplink.served:
-            self._kernel.spawn(self._fetch_quietly(stale))
-
     def _peers(self, members: Iterable[str]) -> list[str]:
         return [name for name in members if name != self._identity.name]
 
@@ -104,10 +82,6 @@ class Capabilities:
                 without.append(name)
         return without
 
-    def _fetch_quietly(self, peers: list[str]) -> Steps[None]:
-        with suppress(ServiceRpcError):  # the uplink reports its own troubles
-            yield from self._fetch(peers, self._kernel.now + _FRESH_FOR)
-
     def _fetch(self, peers: list[str], until: float) -> Steps[None]:
         reply = yield from self._uplink.request(
             "capabilities", messages.Names(peers), messages.Statements, until, needs="capabilities"
@@ -118,8 +92,6 @@ class Capabilities:
             newest = yield from self._newest(stored, statements.get(name))
             if newest != stored:
                 self._journal.keep(PEER_CAPABILITIES, name.encode(), newest)
-            if newest.current:
-                self._confirmed_at.put(name, self._kernel.now)
 
     def _newest(self, stored: PeerCapabilities, shown: Statement | None) -> Steps[PeerCapabilities]:
         """What to believe of a peer, now that the router shows this statement for it, or none.

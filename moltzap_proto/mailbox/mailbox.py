@@ -50,7 +50,7 @@ class Mailbox:
         self.uplink = Uplink(kernel, identity, self.clock, url, router_id, heartbeat, dialect)
         self.contacts = Contacts(journal, self.uplink, self.problems, identity.card)
         self.capabilities = Capabilities(
-            kernel, journal, self.uplink, self.contacts, self.problems, identity
+            journal, self.uplink, self.contacts, self.problems, identity
         )
         self.conversations = Conversations(journal, self.me)
         self.outbox = Outbox(kernel, journal, self.uplink, identity)
