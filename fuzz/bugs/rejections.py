@@ -12,7 +12,10 @@ BUGS = [
         "True",
     ),
     Bug(
-        "rejected-post-stays", "mailbox.outbox:Outbox._take_rejections", "self._remove(id)", "pass"
+        "rejected-post-stays",
+        "mailbox.outbox:Outbox._take_rejections",
+        "self._remove(id, sending)",
+        "pass",
     ),
     Bug(
         "rejection-drops-the-batch",

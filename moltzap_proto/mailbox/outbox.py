@@ -107,17 +107,32 @@ class Outbox:
 
     def confirm(self, post: Post) -> Steps[Sending | None]:
         """Forget a post that has come back. None if we were not waiting for these bytes."""
-        if not self._window:
+        if post.id not in self._window:
             yield from self._refill()
-        sending = self._window.get(post.id)
+        sending = self._window.get(post.id) or (yield from self._behind_window(post))
         if not sending or sending.encoded != post.encoded:
             return None
-        self._remove(post.id)
+        self._remove(post.id, sending)
         return sending
 
-    def _remove(self, id: bytes) -> None:
-        sending = self._window.pop(id)
-        self._window_size -= len(sending.encoded)
+    def _behind_window(self, post: Post) -> Steps[Sending | None]:
+        """Look for a post among those that wait their turn.
+
+        One of them can come back if it was sent before a crash, which undid the rejections that had
+        made room for it. It comes back only once, so if we missed it, it would wait for ever.
+        """
+        start, more = number(self._loaded), self._loaded < self._counts.added
+        while more:
+            rows, more = yield from self._journal.scan(OUTBOX, start, limit=_WINDOW_POSTS)
+            for key, encoded in rows:
+                if encoded == post.encoded:
+                    return Sending(int.from_bytes(key), encoded)
+                start = key + b"\0"
+        return None
+
+    def _remove(self, id: bytes, sending: Sending) -> None:
+        if self._window.pop(id, None):
+            self._window_size -= len(sending.encoded)
         self._journal.delete(OUTBOX, number(sending.position))
         self._count(added=0, waiting=-1)
         self._kernel.wake(id)
@@ -187,6 +202,6 @@ class Outbox:
         for index, id in enumerate(ids):
             # A post that has come back meanwhile was delivered, whatever the router says now.
             if index in reasons and (sending := self._window.get(id)):
-                self._remove(id)
+                self._remove(id, sending)
                 self._journal.sync()  # or a power cut could send what the host was told is dropped
                 yield from self._on_rejected(sending.encoded, reasons[index])
