@@ -16,7 +16,10 @@ _BATCH = 64
 
 
 class Deadlines:
-    """The tasks that wake each operation when its time has come."""
+    """The tasks that wake each operation when its time has come.
+
+    They rest during a rebuild, since the rest of the log may show how an operation ended.
+    """
 
     def __init__(
         self,
@@ -68,14 +71,13 @@ class Deadlines:
 
     def _until_due(self, agenda: Agenda[str]) -> Steps[None]:
         clock, rebuild = self._box.clock, self._box.rebuild
-        yield from self._box.kernel.until(lambda: not rebuild.active, rebuild)
-        while not (yield from agenda.due(clock.time(), 1)):
-            yield Wait(clock, clock.when(agenda.earliest))
+        while rebuild.active or not (yield from agenda.due(clock.time(), 1)):
+            yield Wait(rebuild) if rebuild.active else Wait(clock, clock.when(agenda.earliest))
 
     def _end_due(
         self, agenda: Agenda[str], time: int, end: Callable[[BaseOperation, int], Steps[None]]
     ) -> Steps[None]:
-        while ids := (yield from agenda.due(time, _BATCH)):
+        while not self._box.rebuild.active and (ids := (yield from agenda.due(time, _BATCH))):
             for id in ids:
                 operation = yield from self._find(id)
                 if not operation:

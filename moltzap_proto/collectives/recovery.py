@@ -17,7 +17,7 @@ from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..posts.body import Terms
 from ..posts.hashing import format_id
-from ..posts.post import Post, parse_post
+from ..posts.post import parse_post
 from ..schema.endpoint import (
     AWAITED_ANSWERS,
     REQUEST_IDS,
@@ -49,10 +49,6 @@ class Recovery:
         self._box = surroundings.mailbox
         self._operations = surroundings.operations
 
-    def on_peer_request(self, id: str, post: Post) -> None:
-        """Our answer will name only the request's post, so note which request that is."""
-        self._box.journal.put(REQUEST_IDS, post.id, id)
-
     def on_peer_answer(self, answer: Certified) -> None:
         """Keep an answer for later if it belongs to the gather that is being collected."""
         partial, post = self._partial, answer.post
@@ -64,8 +60,10 @@ class Recovery:
 
     def on_own_request(
         self, id: str, request: Certified, key: bytes, question: str, terms: Terms
-    ) -> Steps[Receipt]:
+    ) -> Steps[Receipt | None]:
         """Begin the operation again, and give the receipt that asking it gave."""
+        if (yield from self._operations.exists(id)):
+            return None  # a store that was only behind may have asked it itself
         me, post, group = self._box.me, request.post, request.conversation
         asked = [name for name in group.members if name != me]
         if terms.op == "all_gather":

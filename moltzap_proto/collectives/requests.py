@@ -15,6 +15,7 @@ from ..schema.endpoint import (
     LATEST_REQUEST,
     OPEN_REQUESTS,
     OPEN_REQUESTS_AT,
+    REQUEST_IDS,
     REQUESTS,
     Receipt,
     Request,
@@ -50,6 +51,7 @@ class Requests:
         """Store a request that has just been certified. The host does not know of it yet."""
         request = Request(post.conversation, post.author, post.id, terms)
         self._journal.keep(REQUESTS, id.encode(), request)
+        self._journal.put(REQUEST_IDS, post.id, id)
 
     def admit(
         self, item: CollectiveRequest, guidance: Guidance | None, *, show: bool

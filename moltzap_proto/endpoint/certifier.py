@@ -87,9 +87,10 @@ class Certifier:
         certified = yield from self._verify(record)
         if certified is None:
             return
+        yield from self._rebuilder.begin_if_behind(certified)
         try:
             message, request = yield from self._interpret(certified)
-            yield from self._rebuilder.recover(certified, message, request)
+            yield from self._rebuilder.recover(certified, message)
             if message and not (yield from self._incoming.screen(record, message, request)):
                 yield from self._incoming.deliver(record, message, request)
         except Fault as fault:

@@ -99,8 +99,9 @@ class Reader:
     def status(self, request: calls.ReadStatus, call: HostCall) -> Steps[Status]:
         box = self._box
         problems = list(box.problems.recent)
-        if box.rebuild.state and box.rebuild.state.posts:
-            detail = "the store is being rebuilt from the router's log; nothing is offered or sent"
+        # A new agent's first round trip is a rebuild too, but is news only if it holds mail back.
+        if box.rebuild.state and (box.rebuild.state.posts or len(box.inbox)):
+            detail = "the store is being filled from the router's log; nothing is offered or sent"
             problems.append(Problem("rebuilding", f"{detail} until that has caught up"))
         if error := box.uplink.error or (box.uplink.append_error if len(box.outbox) else None):
             problems.append(Problem(error.reason, error.detail))

@@ -19,11 +19,16 @@ from ..mailbox.mailbox import Mailbox
 from ..posts.body import decode_body
 from ..posts.identity import Fault
 from ..posts.post import Role
-from ..schema.endpoint import DELIVERIES, REQUEST_IDS, Receipt
-from ..values import CollectiveRequest, Message, Problem, TextPart
+from ..schema.endpoint import DELIVERIES, REJECTIONS, Receipt
+from ..values import Message, Problem, TextPart
 from .keys import Keys
 
 _PAGE = 256
+_BEHIND = (
+    "the router's log has posts of this agent that this store did not make, as after a restore "
+    "from a backup or the use of a copy of the profile; the store takes them in by itself, but "
+    "what it sent before it met them may have been sent twice. Use only one copy of a profile"
+)
 
 
 class Rebuilder:
@@ -38,10 +43,18 @@ class Rebuilder:
         if self._box.rebuild.active:
             self._box.kernel.spawn(self._catch_up())
 
-    def recover(
-        self, certified: Certified, message: Message | None, request: CollectiveRequest | None
-    ) -> Steps[None]:
-        """Take note of a post that the certifier has interpreted as this message and request."""
+    def begin_if_behind(self, certified: Certified) -> Steps[None]:
+        """Begin a rebuild if this post is ours, and yet this store knows nothing of it."""
+        box, post = self._box, certified.post
+        if post.author != box.me or certified.from_outbox or box.rebuild.active:
+            return
+        if (yield from box.journal.get(REJECTIONS, post.id)) is None:  # else it left our outbox
+            box.problems.report("store-behind", _BEHIND)
+            box.rebuild.begin(box.inbox.next_position)
+            self.start()
+
+    def recover(self, certified: Certified, message: Message | None) -> Steps[None]:
+        """Take note of a post in which the certifier has found this message, if any."""
         rebuild, post = self._box.rebuild, certified.post
         if not rebuild.state:
             return
@@ -49,8 +62,6 @@ class Rebuilder:
             rebuild.update(structs.replace(rebuild.state, posts=rebuild.state.posts + 1))
             if receipt := (yield from self._recover_own(certified, message)):
                 self._keys.restore(post.nonce, receipt)
-        elif request:
-            self._recovery.on_peer_request(request.id, post)
         elif post.role is Role.ANSWER:
             self._recovery.on_peer_answer(certified)
 
@@ -79,20 +90,16 @@ class Rebuilder:
         box = self._box
         time = yield from box.uplink.sync_some_day()  # its reply comes after the whole feed so far
         yield from self._recovery.end_collecting(followed=False)
-        while rows := (yield from box.journal.scan(REQUEST_IDS, limit=_PAGE))[0]:
-            for key, _ in rows:
-                box.journal.delete(REQUEST_IDS, key)
-            if len(rows) == _PAGE:
-                yield from box.kernel.sleep(0)
-        yield from self._tell_observers()
-        if box.rebuild.state and (posts := box.rebuild.state.posts):
+        assert box.rebuild.state
+        yield from self._tell_observers(box.rebuild.state.first_item)
+        if posts := box.rebuild.state.posts:
             detail = f"the store was rebuilt from the router's log, with {posts:,} posts of ours"
             box.kernel.emit(Report(Problem("store-rebuilt", detail)))
         box.rebuild.finish(time)
 
-    def _tell_observers(self) -> Steps[None]:
+    def _tell_observers(self, first_item: int) -> Steps[None]:
         """Give the notices that the inbox has held back, for the items that are still in it."""
-        box, start, more = self._box, number(0), True
+        box, start, more = self._box, number(first_item), True
         while more:
             rows, more = yield from box.journal.scan(DELIVERIES, start, limit=_PAGE)
             for key, delivery in rows:

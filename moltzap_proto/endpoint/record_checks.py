@@ -69,4 +69,5 @@ def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Step
         if (yield from box.conversations.is_replay(conversation, post)):
             raise Fault("post-replayed", f"{post.formatted_id} has been certified before")
     agrees = yield from box.conversations.agrees(conversation, post.seen)
-    return Certified(conversation, record, post, author, not agrees, ours.opened if ours else None)
+    opened = ours.opened if ours else None
+    return Certified(conversation, record, post, author, not agrees, opened, bool(ours))

@@ -10,7 +10,10 @@ from .mailbox import Mailbox
 
 
 class Certified(Struct, frozen=True):
-    """A `forked` post contradicts our history. It is its author's, but must not be read."""
+    """A genuine post, with its record, its conversation and its author's card.
+
+    A `forked` post contradicts our history. It is its author's, but must not be read.
+    """
 
     conversation: Conversation
     record: Record
@@ -18,6 +21,7 @@ class Certified(Struct, frozen=True):
     author: Card
     forked: bool
     opened: tuple[bytes, bytes] | None  # what `open` gives, if we have just sealed it ourselves
+    from_outbox: bool = False  # whether it is one that we were waiting for
 
     def open(self, reader: Identity) -> tuple[bytes, bytes]:
         """The content key and the body."""

@@ -61,6 +61,10 @@ class Inbox:
     def parked(self) -> int:
         return self._counts.parked
 
+    @property
+    def next_position(self) -> int:
+        return self._counts.added
+
     def load(self) -> Steps[None]:
         self._counts = (yield from self._journal.get(INBOX_COUNTS, b"")) or InboxCounts()
 

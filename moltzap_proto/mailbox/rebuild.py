@@ -4,6 +4,9 @@ An empty store may be a new agent's, or may replace one that was lost, and only 
 every store begins by taking its whole feed, which for a new agent costs one round trip. Until then
 the endpoint does not know what it has already sent and answered. It offers nothing and sends
 nothing, because either could make it do something twice. `endpoint.rebuilder` does the work.
+
+A store that is only behind, such as one from a backup, looks whole. It is found out when the feed
+brings a post of ours that it did not make, and a rebuild begins from there.
 """
 
 from ..errors import NotConnectedError
@@ -29,9 +32,9 @@ class Rebuild:
     def active(self) -> bool:
         return self.state is not None
 
-    def begin(self) -> None:
-        """Call this in the step that marks a new store, so that no crash can come between."""
-        self.update(Rebuilding())
+    def begin(self, first_item: int = 0) -> None:
+        """Call this in the step that shows the need, so that no crash can come between."""
+        self.update(Rebuilding(first_item=first_item))
 
     def load(self) -> Steps[None]:
         self.state = yield from self._journal.get(REBUILDING, b"")
@@ -70,7 +73,7 @@ class Rebuild:
             was_online |= uplink.online
             if kernel.now >= until and uplink.error:
                 if extended or not was_online:
-                    detail = "a new store must first catch up with the router's log"
+                    detail = "this store must first catch up with the router's log"
                     error = uplink.error
                     raise NotConnectedError(error.reason, f"{error.detail} ({detail})")
                 extended, until = True, kernel.now + _REDIAL

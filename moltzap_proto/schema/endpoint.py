@@ -283,12 +283,13 @@ class Rebuilding(Struct, frozen=True):
 
     posts: int = 0
     gather: PartialGather | None = None
+    first_item: int = 0  # the inbox position from which observers have not been told
 
 
 REBUILDING = Table("rebuilding", Rebuilding, json=True)
 REBUILT_AT = Table("rebuilt-at", int)
 REBUILT_KEYS = Table("rebuilt-key", tuple[bytes, Receipt])  # a fingerprint's start, by a key's tag
-REQUEST_IDS = Table("rebuilding-request", str)  # by post id, until the rebuild ends
+REQUEST_IDS = Table("request-id", str)  # by the request's post id, which is all an answer names
 
 # The firewall.
 

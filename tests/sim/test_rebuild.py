@@ -18,7 +18,7 @@ from moltzap_proto.limits import DAY
 from moltzap_proto.posts.identity import Identity
 from moltzap_proto.posts.memo import hide_memo, read_memo
 from moltzap_proto.schema.router import RECORDS
-from moltzap_sim import LostStore
+from moltzap_sim import Bandwidth, LostStore
 from moltzap_sim.router_log import RouterLog
 from tests.firewall.support import FORM, GROUP, Society, no_poison
 
@@ -147,3 +147,63 @@ def test_a_close_that_a_rebuild_has_put_off_reveals_only_the_answers_that_were_e
     assert ending(society, "alice", sent).closed_by == "enough"
     close = RouterLog(society).entries[-1].body
     assert b"carol" in close and b"bob" not in close
+
+
+def backed_up(society, name):
+    """Back up an agent's store. The function that this gives puts the backup in its place."""
+    society.run(1)
+    host = society.host(name)
+    rows = dict(host.disk.rows)
+
+    def restore():
+        society.run(1)
+        host.crash()
+        host.disk.replace(rows)
+        society.restart(name)
+        society.run(1)
+
+    return restore
+
+
+@OPS
+@pytest.mark.parametrize("policy", [None, Policy(incoming=[no_poison])], ids=["open", "firewall"])
+def test_a_store_from_a_backup_takes_in_what_was_sent_since_and_says_so(op, policy):
+    society = Society(bob=policy)
+    to = "agent:alice" if op == "gather" else GROUP
+    early = society.ask("alice", GROUP, "Before?", op)
+    restore = backed_up(society, "bob")
+    late = society.ask("alice", GROUP, "After?", op)
+    society.run(1)
+    for request in (late, early):
+        society.answer("bob", to, "mon", request.operation_id)
+    first = society.say("bob", "agent:alice", "Done", idempotency_key="order-1")
+    own = society.ask("bob", GROUP, "Mine?", op, deadline=100)
+    restore()
+    assert society.say("bob", "agent:alice", "Done", idempotency_key="order-1") == first
+    assert society.inbox("bob") == [] == list(society.do("bob", calls.ReadOpenRequests()))
+    assert ending(society, "bob", own).closed_by == "deadline"
+    problems = society.do("bob", calls.ReadStatus()).problems
+    assert [problem.kind for problem in problems] == ["store-behind"]
+
+
+@OPS
+def test_a_question_that_is_overdue_in_a_backup_ends_as_it_did(op):
+    society = Society()
+    sent = society.ask("alice", GROUP, "Day?", op, deadline=30)
+    restore = backed_up(society, "alice")
+    society.say("alice", "agent:bob", "Hurry")
+    society.answer("bob", "agent:alice" if op == "gather" else GROUP, "mon")
+    result, before = ending(society, "alice", sent), posts(society)
+    restore()
+    assert (ending(society, "alice", sent).outcomes, posts(society)) == (result.outcomes, before)
+
+
+def test_status_says_why_a_rebuilding_reader_is_offered_nothing():
+    society = Society()
+    for number in range(3):
+        society.say("alice", "agent:bob", f"{number}" * 250_000)
+    society.inject(Bandwidth("bob", 8000))
+    lose_store(society, "bob")
+    society.run(60)
+    status = society.do("bob", calls.ReadStatus())
+    assert status.unread and [problem.kind for problem in status.problems] == ["rebuilding"]
