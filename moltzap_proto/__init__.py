@@ -91,7 +91,9 @@ from .link.websocket import CloseInfo
 from .mcp.client.machine import McpClientMachine
 from .mcp.extension import ConnectError
 from .mcp.server.daemon import DaemonMachine
+from .mcp.server.fitting import ToolResult
 from .mcp.server.lines import END_OF_INPUT
+from .mcp.server.tools import FLAT_TOOLS, Tool
 from .presentation.app_rules import AppRules
 from .presentation.checkpoints import Checkpoints, Get, Program, Put
 from .presentation.presenter import Presenter
@@ -161,6 +163,7 @@ from .visible import visible_text
 
 __all__ = [
     "END_OF_INPUT",
+    "FLAT_TOOLS",
     "STARTER_POLICY_TOML",
     "Accepted",
     "Acknowledgements",
@@ -289,6 +292,8 @@ __all__ = [
     "TextPart",
     "TextRule",
     "Tick",
+    "Tool",
+    "ToolResult",
     "Transact",
     "TrialResult",
     "Turn",

@@ -554,12 +554,18 @@ class ReadDirectory(PagedCall[Page[DirectoryEntry]], frozen=True):
         return True  # the firewall may ask its provider about each entry
 
 
-class SearchAgents(BaseCall[AgentListing], frozen=True):
+class SearchAgents(PagedCall[AgentListing], frozen=True):
     """List the agents whose address or directory entry matches. With `tag`, only the latter."""
+
+    wire_name = "SearchAgents"
+    since = 2
 
     query: str = ""
     tag: str = ""
-    cursor: str | None = None
+
+    @property
+    def waits(self) -> bool:
+        return True  # as `ReadDirectory` does
 
 
 class Resolve(BaseCall[str], frozen=True):

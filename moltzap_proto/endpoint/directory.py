@@ -34,6 +34,16 @@ T = TypeVar("T")
 _CALLS_A_PAGE = 256  # so that a router which always says that there is more cannot keep us for ever
 
 
+def agent_listing(
+    addresses: list[str], cursor: str | None, entries: list[DirectoryEntry], limit: int | None
+) -> AgentListing:
+    """The first `limit` addresses and their entries. A cursor here is the last name given."""
+    if limit and len(addresses) > limit:
+        addresses = addresses[:limit]
+        cursor = addresses[-1].removeprefix("agent:")
+    return AgentListing(addresses, cursor, [each for each in entries if each.address in addresses])
+
+
 class Directory:
     """Serves the host's calls on the directory."""
 
@@ -78,7 +88,7 @@ class Directory:
         cursor = min(filter(None, (names.next_cursor, entries.next_cursor)), default=None)
         addresses = sorted({*names, *(entry.address for entry in entries)})
         items = [each for each in addresses if not cursor or each <= agent_address(cursor)]
-        return AgentListing(items, cursor, [entry for entry in entries if entry.address in items])
+        return agent_listing(items, cursor, entries.items, request.limit)
 
     def _publish(self, body: EntryBody) -> Steps[None]:
         box = self._box

@@ -72,17 +72,24 @@ def render_collective_request(
 ) -> str:
     """Who asks what until when, the form, the texts that answer, and last `how_to_answer`."""
     lines = [
-        f"{item.op} request from {item.sender}{_where(item.to, item.sender)},"
-        f" open until {format_time(item.deadline_at)}. {_AUDIENCES[item.op]}",
-        f"Question: {quote(item.question)}",
-        f"Form: {quote(item.requested_schema)}",
-        *_metadata_lines(item.metadata),
+        *request_lines(item),
         "To answer, use this object, with the form's fields as the content:"
         f' {{"action":"accept","id":{quote(item.id)},"content":{{...}}}}',
         f'To decline, use this one: {{"action":"decline","id":{quote(item.id)}}}',
         *guidance_lines(guidance),
     ]
     return "\n".join([*lines, how_to_answer] if how_to_answer else lines)
+
+
+def request_lines(item: CollectiveRequest) -> list[str]:
+    """Who asks what until when, and the form, without a word on how to answer."""
+    return [
+        f"{item.op} request from {item.sender}{_where(item.to, item.sender)},"
+        f" open until {format_time(item.deadline_at)}. {_AUDIENCES[item.op]}",
+        f"Question: {quote(item.question)}",
+        f"Form: {quote(item.requested_schema)}",
+        *_metadata_lines(item.metadata),
+    ]
 
 
 def render_collective_result(item: CollectiveResult) -> str:

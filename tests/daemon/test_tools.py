@@ -90,7 +90,7 @@ def test_a_result_is_absent_until_it_comes(use, bob):
     assert id in text(sent)
     began = use.board.now
     waited = use("read_result", operationId=id, waitSeconds=500)
-    assert waited["structuredContent"] == {} and "isError" not in waited
+    assert waited["structuredContent"] == {"advice": text(waited)} and "isError" not in waited
     assert use.board.now - began == 50
     use.send(tool_call("read_result", operationId=id, waitSeconds="30"))
     bob.call(calls.Send(response("agent:alice", {"day": "mon"})))

@@ -75,7 +75,7 @@ def test_a_waiting_call_says_rejected_and_its_key_sends_nothing_more():
     forget(world, "carol")
     result = say(world, "agent:carol", key="k")
     assert result.rejected and not result.pending
-    assert TOOLS["send_message"].tell(result).startswith("Not delivered to agent:carol")
+    assert TOOLS["send_message"].view(result, False).text.startswith("Not delivered to agent:carol")
     world.host("alice").crash(power=True)
     world.restart("alice")
     assert say(world, "agent:carol", key="k") == result

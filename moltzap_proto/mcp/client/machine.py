@@ -9,6 +9,7 @@ from msgspec import structs
 from ... import calls, codec
 from ...addresses import join_addresses
 from ...contract import Entropy
+from ...endpoint.directory import agent_listing
 from ...endpoint.intent import is_multicast, read_intent
 from ...endpoint.keys import encode_key
 from ...errors import CollectiveError, MoltZapError, SendError, WaitTimeoutError
@@ -17,6 +18,7 @@ from ...kernel.hostcalls import HostCall, misuse
 from ...kernel.kernel import Steps, Wait
 from ...limits import MAX_POST
 from ...values import (
+    AgentListing,
     Collective,
     CollectiveResult,
     DaemonInfo,
@@ -29,6 +31,7 @@ from .. import extension
 from ..extension import ConnectError
 from ..server.lines import LineConnection
 from ..server.serving import Serving
+from ..server.tools import TOOL_SETS
 from .exchange import DaemonLink, Exchange
 from .http import Target
 from .listener import RemoteListener
@@ -41,17 +44,24 @@ class McpClientMachine(Serving):
     """Serves `calls.Attach`, and after it the calls of the endpoint in the daemon at `url`.
 
     On a connection that it is given it offers the daemon's tools, one message a line, and it
-    stops when that connection ends.
+    stops when that connection ends. `tools` names their set, "classic" or "flat".
     """
 
-    def __init__(self, *, url: str, token: str | None, entropy: Entropy) -> None:
+    def __init__(
+        self, *, url: str, token: str | None, entropy: Entropy, tools: str = "classic"
+    ) -> None:
         super().__init__(entropy)
+        if tools not in TOOL_SETS:
+            raise ValueError(f"tools must be {' or '.join(TOOL_SETS)}, not {tools!r}")
+        self._tools = TOOL_SETS[tools]
         self._link = DaemonLink(self._kernel, Target(url, token))
         self._listeners: dict[str, RemoteListener] = {}
         self._busy = 0
 
     def _accept(self, connection: int) -> None:
-        LineConnection(self._kernel, connection, self._server, partial(self._end, None))
+        LineConnection(
+            self._kernel, connection, self._server, self._tools, partial(self._end, None)
+        )
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
         """Most calls are simply passed on. The few that need more have a method of their own."""
@@ -124,6 +134,17 @@ class McpClientMachine(Serving):
         if request.waits:
             return self._wait(call, request, "wait")
         return self._ask(Exchange(self._link, waits=False), structs.replace(request, wait=0))
+
+    @serves(calls.SearchAgents)
+    def _search_agents(self, request: calls.SearchAgents, call: HostCall) -> Steps[AgentListing]:
+        """A daemon that has no directory can still search by name."""
+        assert self._link.daemon
+        if request.tag or self._link.daemon.revision >= request.revision:
+            found: AgentListing = yield from self._wait(call, request, None)
+            return found
+        by_name = calls.ReadAgents(request.cursor, request.query)
+        names = yield from self._ask(Exchange(self._link, waits=False), by_name)
+        return agent_listing(names.items, names.next_cursor, [], request.limit)
 
     def _wait(self, call: HostCall, request: Any, field: str | None) -> Steps[Any]:
         until = self._kernel.after(getattr(request, field)) if field else None

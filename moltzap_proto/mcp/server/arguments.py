@@ -1,6 +1,6 @@
-"""The arguments of each tool: reading what a model wrote, and turning it into a call.
+"""The arguments of each tool, and the call that they stand for.
 
-The JSON Schema that a model is shown is made from the same classes, so the two cannot differ.
+Both sets of tools use these classes. They differ only in the tools that send.
 """
 
 from typing import Annotated, Any, Literal
@@ -10,14 +10,21 @@ from msgspec import Meta
 
 from ... import calls
 from ...text.parsing import parse_message_text
-from ...values import Collective, CollectiveResponse, FailureDelivery, SendInput, Value
-from ..protocol import Json
+from ...values import Collective, CollectiveResponse, FailureDelivery, Op, SendInput, Value
 from . import wording
 
 PAGE = 50
 MAX_WAIT = 50.0  # some clients give up on a request after 60 s
+_USUAL_DEADLINE = 300
 
+To = Annotated[list[str] | str, Meta(description=wording.TO)]
+Key = Annotated[str | None, Meta(description=wording.KEY)]
+ReplyTo = Annotated[str | None, Meta(description=wording.REPLY_TO)]
+Enough = Annotated[int | None, Meta(description=wording.ENOUGH)]
+RequestId = Annotated[str | None, Meta(description=wording.REQUEST_ID)]
 Cursor = Annotated[str | None, Meta(description=wording.CURSOR)]
+RestCursor = Annotated[str | None, Meta(description=wording.REST_CURSOR)]
+Limit = Annotated[int, Meta(description=wording.LIMIT)]
 Query = Annotated[str, Meta(description=wording.QUERY)]
 Seconds = Annotated[float, Meta(description=wording.WAIT)]
 
@@ -36,7 +43,14 @@ class Question(Value, frozen=True, forbid_unknown_fields=True):
     op: Annotated[Literal["gather", "all_gather", "multicast"], Meta(description=wording.OP)]
     deadline: Annotated[int | None, Meta(description=wording.DEADLINE)] = None
     requested_schema: Annotated[dict[str, Any] | None, Meta(description=wording.FORM)] = None
-    enough: Annotated[int | None, Meta(description=wording.ENOUGH)] = None
+    enough: Enough = None
+
+    def collective(self) -> Collective | None:
+        """A model that must fill in every number writes 0 for those that it does not want."""
+        asked = Collective(
+            self.op, self.deadline or None, self.requested_schema, self.enough or None
+        )
+        return None if asked == Collective("multicast") else asked
 
 
 class Response(Value, frozen=True, forbid_unknown_fields=True):
@@ -44,7 +58,12 @@ class Response(Value, frozen=True, forbid_unknown_fields=True):
 
     action: Literal["accept", "decline"]
     content: Annotated[dict[str, Any] | None, Meta(description=wording.CONTENT)] = None
-    id: Annotated[str | None, Meta(description=wording.REQUEST_ID)] = None
+    id: RequestId = None
+
+    def response(self) -> CollectiveResponse:
+        """An empty content reads as unset, and is all that a form without required fields needs."""
+        content = (self.content or {}) if self.action == "accept" else self.content
+        return CollectiveResponse(self.action, content, self.id)
 
 
 class Status(Arguments, frozen=True):
@@ -57,16 +76,16 @@ class Status(Arguments, frozen=True):
 class SendMessage(Arguments, frozen=True):
     """The arguments of `send_message`. A text that comes alone may itself state an operation."""
 
-    to: Annotated[list[str] | str, Meta(description=wording.TO)]
+    to: To
     text: Annotated[str | None, Meta(description=wording.TEXT)] = None
     collective: Annotated[Question | None, Meta(description=wording.COLLECTIVE)] = None
     collective_response: Annotated[Response | None, Meta(description=wording.RESPONSE)] = None
-    idempotency_key: Annotated[str | None, Meta(description=wording.KEY)] = None
+    idempotency_key: Key = None
     failure_delivery: Annotated[FailureDelivery, Meta(description=wording.FAILURE_DELIVERY)] = (
         "result"
     )
     data: Annotated[list[Any] | dict[str, Any] | None, Meta(description=wording.DATA)] = None
-    reply_to: Annotated[str | None, Meta(description=wording.REPLY_TO)] = None
+    reply_to: ReplyTo = None
     metadata: Annotated[dict[str, Any] | None, Meta(description=wording.METADATA)] = None
 
     def request(self) -> object:
@@ -74,21 +93,63 @@ class SendMessage(Arguments, frozen=True):
         if self.text is not None and not asked and not answer:
             input = parse_message_text(self.to, self.text)
         else:
-            input = SendInput(
-                self.to,
-                self.text or None,  # some models fill in every field
-                Collective(asked.op, asked.deadline, asked.requested_schema, asked.enough)
-                if asked
-                else None,
-                CollectiveResponse(answer.action, answer.content, answer.id) if answer else None,
-            )
+            collective = asked.collective() if asked else None
+            input = SendInput(self.to, self.text, collective, answer.response() if answer else None)
         input = msgspec.structs.replace(
-            input,
-            data=self.data or None,
-            reply_to=self.reply_to or None,
-            metadata=self.metadata or None,
+            input, data=self.data, reply_to=self.reply_to, metadata=self.metadata
         )
-        return calls.Send(input, self.idempotency_key or None, self.failure_delivery)
+        return _send(input, self.idempotency_key, self.failure_delivery)
+
+
+class Send(Arguments, frozen=True):
+    """The arguments of `send`, whose text is never anything but a message."""
+
+    to: To
+    text: Annotated[str | None, Meta(description=wording.MESSAGE)] = None
+    data: Annotated[list[Any] | dict[str, Any] | None, Meta(description=wording.DATA_TEXT)] = None
+    reply_to: ReplyTo = None
+    idempotency_key: Key = None
+
+    def request(self) -> object:
+        input = SendInput(self.to, self.text or "", data=self.data, reply_to=self.reply_to)
+        return _send(input, self.idempotency_key)
+
+
+class Ask(Arguments, frozen=True):
+    """The arguments of `ask`."""
+
+    to: To
+    question: Annotated[str, Meta(description=wording.QUESTION)]
+    form: Annotated[dict[str, Any], Meta(description=wording.FORM_TEXT)]
+    op: Annotated[Op, Meta(description=wording.ASK_OP)] = "gather"
+    deadline: Annotated[int, Meta(description=wording.ASK_DEADLINE)] = 0
+    enough: Enough = None
+    idempotency_key: Key = None
+
+    def request(self) -> object:
+        asked = Question(self.op, self.deadline or _USUAL_DEADLINE, self.form, self.enough)
+        return _send(SendInput(self.to, self.question, asked.collective()), self.idempotency_key)
+
+
+class Decline(Arguments, frozen=True):
+    """The arguments of `decline`. It is safe to repeat, as is an answer, so neither has a key."""
+
+    to: Annotated[list[str] | str, Meta(description=wording.REQUEST_TO)]
+    id: RequestId = None
+
+    def request(self) -> object:
+        response = Response("decline", None, self.id).response()
+        return _send(SendInput(self.to, collective_response=response))
+
+
+class Answer(Decline, frozen=True):
+    """The arguments of `answer`."""
+
+    content: Annotated[dict[str, Any] | None, Meta(description=wording.CONTENT_TEXT)] = None
+
+    def request(self) -> object:
+        response = Response("accept", self.content, self.id).response()
+        return _send(SendInput(self.to, collective_response=response))
 
 
 class ReadInbox(Arguments, frozen=True):
@@ -96,9 +157,12 @@ class ReadInbox(Arguments, frozen=True):
 
     cursor: Cursor = None
     wait_seconds: Seconds = 0
+    limit: Limit = 0
 
     def request(self) -> object:
-        return calls.ReadInbox(_wait(self.wait_seconds), cursor=self.cursor or None, limit=PAGE)
+        return calls.ReadInbox(
+            _wait(self.wait_seconds), cursor=self.cursor, limit=_limit(self.limit)
+        )
 
 
 class AcknowledgeDelivery(Arguments, frozen=True):
@@ -120,6 +184,12 @@ class ReadResult(Arguments, frozen=True):
         return calls.Result(self.operation_id, timeout=_wait(self.wait_seconds))
 
 
+class ReadResultInParts(ReadResult, frozen=True):
+    """The arguments of the flat `read_result`, whose result may come in parts."""
+
+    cursor: RestCursor = None
+
+
 class ReadProgress(Arguments, frozen=True):
     """The arguments of `read_progress`."""
 
@@ -129,8 +199,14 @@ class ReadProgress(Arguments, frozen=True):
         return calls.ReadProgress(self.operation_id)
 
 
-class WithdrawQuestion(ReadProgress, frozen=True):
-    """The arguments of `withdraw_question`."""
+class ReadProgressInParts(ReadProgress, frozen=True):
+    """The arguments of the flat `read_progress`, whose result may come in parts."""
+
+    cursor: RestCursor = None
+
+
+class Withdraw(ReadProgress, frozen=True):
+    """The arguments of `withdraw`, which the classic set calls `withdraw_question`."""
 
     def request(self) -> object:
         return calls.Withdraw(self.operation_id)
@@ -140,9 +216,10 @@ class ReadOpenRequests(Arguments, frozen=True):
     """The arguments of `read_open_requests`."""
 
     cursor: Cursor = None
+    limit: Limit = 0
 
     def request(self) -> object:
-        return calls.ReadOpenRequests(cursor=self.cursor or None, limit=PAGE)
+        return calls.ReadOpenRequests(cursor=self.cursor, limit=_limit(self.limit))
 
 
 class SearchAgents(Arguments, frozen=True):
@@ -151,9 +228,12 @@ class SearchAgents(Arguments, frozen=True):
     query: Annotated[str, Meta(description=wording.AGENT_QUERY)] = ""
     cursor: Cursor = None
     tag: Annotated[str, Meta(description=wording.TAG)] = ""
+    limit: Limit = 0
 
     def request(self) -> object:
-        return calls.SearchAgents(self.query, self.tag, self.cursor or None)
+        return calls.SearchAgents(
+            self.query, self.tag, cursor=self.cursor, limit=_limit(self.limit)
+        )
 
 
 class SearchConversations(Arguments, frozen=True):
@@ -161,9 +241,10 @@ class SearchConversations(Arguments, frozen=True):
 
     query: Query = ""
     cursor: Cursor = None
+    limit: Limit = 0
 
     def request(self) -> object:
-        return calls.ReadConversations(self.query, cursor=self.cursor or None, limit=PAGE)
+        return calls.ReadConversations(self.query, cursor=self.cursor, limit=_limit(self.limit))
 
 
 class ReadConversation(Arguments, frozen=True):
@@ -172,10 +253,11 @@ class ReadConversation(Arguments, frozen=True):
     address: Annotated[str, Meta(description=wording.ADDRESS)]
     after: Annotated[str | None, Meta(description=wording.AFTER)] = None
     cursor: Cursor = None
+    limit: Limit = 0
 
     def request(self) -> object:
-        cursor = self.cursor or self.after or None
-        return calls.ReadTranscript(self.address, cursor=cursor, limit=PAGE)
+        cursor = self.cursor or self.after
+        return calls.ReadTranscript(self.address, cursor=cursor, limit=_limit(self.limit))
 
 
 class PolicyRead(Arguments, frozen=True):
@@ -185,40 +267,30 @@ class PolicyRead(Arguments, frozen=True):
         return calls.ReadPolicy()
 
 
+class PolicyReadInParts(PolicyRead, frozen=True):
+    """The arguments of the flat `policy_read`, whose result may come in parts."""
+
+    cursor: RestCursor = None
+
+
 class FirewallDecisions(Arguments, frozen=True):
     """The arguments of `firewall_decisions`."""
 
     cursor: Cursor = None
+    limit: Limit = 0
 
     def request(self) -> object:
-        return calls.ReadDecisions(cursor=self.cursor or None, limit=PAGE, hide_senders=True)
+        return calls.ReadDecisions(cursor=self.cursor, limit=_limit(self.limit), hide_senders=True)
 
 
-def read_arguments(given: Json, shape: type[Arguments]) -> Arguments:
-    """Models write null for absent and "30" for 30, and neither is ambiguous."""
-    present = {name: value for name, value in given.items() if value is not None}
-    return msgspec.convert(present, shape, strict=False)
+def _send(
+    input: SendInput, key: str | None = None, failure_delivery: FailureDelivery = "result"
+) -> calls.Send:
+    return calls.Send(input, key, failure_delivery)
 
 
-def input_schema(shape: type[Arguments]) -> Json:
-    """Without `$ref`, `anyOf` or null, each of which some host or model API refuses."""
-    schema = msgspec.json.schema(shape)
-    return _plain(schema, schema["$defs"])
-
-
-def _plain(schema: Json, definitions: Json) -> Json:
-    plain: Json = {}
-    if "$ref" in schema:
-        plain = _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    for choice in schema.get("anyOf", ()):
-        if choice != {"type": "null"}:
-            plain = _plain(choice, definitions)
-    for key, value in schema.items():
-        if key == "properties":
-            plain[key] = {name: _plain(field, definitions) for name, field in value.items()}
-        elif key not in ("$ref", "$defs", "anyOf", "title", "default") and value != []:
-            plain[key] = value
-    return {"type": "string"} | plain  # msgspec gives an enum no type
+def _limit(limit: int) -> int:
+    return min(limit, PAGE) if limit > 0 else PAGE
 
 
 def _wait(seconds: float) -> float:

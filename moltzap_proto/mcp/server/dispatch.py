@@ -33,10 +33,10 @@ from ..protocol import (
     RpcError,
     is_request_id,
 )
-from . import tools, wording
-from .arguments import read_arguments
 from .envelope import Envelope, check_era, id_of, read_envelope
 from .revisions import reply_for_revision_1
+from .tools import ToolSet, listing
+from .using import ToolUse
 
 _SERVER_INFO = {"name": "moltzap", "version": "0.1.0"}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -47,6 +47,7 @@ class Peer(Protocol):
 
     headers: Mapping[str, str] | None
     scope: Hashable | None  # within which request ids are unique, if there is one
+    tools: ToolSet
 
     def open_session(self) -> None: ...
     def respond(self, message: Json | None, status: int = 200) -> None: ...
@@ -54,13 +55,16 @@ class Peer(Protocol):
 
 
 class _Job(Struct, frozen=True):
-    """A request whose call is in progress. `result` turns the call's outcome into MCP's result."""
+    """A request whose call is in progress.
+
+    `result` turns the call's outcome into MCP's result, or into the next call that it needs.
+    """
 
     peer: Peer
     id: RequestId
     scope: Hashable | None
     modern: bool
-    result: Callable[[object], Json]
+    result: Callable[[object], object]
 
 
 class Visit:
@@ -117,15 +121,22 @@ class Server:
         if visit.listener is not None:
             self._start(next(self._call_ids), calls.StopListening(visit.listener, died=True))
 
-    def answer(self, actions: list[Action]) -> list[Action]:
-        """Turn the replies to our calls into responses, and return the other actions."""
+    def answer(self, actions: list[Action], go_on: Callable[[int, object], None]) -> list[Action]:
+        """Turn the replies to our calls into responses, and return the other actions.
+
+        A tool that needs a further call makes it through `go_on`, under the same id.
+        """
         others: list[Action] = []
         for action in actions:
             if not (isinstance(action, Reply) and action.call < 0):
                 others.append(action)
-            elif job := self._end(action.call):
+            elif job := self._jobs.get(action.call):
                 result = job.result(action.value if action.error is None else action.error)
-                job.peer.respond(_success(job.id, result, job.modern))
+                if isinstance(result, dict):
+                    self._end(action.call)
+                    job.peer.respond(_success(job.id, result, job.modern))
+                else:
+                    go_on(action.call, result)
         return others
 
     def _notified(self, peer: Peer, notification: Envelope) -> None:
@@ -154,15 +165,15 @@ class Server:
                 peer.push({"jsonrpc": "2.0", "method": method, "params": accepted})
                 return
             case "tools/list", _:
-                result = {"tools": tools.listing()} | (_UNCACHED if modern else {})
+                result = {"tools": listing(peer.tools.tools)} | (_UNCACHED if modern else {})
             case "server/discover", True:
                 offered = {"extensions": {extension.ID: self.daemon}} if self.daemon else {}
-                result = _introduction(offered) | {"supportedVersions": [MODERN]} | _UNCACHED
+                result = _introduction(peer, offered) | {"supportedVersions": [MODERN]} | _UNCACHED
             case "initialize", False:
                 peer.open_session()
                 theirs = params.get("protocolVersion")
                 version = theirs if theirs in LEGACY else LEGACY[-1]
-                result = _introduction({}) | {"protocolVersion": version}
+                result = _introduction(peer, {}) | {"protocolVersion": version}
             case "ping", False:
                 pass
             case _:
@@ -172,23 +183,18 @@ class Server:
 
     def _use_tool(self, peer: Peer, id: RequestId, modern: bool, params: Json) -> None:
         name, given = params.get("name"), params.get("arguments") or {}
-        tool = tools.TOOLS.get(name) if isinstance(name, str) else None
+        offered = peer.tools.tools
+        tool = offered.get(name) if isinstance(name, str) else None
         if tool is None:
-            detail = f"there is no tool {excerpt(str(name))}; use one of {', '.join(tools.TOOLS)}"
+            detail = f"there is no tool {excerpt(str(name))}; use one of {', '.join(offered)}"
             raise RpcError(INVALID_PARAMS, detail, 200)
-        if not isinstance(given, dict):
+        if not isinstance(given, dict | str):
             raise RpcError(INVALID_PARAMS, "a tool's arguments are an object", 200)
-        try:
-            request = read_arguments(given, tool.arguments).request()
-        except msgspec.ValidationError as error:
-            known = ", ".join(tool.arguments.__struct_encode_fields__) or "no arguments"
-            result = tools.refusal(f"invalid arguments: {str(error)[:300]}; {name} takes {known}")
-        except MoltZapError as error:
-            result = tool.result(error)
+        use = ToolUse(tool, given)
+        if isinstance(first := use.advance(None), dict):
+            peer.respond(_success(id, first, modern))
         else:
-            self._begin(_Job(peer, id, peer.scope, modern, tool.result), request)
-            return
-        peer.respond(_success(id, result, modern))
+            self._begin(_Job(peer, id, peer.scope, modern, use.advance), first)
 
     def _relay(self, job: _Job, params: Json) -> None:
         assert self.daemon
@@ -222,11 +228,11 @@ class Server:
         return job
 
 
-def _introduction(capabilities: Mapping[str, object]) -> Json:
+def _introduction(peer: Peer, capabilities: Mapping[str, object]) -> Json:
     return {
         "capabilities": {"tools": {}, **capabilities},
         "serverInfo": _SERVER_INFO,
-        "instructions": wording.INSTRUCTIONS,
+        "instructions": peer.tools.instructions,
     }
 
 

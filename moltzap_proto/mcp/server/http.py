@@ -14,6 +14,7 @@ from ...link.handshake import HttpResponse
 from ..protocol import INVALID_REQUEST, Json, RpcError
 from .access import AccessCheck, HttpError, too_large
 from .dispatch import Server
+from .tools import TOOL_SETS, ToolSet
 
 REQUEST_TIMEOUT = 10.0  # for a whole request to arrive
 IDLE_TIMEOUT = 120.0
@@ -53,6 +54,7 @@ class HttpConnection(Stream):
         super().__init__(kernel, connection)
         self.headers: Mapping[str, str] | None = {}
         self.scope: Hashable | None = None
+        self.tools = TOOL_SETS["classic"]
         self._access = access
         self._server = server
         self._on_known = on_known
@@ -169,6 +171,7 @@ class HttpConnection(Stream):
             return
         self._access.check(self._method, target, headers)
         self._on_known()
+        self.tools = _tools_at(target)
         if self._http.they_are_waiting_for_100_continue:
             self._send(h11.InformationalResponse(status_code=100, headers=[]))
 
@@ -219,3 +222,11 @@ class HttpConnection(Stream):
             self._enter(State.STREAMING, KEEP_ALIVE)
         else:
             self.abort("timed out")
+
+
+def _tools_at(target: str) -> ToolSet:
+    """The URL chooses the set, as in `/mcp?tools=flat`, which works with every host."""
+    options = dict(pair.partition("=")[::2] for pair in target.partition("?")[2].split("&"))
+    if tools := TOOL_SETS.get(options.get("tools", "classic")):
+        return tools
+    raise HttpError(400, f"tools in the URL must be {' or '.join(TOOL_SETS)}")

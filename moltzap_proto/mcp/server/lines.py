@@ -8,6 +8,7 @@ from ...kernel.stream import Stream
 from ...limits import MAX_MESSAGE, MIB, describe_size
 from ..protocol import PARSE_ERROR, Json, RpcError
 from .dispatch import Server
+from .tools import ToolSet
 
 END_OF_INPUT = b"\n\x04\n"  # a runner cannot report half a close, and no JSON holds this byte
 _MAX_IN_PROGRESS = 256
@@ -18,11 +19,17 @@ class LineConnection(Stream):
     """The connection to an MCP host that has started us as its child process."""
 
     def __init__(
-        self, kernel: Kernel, connection: int, server: Server, on_end: Callable[[], object]
+        self,
+        kernel: Kernel,
+        connection: int,
+        server: Server,
+        tools: ToolSet,
+        on_end: Callable[[], object],
     ) -> None:
         super().__init__(kernel, connection)
         self.headers: Mapping[str, str] | None = None
         self.scope: Hashable | None = connection
+        self.tools = tools
         self._server = server
         self._on_end = on_end
         self._line = bytearray()

@@ -22,5 +22,10 @@ class Serving(Machine):
 
     def take_actions(self) -> list[Action]:
         """The actions to perform, in order. Events handled since the last call share them."""
-        actions = self._server.answer(super().take_actions())
-        return actions + self.take_actions() if self._kernel.unsent else actions
+        follow_ups: list[Call] = []
+        actions = self._server.answer(
+            super().take_actions(), lambda id, request: follow_ups.append(Call(id, request))
+        )
+        for call in follow_ups:
+            self.handle(call, self._kernel.now)
+        return actions + self.take_actions() if follow_ups or self._kernel.unsent else actions

@@ -1,181 +1,191 @@
-"""The tools that a model sees. Each is one call, and a way to tell what came of it."""
+"""The tools that a model uses, in two sets that share their implementation.
 
-from collections.abc import Callable, Iterable
-from functools import cache
+The classic set is the first release's. Its `send_message` does four things by nested arguments,
+which some frameworks spoil when they convert its schema, and its results are whole values. The flat
+set has one tool for each of those things, schemas that need no converting, and short results.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, structs
 
-from ...codec import encode, quote
-from ...errors import MoltZapError, WaitTimeoutError
-from ...firewall.decisions import render_decision
-from ...text.entries import render_directory_entry
-from ...text.rendering import guidance_lines, render_item, render_progress
-from ...values import (
-    AgentListing,
-    CollectiveRequest,
-    ConversationMeta,
-    Decision,
-    Delivery,
-    Multicast,
-    Page,
-    PolicySummary,
-    SendResult,
-    Status,
-    Transcript,
-)
-from ..extension import ERROR_KEY, TypedError
+from ... import calls
+from ...errors import MisuseError, MoltZapError, WaitTimeoutError
+from ...presentation.checkpoints import Program
+from ...visible import visible_text
 from ..protocol import Json
-from . import arguments, wording
+from . import arguments, fitting, schemas, views, wording
+from .fitting import Place, ToolResult
+from .reading import read_arguments
+from .views import View
+
+_MAX_REFUSAL = 2_000  # characters of a flat tool's refusal
 
 
 class Tool(Struct, frozen=True):
-    """One tool: how it is described to a model, what it takes, and how its outcome is put.
+    """One tool: how it is described to a model, what it takes, and how its reply is shown.
 
-    `tell` makes the text of the result from the call's reply, and `structure` its structured
-    content.
+    To use it, run the program that `use` gives against an endpoint. If that raises a
+    `MoltZapError`, `failed` gives the result in its place.
     """
 
+    name: str
     description: str
     arguments: type[arguments.Arguments]
-    tell: Callable[[Any], str]
-    structure: Callable[[Any], object] = lambda reply: reply
+    view: Callable[[Any, bool], View]
     read_only: bool = True
+    flat: bool = False
 
-    def result(self, outcome: object) -> Json:
-        if isinstance(outcome, WaitTimeoutError):
-            outcome = None  # a wait that runs out is no failure
-        if isinstance(outcome, MoltZapError):
-            return refusal(str(outcome)) | {"_meta": {ERROR_KEY: TypedError.of(outcome)}}
-        structured = {} if outcome is None else self.structure(outcome)
-        return {"content": _text(self.tell(outcome)), "structuredContent": structured}
+    @property
+    def schema(self) -> Json:
+        """The JSON Schema of its arguments. A flat tool's is valid under strict rules."""
+        if not self.flat:
+            return schemas.plain_schema(self.arguments)
+        return schemas.strict_schema(self.arguments)
 
+    def use(self, given: object, key: str | None = None) -> Program[ToolResult]:
+        """Do what the arguments say, which are an object or its JSON text.
 
-def refusal(text: str) -> Json:
-    return {"content": _text(text), "isError": True}
+        `key` is the idempotency key for whatever this sends, in place of any that the model gave.
+        """
+        read = self._read(given)
+        place = None
+        if self.flat and hasattr(read, "cursor"):
+            place = Place.parse(read.cursor or "")
+            read = structs.replace(read, cursor=place.cursor or None)
+        request = read.request()
+        if key is not None and isinstance(request, calls.Send):
+            request = structs.replace(request, idempotency_key=key)
+        if place and hasattr(request, "limit"):
+            return (yield from self._read_page(request, place))
+        return self._result(self.view((yield request), self.flat), place)
 
+    def failed(self, error: MoltZapError) -> ToolResult:
+        """The result of a use that has raised. A wait that runs out is no failure."""
+        if isinstance(error, WaitTimeoutError) and self.view is views.result:
+            return self._result(views.result(None, self.flat), None)
+        text = str(error)
+        if self.flat:
+            text = visible_text(text)
+            text = text if len(text) <= _MAX_REFUSAL else text[:_MAX_REFUSAL] + "…"
+        return ToolResult(text, error=error)
 
-@cache
-def listing() -> list[Json]:
-    return [
-        {
-            "name": name,
-            "description": tool.description,
-            "inputSchema": arguments.input_schema(tool.arguments),
-            "annotations": {"readOnlyHint": tool.read_only, "destructiveHint": False},
-        }
-        for name, tool in TOOLS.items()
-    ]
+    def _read(self, given: object) -> Any:
+        try:
+            return read_arguments(given, self.arguments)
+        except msgspec.ValidationError as error:
+            known = ", ".join(self.arguments.__struct_encode_fields__) or "no arguments"
+            detail = f"invalid arguments: {str(error)[:300]}; {self.name} takes {known}"
+            raise MisuseError(detail) from None
 
+    def _read_page(self, request: Any, place: Place) -> Program[ToolResult]:
+        """Only the endpoint makes cursors, so a page that is too long is read again, shorter."""
+        place = structs.replace(place, cursor=request.cursor or "")
+        page = yield structs.replace(request, limit=1) if place.offset else request
+        while len(page.items) > 1 and (count := self._entries_that_fit(page)) < len(page.items):
+            page = yield structs.replace(request, limit=max(count, 1))
+        return self._result(self.view(page, True), place)
 
-def _text(text: str) -> list[Json]:
-    return [{"type": "text", "text": text}]
+    def _entries_that_fit(self, page: Any) -> int:
+        def too_many(count: int) -> bool:
+            return not fitting.fits(self.view(views.first_entries(page, count), True))
 
+        if not too_many(len(page.items)):
+            return len(page.items)
+        return bisect_left(range(1, len(page.items)), True, key=too_many)
 
-def _status(status: Status) -> str:
-    link = "connected" if status.connected else "not connected to the router"
-    lines = [
-        f"You are agent:{status.agent_name} ({status.agent_id}), {link}.",
-        f"Unread items: {status.unread}. Posts waiting to go out: {status.pending}.",
-    ]
-    if policy := status.policy:
-        lines.append(f"Firewall: {policy.mode} mode, with {quote(', '.join(policy.rules))}.")
-    if status.unchecked:
-        lines.append(f"Waiting for the firewall's checks: {status.unchecked}.")
-    return "\n".join(lines + [f"Problem: {p.kind}: {quote(p.detail)}" for p in status.problems])
-
-
-def _sent(result: SendResult) -> str:
-    state = "Not delivered to" if result.rejected else "Accepted for"
-    lines = [f"{state} {result.to}: {encode(result).decode()}"]
-    if result.rejected:
-        lines.append("The router rejected it. An item in your inbox says why.")
-    if result.pending:
-        lines.append("It goes out as soon as the router can be reached. Do not send it again.")
-    if result.late:
-        lines.append("The answer arrived after the deadline, so it does not count.")
-    return "\n".join(lines + guidance_lines(result.guidance))
-
-
-def _delivery(delivery: Delivery) -> str:
-    item = delivery.item
-    how = _how_to_answer(item) if isinstance(item, CollectiveRequest) else ""
-    return f"{render_item(item, how, delivery.guidance)}\ndeliveryToken: {delivery.delivery_token}"
-
-
-def _how_to_answer(request: CollectiveRequest) -> str:
-    return f'Pass that object to send_message as collectiveResponse, with "to":{quote(request.to)}.'
-
-
-def _inbox(page: Page[Delivery]) -> str:
-    return _listed(map(_delivery, page), page.next_cursor, "The inbox is empty.", "\n\n")
+    def _result(self, view: View, place: Place | None) -> ToolResult:
+        if not self.flat:
+            return ToolResult("\n".join([view.text, *view.cursors]), view.value)
+        if fitting.fits(view) and not (place and place.offset):
+            return fitting.whole(view)
+        return fitting.part(view, place)
 
 
-def _result(delivery: Delivery | None) -> str:
-    if delivery is None:
-        return "No result yet. Call read_result again, with waitSeconds."
-    return _delivery(delivery)
+class ToolSet(Struct, frozen=True):
+    """The tools that one connection is offered, by name, and the instructions that go with them."""
+
+    instructions: str
+    tools: Mapping[str, Tool]
 
 
-def _requests(page: Page[CollectiveRequest]) -> str:
-    texts = (render_item(request, _how_to_answer(request)) for request in page)
-    return _listed(texts, page.next_cursor, "No request is open.", "\n\n")
+def _by_name(*tools: Tool, flat: bool = False) -> dict[str, Tool]:
+    return {tool.name: structs.replace(tool, flat=flat) for tool in tools}
 
 
-def _agents(page: AgentListing) -> str:
-    entries = {entry.address: render_directory_entry(entry) for entry in page.entries}
-    lines = (entries.get(address, address) for address in page.items)
-    return _listed(lines, page.next_cursor, "No agent matches.")
-
-
-def _conversations(page: Page[ConversationMeta]) -> str:
-    return _listed((meta.address for meta in page), page.next_cursor, "No conversation matches.")
-
-
-def _transcript(page: Transcript) -> str:
-    texts = (render_item(Multicast(message), "") for message in page.items)
-    return f"{_listed(texts, page.next_cursor, 'No messages.')}\ncheckpoint: {page.checkpoint}"
-
-
-def _policy(summary: PolicySummary) -> str:
-    return "There is no firewall policy." if summary.mode == "none" else encode(summary).decode()
-
-
-def _decisions(page: Page[Decision]) -> str:
-    return _listed(map(render_decision, page), page.next_cursor, "Nothing has been checked.")
-
-
-def _listed(entries: Iterable[str], cursor: str | None, empty: str, between: str = "\n") -> str:
-    more = [f"There is more. nextCursor: {cursor}"] if cursor else []
-    return between.join([*entries, *more]) or empty
-
-
-TOOLS = {
-    "status": Tool(wording.STATUS, arguments.Status, _status),
-    "send_message": Tool(wording.SEND, arguments.SendMessage, _sent, read_only=False),
-    "read_inbox": Tool(wording.INBOX, arguments.ReadInbox, _inbox),
-    "acknowledge_delivery": Tool(
+_STATUS = Tool("status", wording.STATUS, arguments.Status, views.status)
+_RESULT = Tool("read_result", wording.RESULT, arguments.ReadResult, views.result)
+_PROGRESS = Tool("read_progress", wording.PROGRESS, arguments.ReadProgress, views.progress)
+_POLICY = Tool("policy_read", wording.POLICY, arguments.PolicyRead, views.policy)
+_WITHDRAW = Tool("withdraw", wording.WITHDRAW, arguments.Withdraw, views.withdrawn, False)
+_INBOX = (
+    Tool("read_inbox", wording.INBOX, arguments.ReadInbox, views.inbox),
+    Tool(
+        "acknowledge_delivery",
         wording.ACKNOWLEDGE,
         arguments.AcknowledgeDelivery,
-        lambda _: "Acknowledged.",
+        views.acknowledged,
         read_only=False,
     ),
-    "read_result": Tool(
-        wording.RESULT, arguments.ReadResult, _result, lambda delivery: {"delivery": delivery}
+)
+_LISTS = (
+    Tool("read_open_requests", wording.OPEN_REQUESTS, arguments.ReadOpenRequests, views.requests),
+    Tool("search_agents", wording.AGENTS, arguments.SearchAgents, views.agents),
+    Tool(
+        "search_conversations",
+        wording.CONVERSATIONS,
+        arguments.SearchConversations,
+        views.conversations,
     ),
-    "read_progress": Tool(wording.PROGRESS, arguments.ReadProgress, render_progress),
-    "withdraw_question": Tool(
-        wording.WITHDRAW,
-        arguments.WithdrawQuestion,
-        lambda _: "The question is over. Call read_result for how it ended.",
-        read_only=False,
-    ),
-    "read_open_requests": Tool(wording.OPEN_REQUESTS, arguments.ReadOpenRequests, _requests),
-    "search_agents": Tool(wording.AGENTS, arguments.SearchAgents, _agents),
-    "search_conversations": Tool(
-        wording.CONVERSATIONS, arguments.SearchConversations, _conversations
-    ),
-    "read_conversation": Tool(wording.CONVERSATION, arguments.ReadConversation, _transcript),
-    "policy_read": Tool(wording.POLICY, arguments.PolicyRead, _policy),
-    "firewall_decisions": Tool(wording.DECISIONS, arguments.FirewallDecisions, _decisions),
+    Tool("read_conversation", wording.CONVERSATION, arguments.ReadConversation, views.transcript),
+)
+_DECISIONS = Tool(
+    "firewall_decisions", wording.DECISIONS, arguments.FirewallDecisions, views.decisions
+)
+
+TOOLS = _by_name(
+    _STATUS,
+    Tool("send_message", wording.SEND_MESSAGE, arguments.SendMessage, views.sent, False),
+    *_INBOX,
+    _RESULT,
+    _PROGRESS,
+    structs.replace(_WITHDRAW, name="withdraw_question"),
+    *_LISTS,
+    _POLICY,
+    _DECISIONS,
+)
+FLAT_TOOLS: Mapping[str, Tool] = _by_name(
+    _STATUS,
+    Tool("send", wording.SEND, arguments.Send, views.sent, False),
+    Tool("ask", wording.ASK, arguments.Ask, views.asked, False),
+    Tool("answer", wording.ANSWER, arguments.Answer, views.sent, False),
+    Tool("decline", wording.DECLINE, arguments.Decline, views.sent, False),
+    _WITHDRAW,
+    *_INBOX,
+    structs.replace(_RESULT, arguments=arguments.ReadResultInParts),
+    structs.replace(_PROGRESS, arguments=arguments.ReadProgressInParts),
+    *_LISTS,
+    structs.replace(_POLICY, arguments=arguments.PolicyReadInParts),
+    _DECISIONS,
+    flat=True,
+)
+TOOL_SETS = {
+    "classic": ToolSet(wording.CLASSIC_INSTRUCTIONS, TOOLS),
+    "flat": ToolSet(wording.FLAT_INSTRUCTIONS, FLAT_TOOLS),
 }
+
+
+def listing(tools: Mapping[str, Tool] = TOOLS) -> list[Json]:
+    """The tools as MCP lists them."""
+    return [
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "inputSchema": tool.schema,
+            "annotations": {"readOnlyHint": tool.read_only, "destructiveHint": False},
+        }
+        for tool in tools.values()
+    ]
