@@ -12,7 +12,7 @@ from moltzap_proto.posts.identity import Card, Fault, Identity
 from moltzap_proto.posts.post import Head, Role, close_key, parse_post
 from moltzap_proto.posts.record import Record
 from moltzap_proto.router.log import read
-from moltzap_proto.schema.router import CLOCK, RECORDS, Clock
+from moltzap_proto.schema.router import CLOCK, RECORDS, LatestTime
 
 from .world.happenings import Happening, Stored
 from .world.world import World
@@ -117,7 +117,7 @@ class RouterLog:
 
     def stored_time(self) -> int:
         """The latest time that the router has stamped or promised."""
-        return read(self._world.router.disk.rows, CLOCK, b"", Clock()).time
+        return read(self._world.router.disk.rows, CLOCK, b"", LatestTime()).time
 
     def time(self) -> int:
         """The latest time that any router could stamp now."""

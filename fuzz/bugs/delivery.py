@@ -32,7 +32,7 @@ BUGS = [
     ),
     Bug(
         "key-not-remembered",
-        "endpoint.keys:Keyed.remember",
+        "endpoint.keys:SendKey.remember",
         "if self._given or not (self._intent.response and self._intent.response.id):",
         "if False:",
     ),

@@ -42,7 +42,7 @@ BUGS = [
         "if decision.refusal",
         "if False",
     ),
-    Bug("checks-not-resumed", "firewall.lanes:Lanes.load", "if self.added:", "if False:"),
+    Bug("checks-not-resumed", "firewall.lanes:CheckLanes.load", "if self.added:", "if False:"),
     Bug(
         "only-eight-answers-checked",
         "firewall.incoming:IncomingFilter._evaluate_answers",
@@ -63,7 +63,7 @@ BUGS = [
     ),
     Bug(
         "lane-overtaken",
-        "firewall.lanes:Lanes.is_empty",
+        "firewall.lanes:CheckLanes.is_empty",
         "not self._unattended and lane(address) not in self._busy",
         "True",
     ),

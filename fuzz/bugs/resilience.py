@@ -43,7 +43,7 @@ BUGS = [
     ),
     Bug(
         "offline-key-dated-by-guess",
-        "endpoint.keys:Keys._keep",
+        "endpoint.keys:IdempotencyKeys._keep",
         "if self._box.uplink.online else",
         "if True else",
     ),

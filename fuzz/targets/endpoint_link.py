@@ -43,5 +43,5 @@ def samples() -> list[bytes]:
         b"\2" + messages.reply(1, messages.Time(NOW)),
         b"\2" + messages.error_reply(1, messages.Refusal("feed-mismatch", "no such record")),
         b"\3" + records,
-        b"\3" + cards + b"\n" + messages.reply(3, messages.Agents(["bob"], True)),
+        b"\3" + cards + b"\n" + messages.reply(3, messages.AgentNames(["bob"], True)),
     ]

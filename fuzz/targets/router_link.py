@@ -32,7 +32,7 @@ def run(data: bytes) -> Bench:
 
 def samples() -> list[bytes]:
     post = sealed("bob", DIRECT, MESSAGE).encoded
-    registration = messages.Registration(1, AGENTS["bob"].card.encoded, _PROOF)
+    registration = messages.RegisterParams(1, AGENTS["bob"].card.encoded, _PROOF)
     calls = [
         messages.request(2, "append", messages.Append([post])),
         messages.request(3, "sync", {}),

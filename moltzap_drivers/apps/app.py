@@ -26,7 +26,7 @@ from ..handles.endpoint import HarnessEndpoint
 from ..handles.watching import watcher
 from ..profiles.profile import Home, Profile
 from .plain import blocking_call, call_plain, on_loop
-from .serving import Job, Serving
+from .serving import AppRun, Job
 
 log = logging.getLogger("moltzap")
 
@@ -56,7 +56,7 @@ class AgentApp:
         self._rules = AppRules(concurrency, attempts, backoff)
         self._handlers: dict[type, Handler] = {}  # by the class of item
         self._by_form: list[tuple[Form, Handler]] = []
-        self._serving: list[Serving] = []
+        self._serving: list[AppRun] = []
         self._stops = 0  # how often `stop` has been called
 
     def on_message(self, handler: OnMessage) -> OnMessage:
@@ -144,7 +144,7 @@ class AgentApp:
             return
         if endpoint in _served:
             raise ListenError("already-listening", "an app is serving this handle already")
-        serving = Serving(endpoint, self._rules, self._handle)
+        serving = AppRun(endpoint, self._rules, self._handle)
         _served.add(endpoint)
         self._serving.append(serving)
         try:

@@ -63,7 +63,7 @@ class Job:
         return f"{self.delivery.item.kind} {self.token}, attempt {self.delivery.attempt}"
 
 
-class Serving:
+class AppRun:
     """One run of an app on one endpoint. `handle` runs a job's handler and gives its value."""
 
     def __init__(

@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from moltzap_proto import Connected, Disconnected, Drained, Event, Received
 
-from .dialling import Dial
+from .dialling import Dialler
 from .reactor import Reactor, Watch
 
 _READ_SIZE = 1 << 16
@@ -29,7 +29,7 @@ class Channel:
         self._id = id
         self._reactor = reactor
         self._feed = feed
-        self.dial: Dial | None = None
+        self.dial: Dialler | None = None
         self._link: tuple[socket.socket, Watch] | None = None
         self._step: Callable[[socket.socket, Watch], None] = self._transfer
         self._unsent: deque[memoryview] = deque()
@@ -53,7 +53,7 @@ class Channel:
                 self._attempt(partial(self._begin, tls, host))
 
         self._step = self._shake_hands  # so that writes wait
-        self.dial = Dial(self._reactor, dialled)
+        self.dial = Dialler(self._reactor, dialled)
         self.dial.start(host, port)
 
     def start_tls(self, host: str, tls: ssl.SSLContext) -> None:

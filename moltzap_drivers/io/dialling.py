@@ -21,7 +21,7 @@ _HEAD_START = 0.25  # seconds that each address has before the next is tried too
 _UNDER_WAY = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
 
 
-class Dial:
+class Dialler:
     """One connection in the making. `then` gets the socket, or the error of the last attempt.
 
     It has no time limit, since the machine closes a dial that takes too long. The runner calls

@@ -84,8 +84,8 @@ class AnyioReactor:
         finally:
             self.runner.flush()
 
-    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_Watch":
-        return _Watch(self, sock.fileno(), ready)
+    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_TaskWatch":
+        return _TaskWatch(self, sock.fileno(), ready)
 
     def wake_at(self, deadline: float | None) -> None:
         if deadline is not None and deadline < self._wakes_at:
@@ -140,7 +140,7 @@ class AnyioReactor:
             self.runner.flush()
 
 
-class _Watch:
+class _TaskWatch:
     """A `Watch` that keeps a task waiting for each direction that is wanted."""
 
     def __init__(self, reactor: AnyioReactor, descriptor: int, ready: Callable[[], None]) -> None:

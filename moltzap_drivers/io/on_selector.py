@@ -119,8 +119,8 @@ class SelectorReactor:
         while not pending.done:
             self.loop.poll(wait=True)
 
-    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_Watch":
-        return _Watch(self, sock.fileno(), ready)
+    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_SelectorWatch":
+        return _SelectorWatch(self, sock.fileno(), ready)
 
     def wake_at(self, deadline: float | None) -> None:
         if deadline is None:
@@ -151,7 +151,7 @@ class SelectorReactor:
         threading.Thread(target=run, name="moltzap worker", daemon=True).start()
 
 
-class _Watch:
+class _SelectorWatch:
     """A `Watch` that is one entry in the thread's selector."""
 
     def __init__(

@@ -19,7 +19,7 @@ import moltzap_proto as proto
 from ..profiles.policies import read_sources
 from ..stores.base import Store
 from .channel import Channel
-from .dialling import Dial
+from .dialling import Dialler
 from .logs import MachineLog
 from .reactor import Reactor, Watch
 from .tls import system_tls
@@ -243,7 +243,7 @@ class Runner:
         self.feed(event)
         self._work_on_storage()
 
-    def _waiting_dials(self) -> list[tuple[float, Dial]]:
+    def _waiting_dials(self) -> list[tuple[float, Dialler]]:
         """The dials that have another address to try, and when."""
         dials = (channel.dial for channel in self._dialled.values())
         return [(dial.next_at, dial) for dial in dials if dial and dial.next_at is not None]

@@ -52,7 +52,7 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
         return [(key, getattr(self, key)) for key in ("name", "server_url", "router_id", "folder")]
 
 
-class _Format(msgspec.Struct):
+class _FormatVersion(msgspec.Struct):
     """The one field that is read first, since a newer profile may differ in any other."""
 
     format: int
@@ -88,7 +88,7 @@ def read_profile(folder: Path) -> Profile | None:
     path = folder / _FILE
     try:
         text = path.read_text(encoding="utf-8-sig")
-        format = msgspec.json.decode(text, type=_Format).format
+        format = msgspec.json.decode(text, type=_FormatVersion).format
         if format <= FORMAT:
             profile = msgspec.json.decode(text, type=Profile)
             calls.Register(profile.name, profile.secret, profile.server_url)  # checks name and URL

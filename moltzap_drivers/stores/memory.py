@@ -13,7 +13,7 @@ _BLOCK = 512
 
 
 class MemoryStore(Store):
-    """For tests and short-lived agents. It can be opened again after a close, in one process."""
+    """A store in memory, for tests and short-lived agents. It can be opened again after a close."""
 
     def __init__(self) -> None:
         self._rows: dict[bytes, bytes] = {}

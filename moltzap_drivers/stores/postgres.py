@@ -83,7 +83,10 @@ _REASONS: dict[type[psycopg.Error], tuple[str, str]] = {
 
 
 class PostgresStore(Store):
-    """Connects to `url`, and again whenever the connection is lost. Every commit is synced."""
+    """A router's store in the PostgreSQL database at `url`, which several routers can share.
+
+    It connects again whenever the connection is lost. Every commit is synced.
+    """
 
     shared = True
 

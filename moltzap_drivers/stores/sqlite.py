@@ -50,7 +50,10 @@ _REASONS = {
 
 
 class SqliteStore(Store):
-    """Opens the file at `path`, or creates it. With `durability="process"` it never syncs."""
+    """A store in the SQLite file at `path`, which it creates if need be.
+
+    With `durability="process"` it never syncs.
+    """
 
     def __init__(self, path: str | os.PathLike[str], *, durability: Durability = "power") -> None:
         self.path = Path(path)

@@ -18,7 +18,7 @@ UNENCODABLE = (ValueError, TypeError, OverflowError, RecursionError)
 MachineKind: TypeAlias = Literal["daemon", "router"]
 
 
-class _Entry(Struct, frozen=True, array_like=True, tag=True):
+class _TapeEntry(Struct, frozen=True, array_like=True, tag=True):
     """The base of the entries. Their classes' names are written on the tape."""
 
 
@@ -43,7 +43,7 @@ class PolicyInputs(Struct, frozen=True, array_like=True):
         return loader
 
 
-class Began(_Entry, frozen=True):
+class Began(_TapeEntry, frozen=True):
     """The first entry: which machine it is, and all its arguments but `entropy`."""
 
     kind: MachineKind
@@ -52,7 +52,7 @@ class Began(_Entry, frozen=True):
     policy: PolicyInputs | None
 
 
-class Handled(_Entry, frozen=True):
+class Handled(_TapeEntry, frozen=True):
     """The machine is about to handle an event of the class called `name`."""
 
     now: float
@@ -60,24 +60,24 @@ class Handled(_Entry, frozen=True):
     fields: Raw
 
 
-class Drew(_Entry, frozen=True):
+class Drew(_TapeEntry, frozen=True):
     """What `entropy` gave. A seed would be shorter, but would give away the keys after the tape."""
 
     data: bytes
 
 
-class Asked(_Entry, frozen=True):
+class Asked(_TapeEntry, frozen=True):
     """The machine is about to be asked for its actions."""
 
 
-class Acted(_Entry, frozen=True):
+class Acted(_TapeEntry, frozen=True):
     """What it answered: the `fingerprint` of each action, and its next deadline."""
 
     actions: list[tuple[str, bytes]]
     deadline: float | None
 
 
-class Applied(_Entry, frozen=True):
+class Applied(_TapeEntry, frozen=True):
     """The rows that a router's transaction is about to be applied to.
 
     A replay applies it again, since a transaction is the machine's code and can be at fault too.
@@ -87,13 +87,13 @@ class Applied(_Entry, frozen=True):
     rows: dict[bytes, bytes]
 
 
-class Raised(_Entry, frozen=True):
+class Raised(_TapeEntry, frozen=True):
     """The machine, or one of its transactions, raised the exception with this `summary`."""
 
     summary: str
 
 
-class Ended(_Entry, frozen=True):
+class Ended(_TapeEntry, frozen=True):
     """The last entry, unless the process was killed."""
 
     why: Literal["closed", "full"]

@@ -64,7 +64,7 @@ class _Recorded(proto.Machine):
         if not isinstance(action, proto.Transact):
             return action
         number = next(self._transactions)
-        return proto.Transact(_Transaction(self._tape, number, action), action.sync)
+        return proto.Transact(_RecordedTransaction(self._tape, number, action), action.sync)
 
 
 class RecordedDaemon(_Recorded, proto.DaemonMachine):
@@ -79,7 +79,7 @@ class RecordedRouter(_Recorded, proto.RouterMachine):
     kind = "router"
 
 
-class _Transaction:
+class _RecordedTransaction:
     """A router's transaction that writes the rows which the store gives it to the tape."""
 
     def __init__(self, tape: TapeWriter, number: int, action: proto.Transact) -> None:

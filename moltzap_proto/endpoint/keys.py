@@ -32,7 +32,7 @@ def encode_key(key: object) -> bytes:
     return key.encode(errors="surrogatepass")
 
 
-class Keys:
+class IdempotencyKeys:
     """The keys of the last 7 days, each with the send that it was first used for."""
 
     def __init__(self, mailbox: Mailbox) -> None:
@@ -112,10 +112,10 @@ class Keys:
         self._expiry.remove(expires, key)
 
 
-class Keyed:
+class SendKey:
     """One send's use of its key."""
 
-    def __init__(self, keys: Keys, key: str | None, intent: Intent) -> None:
+    def __init__(self, keys: IdempotencyKeys, key: str | None, intent: Intent) -> None:
         self.key = keys.mint() if key is None else key
         self._keys = keys
         self._intent = intent

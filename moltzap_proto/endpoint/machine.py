@@ -28,7 +28,7 @@ from .certifier import Certifier
 from .deliverer import Deliverer
 from .directory import Directory
 from .first_look import FirstLook
-from .keys import Keys
+from .keys import IdempotencyKeys
 from .overview import Overview
 from .reader import Reader
 from .rebuilder import Rebuilder
@@ -80,7 +80,7 @@ class EndpointMachine(Machine):
         operations, requests = Operations(box), Requests(box)
         self._firewall = firewall = Firewall(box, operations, requests, policy, secret)
         self._collectives = Collectives(box, operations, requests, screen=firewall.incoming)
-        keys = Keys(box)
+        keys = IdempotencyKeys(box)
         self._rebuilder = Rebuilder(box, self._collectives, keys)
         self._certifier = Certifier(box, self._collectives, firewall.incoming, self._rebuilder)
         self._sender = Sender(box, self._collectives, firewall.outgoing, keys)
@@ -111,7 +111,7 @@ class EndpointMachine(Machine):
         yield from self._firewall.incoming.lanes.load()
         self._collectives.start()
         self._rebuilder.start()
-        self._box.uplink.start(_Tap(self._kernel, self._certifier))
+        self._box.uplink.start(_FeedNotices(self._kernel, self._certifier))
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
         if self._first_look.concerns(request):
@@ -159,7 +159,7 @@ class EndpointMachine(Machine):
         self._box.uplink.stop()
 
 
-class _Tap:
+class _FeedNotices:
     """Shows observers the feed, still encrypted, on its way to being certified."""
 
     def __init__(self, kernel: Kernel, certifier: Certifier) -> None:

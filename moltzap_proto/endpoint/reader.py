@@ -79,7 +79,7 @@ class Reader:
         uplink, until = self._box.uplink, self._patience()
         while True:
             params = messages.ListAgents(cursor or "")
-            found = yield from uplink.request("agents", params, messages.Agents, until)
+            found = yield from uplink.request("agents", params, messages.AgentNames, until)
             names = [name for name in found.names if is_name(name)]
             cursor = names[-1] if found.more and names else None
             matching = [address for address in map(agent_address, names) if query in address]

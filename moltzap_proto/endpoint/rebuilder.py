@@ -21,7 +21,7 @@ from ..posts.identity import Fault
 from ..posts.post import Role
 from ..schema.endpoint import DELIVERIES, REJECTIONS, Receipt
 from ..values import Message, Problem, TextPart
-from .keys import Keys
+from .keys import IdempotencyKeys
 
 _PAGE = 256
 _BEHIND = (
@@ -34,7 +34,7 @@ _BEHIND = (
 class Rebuilder:
     """Watches the feed while a rebuild lasts, and ends the rebuild once the feed has caught up."""
 
-    def __init__(self, mailbox: Mailbox, collectives: Collectives, keys: Keys) -> None:
+    def __init__(self, mailbox: Mailbox, collectives: Collectives, keys: IdempotencyKeys) -> None:
         self._box = mailbox
         self._keys = keys
         self._recovery = Recovery(collectives.surroundings)

@@ -19,7 +19,10 @@ _LOOK_AHEAD = 1000
 
 
 class Retries:
-    """Serves those calls. Each does nothing for an item that is gone, so a repeat is harmless."""
+    """Serves the calls that retry, park and unpark items.
+
+    Each does nothing for an item that is gone, so a repeat is harmless.
+    """
 
     def __init__(self, mailbox: Mailbox, requests: Requests, deliverer: Deliverer) -> None:
         self._box = mailbox

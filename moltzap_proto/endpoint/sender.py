@@ -39,7 +39,7 @@ from ..values import (
     UnreachableMember,
 )
 from .intent import Intent, Question, is_multicast, read_intent
-from .keys import Keyed, Keys
+from .keys import IdempotencyKeys, SendKey
 from .replies import check_reply_to
 
 PATIENCE = 5.0  # seconds that a send waits for the router, before and after it is accepted
@@ -50,7 +50,11 @@ class Sender:
     """Serves `calls.Send`, and accepts the questions of the calls that wait for a result."""
 
     def __init__(
-        self, mailbox: Mailbox, collectives: Collectives, outgoing: OutgoingFilter, keys: Keys
+        self,
+        mailbox: Mailbox,
+        collectives: Collectives,
+        outgoing: OutgoingFilter,
+        keys: IdempotencyKeys,
     ) -> None:
         self._box = mailbox
         self._collectives = collectives
@@ -92,7 +96,7 @@ class Sender:
         """Returns in the step that puts the send into the outbox, or finds that it was put."""
         box = self._box
         intent = read_intent(input, box.me)
-        keyed = Keyed(self._keys, key, intent)
+        keyed = SendKey(self._keys, key, intent)
         receipt = yield from keyed.find()
         if not receipt:
             cards = yield from self._prepare(intent)
@@ -145,7 +149,7 @@ class Sender:
         return cards
 
     def _enqueue(
-        self, to: str, intent: Intent, cards: dict[str, Card], keyed: Keyed
+        self, to: str, intent: Intent, cards: dict[str, Card], keyed: SendKey
     ) -> Steps[Receipt]:
         """Another call may use the key during any wait, so it is looked up after each."""
         if receipt := (yield from keyed.find()):
@@ -162,7 +166,7 @@ class Sender:
         return receipt
 
     def _multicast(
-        self, to: str, cards: dict[str, Card], body: Body, keyed: Keyed
+        self, to: str, cards: dict[str, Card], body: Body, keyed: SendKey
     ) -> Steps[Receipt]:
         box = self._box
         guidance = yield from self._check(to, keyed, candidates.message, body.content, body=body)
@@ -177,7 +181,7 @@ class Sender:
         return structs.replace(receipt, guidance=guidance)
 
     def _ask(
-        self, to: str, cards: dict[str, Card], intent: Intent, question: Question, keyed: Keyed
+        self, to: str, cards: dict[str, Card], intent: Intent, question: Question, keyed: SendKey
     ) -> Steps[Receipt]:
         clock, collectives = self._box.clock, self._collectives
         deadline_at = clock.time() + question.deadline * 1000
@@ -194,7 +198,7 @@ class Sender:
         return structs.replace(receipt, guidance=guidance)
 
     def _answer(
-        self, to: str, conversation: bytes | None, response: CollectiveResponse, keyed: Keyed
+        self, to: str, conversation: bytes | None, response: CollectiveResponse, keyed: SendKey
     ) -> Steps[Receipt]:
         answering = self._collectives.answering
         reply = yield from answering.prepare(conversation, response)
@@ -208,7 +212,7 @@ class Sender:
     def _check(
         self,
         to: str,
-        keyed: Keyed,
+        keyed: SendKey,
         fill_in: Callable[..., Candidate],
         *said: object,
         body: Body | None = None,

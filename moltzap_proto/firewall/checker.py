@@ -11,7 +11,7 @@ from ..mailbox.mailbox import Mailbox
 from ..schema.endpoint import HELD_TEXTS, HeldText
 from ..values import Candidate
 from .evaluator import RuleEvaluator
-from .lanes import Lanes
+from .lanes import CheckLanes
 from .watcher import PolicyWatcher
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 30.0  # seconds
@@ -24,7 +24,7 @@ class IncomingChecker:
     """Gives each incoming text its decision, and keeps the texts that are stopped."""
 
     def __init__(
-        self, mailbox: Mailbox, evaluator: RuleEvaluator, watcher: PolicyWatcher, lanes: Lanes
+        self, mailbox: Mailbox, evaluator: RuleEvaluator, watcher: PolicyWatcher, lanes: CheckLanes
     ) -> None:
         self._box = mailbox
         self._evaluator = evaluator

@@ -47,7 +47,7 @@ from .checker import IncomingChecker
 from .decisions import check_id
 from .evaluator import RuleEvaluator
 from .history import Histories
-from .lanes import Lanes
+from .lanes import CheckLanes
 from .outgoing import OutgoingFilter
 from .watcher import PolicyWatcher
 
@@ -76,7 +76,7 @@ class IncomingFilter:
         self._outgoing = outgoing
         self._me = agent_address(mailbox.me)
         self._evaluating: set[str] = set()  # the operations whose answers are being checked
-        self.lanes = Lanes(mailbox, self._settle)
+        self.lanes = CheckLanes(mailbox, self._settle)
         self._checker = IncomingChecker(mailbox, evaluator, watcher, self.lanes)
 
     def screen(

@@ -37,8 +37,11 @@ class _Worker:
         self.unread = unread  # whether the store may have more entries than `next`
 
 
-class Lanes:
-    """Stores entries, and has each settled in its turn. It is the topic for becoming `idle`."""
+class CheckLanes:
+    """Keeps what waits to be checked, and calls `settle` on each entry in its lane's order.
+
+    A task can wait on this object to be woken when it becomes `idle`.
+    """
 
     def __init__(self, mailbox: Mailbox, settle: Callable[[Entry], Steps[None]]) -> None:
         self.added = 0  # ever, which numbers the next entry

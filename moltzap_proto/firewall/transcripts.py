@@ -47,7 +47,7 @@ class _TranscriptLine(Value, frozen=True):
     kind: str | None = None
 
 
-class _Post(Value, frozen=True):
+class _LedgerPost(Value, frozen=True):
     """The part of a ledger's event that says who sent what."""
 
     sender: str
@@ -87,7 +87,7 @@ def address_of(name: str) -> str:
 def _read_line(number: int, fields: Any) -> Iterator[Said]:
     match fields:
         case {"event": {"_tag": tag} as event, "observedAt": int(time)}:
-            if tag == _POST_SENT and (post := msgspec.convert(event, _Post)).role in _KINDS:
+            if tag == _POST_SENT and (post := msgspec.convert(event, _LedgerPost)).role in _KINDS:
                 others = _others(post.sender, [post.to])
                 yield Said(number, post.sender, others, post.content, time, _KINDS[post.role])
         case {"postId": _, "sentAt": _}:

@@ -11,7 +11,7 @@ _FRESH_FOR = 0.1  # seconds
 
 
 class PolicyWatcher:
-    """Holds the policy in force. It is also the topic that is woken when that changes.
+    """Holds the policy in force. A task can wait on this object to be woken when that changes.
 
     A policy matters only when something happens, so there is no timer. The files are read again
     before any event that finds them stale, and an idle endpoint costs nothing.

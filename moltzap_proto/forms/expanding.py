@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from ..codec import encode
 from ..limits import MAX_FIELDS, MAX_FORM, MAX_VALUE_DEPTH, describe_size
 from .building import KEYWORDS_BY_TYPE, types_of
-from .faults import Faults, Path
+from .faults import FormFaults, Path
 from .fields import Schema, is_count, is_number, is_text_list
 from .flat import ANNOTATIONS
 from .formats import FORMATS
@@ -79,7 +79,7 @@ class _TooMuch(Exception):
     """The schema is past a limit, so reading on would only waste time."""
 
 
-def expand(schema: Schema, path: Path, faults: Faults) -> Schema | bool:
+def expand(schema: Schema, path: Path, faults: FormFaults) -> Schema | bool:
     """`schema` as a tree with no references. It is usable only if no fault was added."""
     try:
         return _describe_hints(_Expansion(schema, faults).read(schema, path))
@@ -91,7 +91,7 @@ def expand(schema: Schema, path: Path, faults: Faults) -> Schema | bool:
 class _Expansion:
     """One pass over one document. Until it ends, a schema keeps its hints in a list, `hints`."""
 
-    def __init__(self, document: Schema, faults: Faults) -> None:
+    def __init__(self, document: Schema, faults: FormFaults) -> None:
         self._document = document
         self._faults = faults
         self._open: list[Schema] = []  # the schemas that are being read, outermost first

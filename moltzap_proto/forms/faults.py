@@ -16,7 +16,7 @@ _MAX_KEY = 64
 _PLAIN_KEY = re.compile(rf"[A-Za-z0-9_$-]{{1,{_MAX_KEY}}}")
 
 
-class Faults:
+class FormFaults:
     """The faults found so far, each a path with its remedy. It is true once there is any."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from ..limits import MAX_CONTENT, MAX_FORM, describe_size
 from ..values import CollectiveFailure, FieldProblem
 from .building import build_field, build_flat_field, build_object
 from .expanding import NOT_CHECKED, subschemas
-from .faults import Faults
+from .faults import FormFaults
 from .fields import Field, Schema
 from .nested import Properties
 from .schemas import normalise
@@ -99,7 +99,7 @@ def parse_form(schema: object) -> Form:
     except CodecError as error:
         rule = f"a form is a class, or a JSON Schema of at most {describe_size(MAX_FORM)}"
         raise _refusal(f"{error}; {rule}") from None
-    faults = Faults()
+    faults = FormFaults()
     normal = normalise(admitted, (), faults)
     if faults:
         raise _refusal(faults.describe())

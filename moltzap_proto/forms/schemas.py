@@ -7,7 +7,7 @@ from ..codec import depth, encode
 from ..limits import MAX_CHECKS, MAX_FORM, MAX_VALUE_DEPTH, describe_size
 from .building import KEYWORDS_BY_TYPE, build_field
 from .expanding import TOO_DEEP, expand
-from .faults import Faults, Path
+from .faults import FormFaults, Path
 from .fields import Schema
 from .flat import as_flat
 from .flattening import flatten
@@ -15,7 +15,7 @@ from .flattening import flatten
 _OBJECT = 'must be an object such as {"type":"object","properties":{...}}'
 
 
-def normalise(schema: object, path: Path, faults: Faults) -> Schema:
+def normalise(schema: object, path: Path, faults: FormFaults) -> Schema:
     """The normal form of admitted JSON found at `path`. It is usable only if no fault was added."""
     if flat := as_flat(schema):
         return flat
@@ -45,7 +45,7 @@ def normalise(schema: object, path: Path, faults: Faults) -> Schema:
     return form
 
 
-def _top_level(schema: Schema, path: Path, faults: Faults, name_absent: bool) -> Schema:
+def _top_level(schema: Schema, path: Path, faults: FormFaults, name_absent: bool) -> Schema:
     """An answer is an object, and holds only the declared fields unless the form is a map."""
     if schema.get("type") != "object":
         faults.add((*path, "type"), 'must be "object"')

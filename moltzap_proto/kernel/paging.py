@@ -25,7 +25,10 @@ def read_page(
     within: bytes = b"",
     least: bytes = b"",
 ) -> Steps[tuple[Page[T], str | None]]:
-    """The rows under the prefix `within` from the key `least` on, and the cursor of the last."""
+    """The rows under the prefix `within` from the key `least` on, and the cursor of the last.
+
+    The rest of each key must be 8 to 64 bytes long, as `read_cursor` takes no other.
+    """
     if cursor is not None:
         least = max(least, read_cursor(cursor) + b"\0")
     limit = min(limit or _MAX_ROWS, _MAX_ROWS)

@@ -21,7 +21,15 @@ from ..limits import KIB, MIB
 from ..urls import ServerUrl
 from .chance import ClientFrames, ClientHandshake
 from .tunnel import Tunnel, TunnelError
-from .websocket import NORMAL, REFUSED, SLOWEST_RATE, CloseInfo, State, WebSocket, WebSocketOwner
+from .websocket import (
+    NORMAL,
+    REFUSED,
+    SLOWEST_RATE,
+    CloseInfo,
+    SocketState,
+    WebSocket,
+    WebSocketOwner,
+)
 
 _PLAIN_TEXT = "text/plain; charset=utf-8"
 MARKER_GAP = 32 * KIB
@@ -58,7 +66,7 @@ class ClientSocket(WebSocket):
             self.dial(url.host, url.port, url.tls)
 
     def send(self, message: bytes) -> None:
-        if self.state is not State.OPEN:
+        if self.state is not SocketState.OPEN:
             return
         text, self._receiving_since = message.decode(), None
         for start in range(0, len(text), MARKER_GAP):

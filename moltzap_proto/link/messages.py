@@ -50,7 +50,7 @@ class ErrorData(Value, frozen=True):
     reason: Reason = "refused"
 
 
-class Error(Value, frozen=True):
+class ErrorObject(Value, frozen=True):
     """A refusal as JSON-RPC writes it."""
 
     code: int
@@ -66,7 +66,7 @@ class Envelope(Value, frozen=True):
     method: str | None = None
     params: Raw = Raw(b"{}")
     result: Raw = Raw(b"{}")
-    error: Error | None = None
+    error: ErrorObject | None = None
 
 
 class Empty(Value, frozen=True):
@@ -85,7 +85,7 @@ class Challenge(Value, frozen=True):
         return _PROOF + self.nonce + pack_name(name) + self.router_id.encode()
 
 
-class Registration(Value, frozen=True):
+class RegisterParams(Value, frozen=True):
     """The parameters of `register`, which claims the card's name."""
 
     version: int
@@ -176,7 +176,7 @@ class ListAgents(Value, frozen=True):
     after: Name = ""
 
 
-class Agents(Value, frozen=True):
+class AgentNames(Value, frozen=True):
     """The result of `agents`: a page of the registered names, in ASCII order."""
 
     names: list[Name]
@@ -226,5 +226,7 @@ def reply(id: RequestId, result: object) -> bytes:
 
 
 def error_reply(id: RequestId | None, refusal: Refusal) -> bytes:
-    error = Error(_CODES.get(refusal.reason, _REFUSED), refusal.detail, ErrorData(refusal.reason))
+    error = ErrorObject(
+        _CODES.get(refusal.reason, _REFUSED), refusal.detail, ErrorData(refusal.reason)
+    )
     return msgspec.json.encode({"jsonrpc": "2.0", "id": id, "error": error})

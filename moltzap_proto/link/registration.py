@@ -13,7 +13,7 @@ from ..posts.statement import Statement
 from ..urls import parse_url
 from .client import Client
 from .dialect import AGENT, CapabilityList, Dialect
-from .messages import Challenge, Empty, Envelope, Registration
+from .messages import Challenge, Empty, Envelope, RegisterParams
 from .websocket import CloseInfo
 
 
@@ -28,14 +28,14 @@ class RegistrationMachine(Machine):
 
     @serves(calls.Register)
     def _register(self, request: calls.Register, call: HostCall) -> Steps[str]:
-        attempt = _Attempt(self._kernel, request, self._dialect, self._proxy)
+        attempt = _RegisteringConnection(self._kernel, request, self._dialect, self._proxy)
         yield from self._kernel.until(lambda: attempt.outcome, attempt)
         if isinstance(attempt.outcome, ServiceRpcError):
             raise attempt.outcome
         return attempt.router_id
 
 
-class _Attempt:
+class _RegisteringConnection:
     """One connection that answers the challenge with a registration, and then hangs up."""
 
     def __init__(
@@ -58,7 +58,9 @@ class _Attempt:
             statement = Statement.sign(
                 self._identity, self.router_id, "capabilities", 0, self._capabilities
             )
-        params = Registration(version, self._identity.card.encoded, proof, self._invite, statement)
+        params = RegisterParams(
+            version, self._identity.card.encoded, proof, self._invite, statement
+        )
         self._client.call("register", params, Empty, self._settle)
 
     def on_notification(self, envelope: Envelope) -> None:

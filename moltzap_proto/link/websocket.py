@@ -51,7 +51,7 @@ class WebSocketOwner(Protocol):
     def on_close(self, info: CloseInfo) -> None: ...
 
 
-class State(Enum):
+class SocketState(Enum):
     """The life of a websocket, which only ever moves down this list."""
 
     OPENING = auto()
@@ -71,7 +71,7 @@ class WebSocket(Stream):
         self, kernel: Kernel, owner: WebSocketOwner, heartbeat: float | None, connection: int | None
     ) -> None:
         super().__init__(kernel, connection)
-        self.state = State.OPENING
+        self.state = SocketState.OPENING
         self.message_limit = MAX_MESSAGE
         # When text last moved, either way. Heartbeats do not count, since a stuck peer keeps those.
         self.progress_at = kernel.now
@@ -85,14 +85,14 @@ class WebSocket(Stream):
         self._timer: int | None = None
 
     def send(self, message: bytes) -> None:
-        if self.state is State.OPEN:
+        if self.state is SocketState.OPEN:
             self._send(events.TextMessage(message.decode()))
 
     def close(self, code: int, reason: str, *, linger: bool = False) -> None:
-        if self.state is State.OPEN:
+        if self.state is SocketState.OPEN:
             self._send(events.CloseConnection(code, reason))
             self.finish(CloseInfo(code, reason), linger=linger)
-        elif self.state is State.OPENING:
+        elif self.state is SocketState.OPENING:
             self.abort(reason)
 
     def on_handshake(self, data: bytes) -> None:
@@ -102,14 +102,14 @@ class WebSocket(Stream):
         """Some of a message has arrived, which is the last of it if `finished`."""
 
     def opened(self, frames: Connection) -> None:
-        self.state, self._frames = State.OPEN, frames
+        self.state, self._frames = SocketState.OPEN, frames
         self._check_heartbeat()
         self._owner.on_open()
         self._read_frames()
 
     def finish(self, info: CloseInfo, *, linger: bool) -> None:
         """Hang up once what has been written is out, or after a moment if it never is."""
-        self.state = State.LINGERING if linger else State.DRAINING
+        self.state = SocketState.LINGERING if linger else SocketState.DRAINING
         self._message.clear()
         self.pause(False)
         self.kernel.timers.cancel(self._timer)
@@ -120,24 +120,24 @@ class WebSocket(Stream):
 
     def on_data(self, data: bytes) -> None:
         self._heard_at, self._pinged = self.kernel.now, False
-        if self.state is State.OPENING:
+        if self.state is SocketState.OPENING:
             if data:
                 self.on_handshake(data)
-        elif self.state is State.OPEN and self._frames:
+        elif self.state is SocketState.OPEN and self._frames:
             self._frames.receive_data(data)
             self._read_frames()
 
     def on_drained(self) -> None:
-        if self.state is State.OPEN:
+        if self.state is SocketState.OPEN:
             if self.paused:  # we cannot hear the peer, but it has taken our bytes
                 self._heard_at, self._pinged = self.kernel.now, False
             self._owner.on_drained()
-        elif self.state is State.DRAINING and not self.undrained:
+        elif self.state is SocketState.DRAINING and not self.undrained:
             self.abort("closed")
 
     def on_ended(self, reason: str) -> None:
-        unannounced = self.state in (State.OPENING, State.OPEN)
-        self.state = State.CLOSED
+        unannounced = self.state in (SocketState.OPENING, SocketState.OPEN)
+        self.state = SocketState.CLOSED
         self.kernel.timers.cancel(self._timer)
         if unannounced:
             self._owner.on_close(CloseInfo(ABNORMAL, reason))
@@ -149,7 +149,7 @@ class WebSocket(Stream):
     def _read_frames(self) -> None:
         assert self._frames
         for event in self._frames.events():
-            if self.state is not State.OPEN:
+            if self.state is not SocketState.OPEN:
                 return
             if isinstance(event, events.TextMessage):
                 self._add_text(event)

@@ -38,7 +38,7 @@ class Posted(Struct, frozen=True):
 
 
 class Sending(Struct, frozen=True):
-    """A post in the window. One that was sealed in this run need not be opened again."""
+    """A post that is on its way. One that was sealed in this run need not be opened again."""
 
     position: int
     encoded: bytes

@@ -36,7 +36,7 @@ FINAL = ("replaced", "router-changed", "version-mismatch", "not-registered", "fe
 ROUTER_TOO_OLD = "router-too-old"  # why a request fails that the router has no capability for
 
 
-class State(Enum):
+class LinkState(Enum):
     """Where the link stands. `TRANSITIONS` lists the states that may follow each."""
 
     WAITING = auto()
@@ -46,10 +46,10 @@ class State(Enum):
 
 
 TRANSITIONS = {
-    State.WAITING: (State.DIALLING, State.STOPPED),
-    State.DIALLING: (State.ONLINE, State.WAITING, State.STOPPED),
-    State.ONLINE: (State.WAITING, State.STOPPED),
-    State.STOPPED: (State.STOPPED, State.WAITING),  # only by `take_back`
+    LinkState.WAITING: (LinkState.DIALLING, LinkState.STOPPED),
+    LinkState.DIALLING: (LinkState.ONLINE, LinkState.WAITING, LinkState.STOPPED),
+    LinkState.ONLINE: (LinkState.WAITING, LinkState.STOPPED),
+    LinkState.STOPPED: (LinkState.STOPPED, LinkState.WAITING),  # only by `take_back`
 }
 
 
@@ -85,7 +85,7 @@ class Uplink:
         self.router_id = router_id
         self.dialect = dialect
         self._heartbeat = heartbeat
-        self._state = State.WAITING
+        self._state = LinkState.WAITING
         self._client: Client | None = None
         self._welcomed: Client | None = None  # the latest connection that came up
         self._consumer: FeedConsumer | None = None
@@ -102,11 +102,11 @@ class Uplink:
 
     @property
     def online(self) -> bool:
-        return self._state is State.ONLINE
+        return self._state is LinkState.ONLINE
 
     @property
     def stopped(self) -> bool:
-        return self._state is State.STOPPED
+        return self._state is LinkState.STOPPED
 
     @property
     def heard(self) -> float | None:
@@ -124,7 +124,7 @@ class Uplink:
         self._dial()
 
     def stop(self, error: ServiceRpcError | None = None) -> None:
-        self._enter(State.STOPPED)
+        self._enter(LinkState.STOPPED)
         if error:
             self._fail(NotConnectedError(error.reason, error.detail))
         self._kernel.timers.cancel(self._timer)
@@ -137,7 +137,7 @@ class Uplink:
         if not (self.stopped and self.error and self.error.reason == "replaced"):
             return False
         self.error = None
-        self._enter(State.WAITING)
+        self._enter(LinkState.WAITING)
         self._dial()
         return True
 
@@ -149,7 +149,7 @@ class Uplink:
     def hurry(self, until: float) -> None:
         """Someone is waiting: dial at once, and then every second."""
         self._hurry_until = max(self._hurry_until, until)
-        if self._state is State.WAITING:
+        if self._state is LinkState.WAITING:
             self._dial_at(self._dialled_at + FIRST_BACKOFF)
 
     def redial_if_overdue(self) -> None:
@@ -304,7 +304,7 @@ class Uplink:
             self._fail(error)
         if self.online and self._kernel.now - self._dialled_at > MAX_BACKOFF:
             self._failures = 0  # the last trouble is long past
-        self._enter(State.WAITING)
+        self._enter(LinkState.WAITING)
         backoff = min(FIRST_BACKOFF * 2 ** min(self._failures, 10), MAX_BACKOFF)
         if self._kernel.now <= self._hurry_until:
             backoff = min(backoff, HURRIED_BACKOFF)
@@ -319,7 +319,7 @@ class Uplink:
         timeout: ServiceRpcError = RpcTimeoutError("timeout", detail)
         return timeout
 
-    def _enter(self, state: State) -> None:
+    def _enter(self, state: LinkState) -> None:
         assert state in TRANSITIONS[self._state], (self._state, state)
         self._state = state
         self._kernel.wake(self)
@@ -334,7 +334,7 @@ class Uplink:
         self._timer = self._kernel.timers.set(when, self._dial)
 
     def _dial(self) -> None:
-        self._enter(State.DIALLING)
+        self._enter(LinkState.DIALLING)
         self._dialled_at = self._kernel.now
         self._client = Client(
             self._kernel, self, self.url, self.router_id, self._heartbeat, self.dialect.versions
@@ -356,7 +356,7 @@ class Uplink:
             self.session += 1
             self._welcomed = client
             self.served = outcome.capabilities
-            self._enter(State.ONLINE)
+            self._enter(LinkState.ONLINE)
             for observer in self.on_welcome:
                 observer(outcome)
             self._kernel.emit(Notice("connect"))

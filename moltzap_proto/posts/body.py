@@ -19,7 +19,10 @@ _POST_ID = re.compile("pst_[A-Za-z0-9_-]{43}")
 
 
 class Terms(Value, frozen=True, forbid_unknown_fields=True):
-    """A body's collective part. Only a gather has a nonce."""
+    """What makes a message a question: its kind, its deadline and the form of its answers.
+
+    Only a gather has a nonce, which gives all its separate requests one id.
+    """
 
     op: Op
     deadline_at: int

@@ -5,7 +5,7 @@ from collections import deque
 
 from ..kernel.kernel import Kernel, Steps
 from ..limits import KIB, MIB
-from ..link.websocket import State, WebSocket
+from ..link.websocket import SocketState, WebSocket
 from .monitor import Monitor
 from .token_bucket import TokenBucket
 
@@ -39,7 +39,7 @@ class CallQueue:
 
     @property
     def open(self) -> bool:
-        return self._socket.state is State.OPEN
+        return self._socket.state is SocketState.OPEN
 
     def add(self, job: Steps[None]) -> None:
         self._jobs.append(job)

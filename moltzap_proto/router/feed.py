@@ -9,7 +9,7 @@ from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import damaged
 from ..limits import MAX_PAGE
 from ..link import messages
-from ..link.websocket import CONGESTED, State, WebSocket
+from ..link.websocket import CONGESTED, SocketState, WebSocket
 from ..posts.record import Record
 from ..schema.router import FEEDS, RECORDS, feed_key
 from .tally import went_back
@@ -87,7 +87,9 @@ class FeedSender:
 
     def _has_room(self) -> bool:
         socket = self._socket
-        return not self._reading and socket.state is State.OPEN and socket.undrained < CONGESTED
+        return (
+            not self._reading and socket.state is SocketState.OPEN and socket.undrained < CONGESTED
+        )
 
     def _push(self, records: Sequence[Record]) -> None:
         for batch in messages.in_batches(records, lambda record: record.size):
@@ -99,7 +101,7 @@ class FeedSender:
         self._sent += len(records)
 
     def _catch_up(self) -> Steps[None]:
-        if self._socket.state is not State.OPEN:
+        if self._socket.state is not SocketState.OPEN:
             return
         try:
             self._push((yield from self._read()))

@@ -31,9 +31,9 @@ from ..schema.router import (
     ROUND,
     SCHEMA,
     STATEMENTS,
-    Clock,
     FeedEntry,
     LastLogin,
+    LatestTime,
     Serial,
     feed_key,
 )
@@ -66,7 +66,7 @@ class Open(Struct, frozen=True):
         mark = read(found, MARK, b"", SCHEMA.new_mark(self.router_id))
         SCHEMA.check(mark)
         changes = {} if MARK.prefix in found else {MARK.prefix: MARK.encode(mark)}
-        return changes, (mark.owner, read(found, CLOCK, b"", Clock()).time)
+        return changes, (mark.owner, read(found, CLOCK, b"", LatestTime()).time)
 
 
 class RegisterName(Struct, frozen=True):
@@ -153,7 +153,7 @@ class Advance(Struct, frozen=True):
         return list(dict.fromkeys(keys))
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, Advanced]:
-        clock = read(found, CLOCK, b"", Clock())
+        clock = read(found, CLOCK, b"", LatestTime())
         # A time that a sync has promised is closed, so a new record needs a later one.
         time = max(self.wall_time, clock.time + (clock.promised and bool(self.posts)))
         positions = {name: read(found, POSITIONS, name.encode(), 0) for name in self._agents()}
@@ -186,7 +186,7 @@ class Advance(Struct, frozen=True):
         for name in records:
             changes[POSITIONS.prefix + name.encode()] = POSITIONS.encode(positions[name])
         promised = bool(self.syncing) or (clock.promised and time == clock.time)
-        changes[CLOCK.prefix] = CLOCK.encode(Clock(time, promised))
+        changes[CLOCK.prefix] = CLOCK.encode(LatestTime(time, promised))
         self._keep_statements(found, changes)
         round, logins = self._log_in(found, changes)
         held = {

@@ -85,7 +85,7 @@ class Presence:
         yield from self._read_others()  # so that dead routers' rows are cleared away
         row = PRESENCE.encode(Present(self._time(), sorted(self._listed))) if self._listed else None
         changes: dict[bytes, bytes | None] = dict.fromkeys(self._dead)
-        self._kernel.store(Transact(_Write(changes | {self._key: row}), False), lambda _: None)
+        self._kernel.store(Transact(_BlindWrite(changes | {self._key: row}), False), lambda _: None)
 
     def _read_others(self) -> Steps[None]:
         alive_since = self._time() - DEAD_AFTER * 1000
@@ -101,7 +101,7 @@ class Presence:
         self._elsewhere, self._dead, self._read_at = elsewhere, dead, self._kernel.now
 
 
-class _Write(Struct, frozen=True):
+class _BlindWrite(Struct, frozen=True):
     """A transaction that reads nothing. If it is lost, the next renewal makes up for it."""
 
     changes: Changes

@@ -7,7 +7,7 @@ from ..kernel.bounded import BoundedMap
 from ..kernel.kernel import Steps
 from ..kernel.tables import END
 from ..limits import MAX_PAGE
-from ..link.messages import Agents
+from ..link.messages import AgentNames
 from ..posts.identity import Card, Fault, conversation_id
 from ..posts.post import Post, parse_post
 from ..posts.statement import Statement
@@ -53,11 +53,11 @@ class Registry:
                 self._cards.put(card.name, card)
         return {name: card for name, card in cards.items() if card}
 
-    def names(self, after: str) -> Steps[Agents]:
+    def names(self, after: str) -> Steps[AgentNames]:
         start = CARDS.prefix + after.encode() + b"\0"
         loaded: Loaded = yield Scan(start, CARDS.prefix + END, _PAGE + 1, MAX_PAGE)
         names = [key.removeprefix(CARDS.prefix).decode() for key, _ in loaded.rows]
-        return Agents(names[:_PAGE], more=len(names) > _PAGE)
+        return AgentNames(names[:_PAGE], more=len(names) > _PAGE)
 
     def capabilities(self, names: Sequence[str]) -> Steps[list[Statement]]:
         """The statements of those agents whose latest login was one that stands behind it."""

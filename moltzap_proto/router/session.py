@@ -49,7 +49,7 @@ class Session:
         self._version = 0  # of the link, once the agent has said hello
         self._frames = 0
         self._methods: Methods = {
-            "register": (messages.Registration, self._register),
+            "register": (messages.RegisterParams, self._register),
             "hello": (messages.Hello, self._hello),
         }
         self._timer: int | None = None
@@ -197,7 +197,7 @@ class Session:
         if not card.signed(self._challenge.statement(card.name), proof):
             raise Refusal("not-registered", f"the proof is not by the key of {card.name}")
 
-    def _register(self, params: messages.Registration, respond: Respond) -> Steps[None]:
+    def _register(self, params: messages.RegisterParams, respond: Respond) -> Steps[None]:
         card = Card.checked(params.card)
         self._check_proof(card, params.version, params.proof)
         if statement := params.statement:

@@ -24,7 +24,7 @@ Serial: TypeAlias = tuple[int, int]
 NO_SERIAL: Serial = (0, 0)
 
 
-class Clock(Struct, frozen=True, array_like=True):
+class LatestTime(Struct, frozen=True, array_like=True):
     """The latest time given out. Once a sync has `promised` it, no record may be stamped so."""
 
     time: int = 0
@@ -58,7 +58,7 @@ class Present(Struct, frozen=True, array_like=True):
     names: list[str]
 
 
-CLOCK = Table("clock", Clock)
+CLOCK = Table("clock", LatestTime)
 CARDS = Table("card", bytes)  # by name
 MEMBERS = Table("members", list[bytes])  # their cards, by conversation
 HEADS = Table("head", Head)  # by conversation

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..codec import CodecError, decode
 from ..errors import MessageTextError, StatedOperation
-from ..forms.faults import Faults
+from ..forms.faults import FormFaults
 from ..forms.fields import Bounds, Number
 from ..forms.schemas import normalise
 from ..limits import MAX_DEADLINE, MAX_MEMBERS, MIN_DEADLINE
@@ -128,8 +128,8 @@ def _answer(to: str | Sequence[str], stated: dict[str, Any]) -> SendInput:
 
 def _check_keys(
     stated: dict[str, Any], required: tuple[str, ...], optional: tuple[str, ...] = ()
-) -> Faults:
-    faults = Faults()
+) -> FormFaults:
+    faults = FormFaults()
     for key in required:
         if key not in stated:
             faults.add((key,), "missing")

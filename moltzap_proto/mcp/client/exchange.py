@@ -28,13 +28,13 @@ _MAX_LOST_AFTER = 60.0
 _SPARE = 32  # idle connections
 
 
-class _Error(Struct, frozen=True):
+class _ResponseError(Struct, frozen=True):
     """A JSON-RPC error from the daemon, which means that it did not understand the request."""
 
     message: str
 
 
-class _Result(Struct, frozen=True):
+class _ResponseResult(Struct, frozen=True):
     """The result of a request. A call's `value` stays encoded until its type is known."""
 
     value: Raw = Raw(b"null")
@@ -42,11 +42,11 @@ class _Result(Struct, frozen=True):
     capabilities: dict[str, Any] = {}
 
 
-class _Reply(Struct, frozen=True):
+class _ResponseBody(Struct, frozen=True):
     """The body of a daemon's response."""
 
-    result: _Result | None = None
-    error: _Error | None = None
+    result: _ResponseResult | None = None
+    error: _ResponseError | None = None
 
 
 class Exchange:
@@ -95,7 +95,7 @@ class Exchange:
             raise ConnectError("transport-failed", f"the daemon at {self.link.target} has stopped")
         raise error
 
-    def request(self, method: str, params: Json) -> Steps[_Result]:
+    def request(self, method: str, params: Json) -> Steps[_ResponseResult]:
         link, kernel = self.link, self.link.kernel
         if self.connection is None or self.connection.ended:
             self.connection = link.take()
@@ -221,13 +221,13 @@ class DaemonLink:
         self.daemon = daemon
         return daemon
 
-    def read(self, response: Response) -> _Result:
+    def read(self, response: Response) -> _ResponseResult:
         if response.status in (401, 403):
             detail = f"{self.target} refused the token; pass the daemonToken of its profile"
             raise ConnectError("unauthorized", detail)
         if response.status in (408, 503):
             raise ConnectError("transport-failed", f"{self.target} answered {response.status}")
-        reply: _Reply = self.decode(response.body, _Reply)
+        reply: _ResponseBody = self.decode(response.body, _ResponseBody)
         if reply.error:
             raise self.incompatible(f"it says {excerpt(reply.error.message, 200)}")
         if reply.result is None:
