@@ -40,12 +40,16 @@ _KEYS_PER_QUERY = 500
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(dict[bytes, bytes | None]).decode
 
-_DAMAGED = "is damaged; restore it from a backup"
+_REMEDY = (
+    "restore a router's from a backup, or move an agent's aside with any -wal file, and the agent "
+    "will rebuild it"
+)
+_DAMAGED = f"is damaged; {_REMEDY}"
 _REASONS = {
     sqlite3.SQLITE_BUSY: ("busy", "is held by another process; stop that one first"),
     sqlite3.SQLITE_FULL: ("full", "cannot grow because the disk is full; free some space"),
     sqlite3.SQLITE_CORRUPT: ("damaged", _DAMAGED),
-    sqlite3.SQLITE_NOTADB: ("damaged", "is not a database; restore it from a backup"),
+    sqlite3.SQLITE_NOTADB: ("damaged", f"is not a database; {_REMEDY}"),
 }
 
 
@@ -65,7 +69,7 @@ class SqliteStore(Store):
         try:
             if not self.path.exists():
                 self._create()
-            self._full_path = os.path.abspath(self.path)
+            self._full_path = self.path.absolute()
             self._file = os.stat(self._full_path)
             self._db = sqlite3.connect(
                 self.path, timeout=0, isolation_level=None, check_same_thread=False
@@ -143,14 +147,20 @@ class SqliteStore(Store):
             raise self._explain(error) from None
 
     def _check_file(self) -> None:
-        """Refuse to write if a backup has been moved or copied over the file while we hold it.
+        """Refuse to write if the file has been removed, or a backup put over it, while we hold it.
 
         SQLite would go on as if nothing had happened, and confirm commits that no later start can
         read. The file never shrinks by our doing. An overwrite of the same size goes unnoticed.
         """
         try:
             found = os.stat(self._full_path)
-        except OSError:
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and self._full_path.parent.is_dir():
+                detail = (
+                    f"the store {self.path} was removed while in use; put it back with its -wal "
+                    "file, or stop this process and start it again"
+                )
+                raise StoreError("damaged", detail) from None
             return  # its folder may have been renamed, which does no harm
         if found.st_ino != self._file.st_ino or found.st_size < self._file.st_size:
             detail = (
@@ -191,7 +201,7 @@ class SqliteStore(Store):
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from None
         if application != _APPLICATION_ID:
-            detail = f"{self.path} is empty or not a MoltZap store; restore it, or name a new file"
+            detail = f"{self.path} is empty or not a MoltZap store; name another file, or {_REMEDY}"
             raise StoreError("damaged", detail)
         if format > FORMAT:
             detail = f"{self.path} has format {format}, and this version reads {FORMAT}; upgrade"

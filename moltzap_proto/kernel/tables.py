@@ -41,4 +41,5 @@ class Table(Generic[T]):
 
 
 def damaged(detail: str) -> StoreError:
-    return StoreError("damaged", f"{detail}; restore the store from a backup")
+    remedy = "restore a router's store from a backup, or move an agent's aside to have it rebuilt"
+    return StoreError("damaged", f"{detail}; {remedy}")

@@ -224,6 +224,17 @@ def test_sqlite_takes_no_write_once_a_backup_is_put_in_its_place(tmp_path, put_b
         assert "replaced while in use" in store.execute(Commit({b"k": b"v"}, True)).error.detail
 
 
+def test_sqlite_takes_no_write_once_its_file_is_removed_but_its_folder_may_move(tmp_path):
+    folder, moved = tmp_path / "here", tmp_path / "there"
+    folder.mkdir()
+    with closing(SqliteStore(folder / "store.db")) as store:
+        folder.rename(moved)
+        assert store.execute(Commit({b"k": b"v"}, False)) == Committed()
+        moved.rename(folder)
+        (folder / "store.db").unlink()
+        assert "removed while in use" in store.execute(Commit({b"k": b"w"}, False)).error.detail
+
+
 def test_sqlite_has_one_holder(path):
     with closing(SqliteStore(path)), pytest.raises(StoreError, match=r"busy.*another process"):
         SqliteStore(path)
