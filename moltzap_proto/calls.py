@@ -227,6 +227,9 @@ class Send(BaseCall[SendResult], frozen=True):
     """Send a message, a question or an answer.
 
     The reply comes once its posts are certified, or have been in the outbox for 5 s.
+
+    `guard_answers` is for what a model may have written. A message that holds an answer to a
+    request which is open at its address is then refused. A client does that for an older daemon.
     """
 
     wire_name = "Send"
@@ -235,6 +238,7 @@ class Send(BaseCall[SendResult], frozen=True):
     input: SendInput
     idempotency_key: str | None = None
     failure_delivery: FailureDelivery = "result"
+    guard_answers: bool = False
 
     def _check(self) -> None:
         if self.failure_delivery not in ("result", "inbound"):

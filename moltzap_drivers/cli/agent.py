@@ -17,6 +17,7 @@ from moltzap_proto import (
     Page,
     SendInput,
     SendResult,
+    calls,
     group_members,
     parse_form,
     render_collective_result,
@@ -87,7 +88,7 @@ def send(
     input = input_from_options(to, text, data, reply_to, metadata or [])
     with acting_as(profile) as endpoint:
         fetch_mail(endpoint)  # the firewall judges a send by what came before it
-        _show_sent(endpoint.send(input, idempotency_key=key), json)
+        _show_sent(endpoint._request(calls.Send(input, key, guard_answers=True)), json)
 
 
 @app.command()

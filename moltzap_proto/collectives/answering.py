@@ -17,7 +17,8 @@ from ..mailbox.mailbox import Mailbox
 from ..posts.hashing import digest
 from ..posts.post import Draft, Role
 from ..schema.endpoint import REQUESTS, Receipt, Request, RequestState
-from ..values import CollectiveFailure, CollectiveResponse, Guidance
+from ..text.leaks import refuse_answers
+from ..values import CollectiveFailure, CollectiveResponse, Guidance, Part
 from . import rules
 from .kinds import KINDS
 from .requests import Requests
@@ -73,6 +74,13 @@ class Answering:
             detail = f"the answer is {len(body):,} bytes, and this request's limit is {limit}"
             raise SendError("content-invalid", detail)
         return PreparedAnswer(id, request, content, fingerprint, body)
+
+    def refuse_in_chat(self, conversation: bytes, content: list[Part]) -> Steps[None]:
+        """Raise if a message would give away an answer to a request in its conversation."""
+        found = yield from self._requests.unclosed(conversation)
+        refuse_answers(
+            content, [(id, each.terms.requested_schema, bool(each.receipt)) for id, each in found]
+        )
 
     def recheck(self, reply: PreparedAnswer) -> Steps[None]:
         """After a wait, make sure that the request has not closed meanwhile."""

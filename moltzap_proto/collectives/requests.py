@@ -12,6 +12,7 @@ from ..posts.body import Terms
 from ..posts.hashing import format_id
 from ..posts.post import Post
 from ..schema.endpoint import (
+    ENDINGS,
     LATEST_REQUEST,
     OPEN_REQUESTS,
     OPEN_REQUESTS_AT,
@@ -24,6 +25,7 @@ from ..schema.endpoint import RequestState as State
 from ..values import CollectiveFailure, CollectiveRequest, EarlyEnding, Guidance
 
 _LISTED = 10  # requests named in an error
+_SCANNED = 100  # rows at a time
 _SWEPT = 4  # expired requests that are ended for each new one, so that they cannot pile up
 
 # A request begins UNSCREENED.
@@ -111,6 +113,32 @@ class Requests:
         if not (id and request and request.admitted and request.conversation == conversation):
             raise CollectiveError(id, CollectiveFailure("request-none"))
         return id, request
+
+    def unclosed(self, conversation: bytes) -> Steps[list[tuple[str, Request]]]:
+        """The requests here whose answers chat must not give away.
+
+        They are those that the host can still answer, and the last one that it has answered or
+        seen, if that is an all_gather which the other members may still be answering.
+        """
+        now, ids, more = self._box.clock.time(), [], True
+        start = conversation + number(now)
+        while more:
+            rows, more = yield from self._journal.scan(
+                OPEN_REQUESTS_AT, start, conversation + END, limit=_SCANNED
+            )
+            ids += [id for _, id in rows]
+            more = bool(rows) and (more or len(rows) == _SCANNED)
+            start = rows[-1][0] + b"\0" if rows else start
+        found = []
+        for id in ids:
+            found.append((id, (yield from self._journal.require(REQUESTS, id.encode()))))
+        latest = yield from self._journal.get(LATEST_REQUEST, conversation)
+        last = (yield from self.find(latest)) if latest else None
+        if latest and last and last.state is State.ANSWERED and last.terms.op == "all_gather":
+            ending = yield from self._journal.get(ENDINGS, latest.encode())
+            if ending is None and now <= last.terms.deadline_at:
+                found.append((latest, last))
+        return found
 
     def _enter(self, id: str, request: Request, state: State) -> None:
         assert state in TRANSITIONS[request.state], (request.state, state)

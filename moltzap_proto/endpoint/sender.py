@@ -69,7 +69,9 @@ class Sender:
     def _send(self, request: calls.Send, call: HostCall) -> Steps[SendResult]:
         box = self._box
         try:
-            receipt = yield from self.accept(call, request.input, request.idempotency_key)
+            receipt = yield from self.accept(
+                call, request.input, request.idempotency_key, request.guard_answers
+            )
         except (SendError, CollectiveError) as error:
             if request.failure_delivery != "inbound" or is_multicast(request.input):
                 raise
@@ -92,7 +94,9 @@ class Sender:
         late = receipt.late_after is not None and stamp > receipt.late_after
         return structs.replace(pending, pending=False, late=late or None)
 
-    def accept(self, call: HostCall, input: SendInput, key: str | None) -> Steps[Receipt]:
+    def accept(
+        self, call: HostCall, input: SendInput, key: str | None, guard_answers: bool = False
+    ) -> Steps[Receipt]:
         """Returns in the step that puts the send into the outbox, or finds that it was put."""
         box = self._box
         intent = read_intent(input, box.me)
@@ -100,6 +104,9 @@ class Sender:
         receipt = yield from keyed.find()
         if not receipt:
             cards = yield from self._prepare(intent)
+            if guard_answers and is_multicast(input):
+                place = conversation_id(cards.values())
+                yield from self._collectives.answering.refuse_in_chat(place, intent.body.content)
             if intent.reply_to:
                 yield from check_reply_to(box, cards, intent.reply_to)
             to = format_address(intent.members, box.me)

@@ -45,6 +45,16 @@ def is_text_list(value: object) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(entry, str) for entry in value)
 
 
+def from_json_text(value: object) -> object:
+    """The list or object that a string spells, as some hosts send them, or else `value` itself."""
+    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
+        return value
+    try:
+        return decode(value.encode(errors="surrogatepass"), MAX_ANSWER)
+    except CodecError:
+        return value
+
+
 class Bounds(msgspec.Struct, frozen=True):
     """An inclusive range. An end that is None is open."""
 
@@ -105,6 +115,9 @@ class SeveralChoices(Field, frozen=True):
         if not is_text_list(value) or not set(self.options).issuperset(value):
             return f"must be a list of choices from {listed(self.options)}"
         return None if len(value) in self.count else f"the number of choices must be {self.count}"
+
+    def coerce(self, value: object) -> object:
+        return from_json_text(value)
 
 
 class Boolean(Field, frozen=True):

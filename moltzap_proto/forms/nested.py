@@ -14,7 +14,7 @@ from typing import Any
 from ..values import FieldProblem
 from ..visible import visible_text
 from .faults import Path, format_path
-from .fields import Boolean, Bounds, Field, Number, is_integer, listed
+from .fields import Boolean, Bounds, Field, Number, from_json_text, is_integer, listed
 
 _MAX_DETAIL = 500
 # JSON's types, with what an error calls each. An integer is a kind of number.
@@ -161,6 +161,8 @@ class ByType(Field, frozen=True):
     def coerce(self, value: object) -> object:
         kind = type_of(value)
         if kind == "string" and kind not in self.fields:
+            spelt = from_json_text(value)
+            value = spelt if type_of(spelt) in self.fields else value
             kind = type_of(_from_text(value))
         return self.fields[kind].coerce(value) if kind in self.fields else value
 

@@ -68,7 +68,9 @@ class AppRules(Struct, frozen=True):
                 f"the reply to a message is text, a SendInput or None, not {kind}; to send data, "
                 "return SendInput(message.address, data=…)"
             )
-        return calls.Send(input, f"reply:{delivery.delivery_token}")
+        return calls.Send(
+            input, f"reply:{delivery.delivery_token}", guard_answers=isinstance(value, str)
+        )
 
     @staticmethod
     def refusal(error: Exception) -> Literal["replied", "dropped", "failed"]:

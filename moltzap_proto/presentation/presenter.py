@@ -115,7 +115,7 @@ class Presenter:
         if response and response.id is None and isinstance(turn.item, CollectiveRequest):
             response = structs.replace(response, id=turn.item.id)
         sent: SendResult = yield calls.Send(
-            structs.replace(input, collective_response=response), key
+            structs.replace(input, collective_response=response), key, guard_answers=True
         )
         return sent
 

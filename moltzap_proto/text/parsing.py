@@ -109,6 +109,8 @@ def _question(to: str | Sequence[str], op: Op, stated: dict[str, Any]) -> SendIn
 
 def _answer(to: str | Sequence[str], stated: dict[str, Any]) -> SendInput:
     action = stated["action"]
+    unset = ("id", "content") if action == "decline" else ("id",)  # some models fill in every key
+    stated = {k: v for k, v in stated.items() if k not in unset or v not in (None, "")}
     if action == "accept":
         faults = _check_keys(stated, required=("action", "content"), optional=("id",))
     elif action == "decline":

@@ -195,8 +195,10 @@ class Switchboard:
         self.run(0)
         return self.ports[DAEMON_PORT]
 
-    def client(self, token=TOKEN):
-        client = self.add(proto.McpClientMachine(url=URL, token=token, entropy=self.entropy))
+    def client(self, token=TOKEN, **options):
+        client = self.add(
+            proto.McpClientMachine(url=URL, token=token, entropy=self.entropy, **options)
+        )
         client.call(calls.Attach())
         return client
 

@@ -14,16 +14,17 @@ ASKING = {"op": "gather", "deadline": 600, "requestedSchema": FORM}
 
 
 class Tools:
-    def __init__(self, board, transport):
+    def __init__(self, board, transport, tools="classic"):
         self.board, self.lines = board, transport == "stdio"
         daemon = board.daemon("alice")
-        self.socket = Socket(board.client() if self.lines else daemon)
+        self.line = "POST /mcp" + "?tools=flat" * (tools == "flat")
+        self.socket = Socket(board.client(tools=tools) if self.lines else daemon)
 
     def send(self, message):
         if self.lines:
             self.socket.write(json.dumps(message).encode() + b"\n")
         else:
-            self.socket.post(message)
+            self.socket.post(message, self.line)
 
     def reply(self):
         self.board.run(60, until=lambda: self.socket.data)

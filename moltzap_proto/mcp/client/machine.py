@@ -7,7 +7,7 @@ import msgspec
 from msgspec import structs
 
 from ... import calls, codec
-from ...addresses import join_addresses
+from ...addresses import format_address, join_addresses
 from ...contract import Entropy
 from ...endpoint.directory import agent_listing
 from ...endpoint.intent import is_multicast, read_intent
@@ -17,6 +17,7 @@ from ...kernel.handlers import serves
 from ...kernel.hostcalls import HostCall, misuse
 from ...kernel.kernel import Steps, Wait
 from ...limits import MAX_POST
+from ...text.leaks import refuse_answers
 from ...values import (
     AgentListing,
     Collective,
@@ -159,7 +160,27 @@ class McpClientMachine(Serving):
 
     @serves(calls.Send)
     def _send_only(self, request: calls.Send, call: HostCall) -> Steps[SendResult]:
-        return self._send(request, call)
+        daemon = self._link.daemon
+        assert daemon
+        if request.guard_answers and daemon.revision == 1 and is_multicast(request.input):
+            yield from self._refuse_answers(request.input, daemon.agent_name)
+        sent: SendResult = yield from self._send(request, call)
+        return sent
+
+    def _refuse_answers(self, input: SendInput, me: str) -> Steps[None]:
+        """A daemon of the first release would ignore `guard_answers`, so the check is made here."""
+        intent, cursor = read_intent(input, me), None
+        to = format_address(intent.members, me)
+        while True:
+            request = calls.ReadOpenRequests(cursor=cursor)
+            try:
+                page = yield from self._ask(Exchange(self._link, waits=False), request)
+            except ConnectError as error:
+                raise SendError("network-unavailable", error.detail) from None
+            here = [(each.id, each.requested_schema, False) for each in page if each.to == to]
+            refuse_answers(intent.body.content, here)
+            if (cursor := page.next_cursor) is None:
+                return
 
     @serves(calls.Ask)
     def _send_and_wait(self, request: calls.Ask, call: HostCall) -> Steps[CollectiveResult]:

@@ -286,7 +286,7 @@ class FirewallDecisions(Arguments, frozen=True):
 def _send(
     input: SendInput, key: str | None = None, failure_delivery: FailureDelivery = "result"
 ) -> calls.Send:
-    return calls.Send(input, key, failure_delivery)
+    return calls.Send(input, key, failure_delivery, guard_answers=True)
 
 
 def _limit(limit: int) -> int:
