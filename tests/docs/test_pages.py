@@ -15,7 +15,8 @@ USUAL_URL = "ws://127.0.0.1:7411"
 
 
 def blocks(page, language):
-    fenced = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.S | re.M)
+    text = (DOCS / page).read_text("utf-8")
+    fenced = re.findall(r"^```(\w*).*?\n(.*?)^```", text, re.S | re.M)
     return [code for kind, code in fenced if kind == language]
 
 
