@@ -3,13 +3,12 @@
 import os
 import signal
 import socket
-import sys
 import threading
 from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from moltzap_proto import END_OF_INPUT, calls
@@ -21,8 +20,10 @@ from ..daemons.parts import saved_profile
 from ..daemons.restarting import kept_running
 from ..io.logs import log_to_stderr
 from ..io.on_selector import running
+from ..profiles.policies import policy_variables
 from ..tapes.file import DEFAULT_LIMIT, TapeWriter
-from .console import VersionOption, new_app, run, show
+from .console import CommandError, VersionOption, new_app, run, show, warn
+from .hosts import Host, host_settings
 from .serving import Driver, DriverOption, RecordLimitOption, RecordOption, serve
 from .session import ProfileOption
 
@@ -30,6 +31,13 @@ app = new_app()
 moltzapd = new_app()
 
 _CHUNK = 1 << 16
+
+
+class Tools(StrEnum):
+    """The sets of MCP tools."""
+
+    classic = "classic"
+    flat = "flat"
 
 
 @moltzapd.command()
@@ -78,19 +86,28 @@ def daemon(
 def mcp(
     profile: ProfileOption = None,
     print_config: Annotated[
-        bool, typer.Option("--print-config", help="Print the JSON that an MCP host needs instead.")
+        bool, typer.Option("--print-config", help="Print an MCP host's settings instead.")
     ] = False,
+    host: Annotated[
+        Host | None, typer.Option("--for", help="The host that --print-config is for.")
+    ] = None,
+    tools: Annotated[
+        Tools | None,
+        typer.Option(help="The set of tools: classic by default, and flat with --print-config."),
+    ] = None,
 ) -> None:
     """Serve the agent's MCP tools on standard input and output, through its daemon."""
     if print_config:
-        _print_config(profile)
+        _print_config(profile, host or Host.claude_code, tools or Tools.flat)
         return
+    if host:
+        raise CommandError("--for goes with --print-config")
     log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
         kept_running(profile, None) as served,
-        running(served.client()) as reactor,
+        running(served.client((tools or Tools.classic).value)) as reactor,
     ):
         reactor.runner.on_notice = served.on_notice
         reactor.call(calls.Attach())
@@ -114,15 +131,13 @@ def main() -> None:
     run(moltzapd, "moltzapd")
 
 
-def _print_config(profile: str | None) -> None:
-    """Print an MCP host's settings. Hosts pass on little environment, so all is named in full."""
-    folder = saved_profile(profile, None)[1]
-    server = {
-        "command": sys.executable,
-        "args": ["-P", "-m", "moltzap_drivers", "mcp", "--profile", folder.name],
-        "env": {"MOLTZAP_CONFIG_HOME": str(folder.parent.parent)},
-    }
-    show(msgspec.json.format(msgspec.json.encode({"mcpServers": {"moltzap": server}})).decode())
+def _print_config(profile: str | None, host: Host, tools: Tools) -> None:
+    saved, folder = saved_profile(profile, None)
+    variables = policy_variables(saved.policy_file, str(folder))
+    show(host_settings(host, folder, tools.value, variables))
+    if variables:
+        where = "under env" if host is Host.claude_desktop else "where the host starts"
+        warn(f"The policy needs {', '.join(variables)}: give each a value {where}.")
 
 
 def _copy_in(link: socket.socket) -> None:

@@ -48,8 +48,8 @@ class Daemon:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.mcp_url!r})"
 
-    def client(self) -> McpClientMachine:
-        return McpClientMachine(url=self.mcp_url, token=self.token, entropy=os.urandom)
+    def client(self, tools: str = "classic") -> McpClientMachine:
+        return McpClientMachine(url=self.mcp_url, token=self.token, entropy=os.urandom, tools=tools)
 
 
 class MoltzapdChild(Daemon):

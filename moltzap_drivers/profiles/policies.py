@@ -30,6 +30,19 @@ def open_policy(
     return loader
 
 
+def policy_variables(file: str | None, folder: str) -> list[str]:
+    """The environment variables that a profile's policy reads, whether or not they are set."""
+    loader = PolicyLoader(file, folder)
+    stand_in = os.urandom(16).hex().encode()  # an unset one would end the reading early
+    while loader.update(
+        [Found(s.name, stand_in) if s.kind == "variable" else _read(s) for s in loader.sources]
+    ):
+        pass
+    if loader.error:
+        raise ServiceConfigError(loader.error)
+    return [source.name for source in loader.sources if source.kind == "variable"]
+
+
 def read_sources(sources: Sequence[PolicySource]) -> list[Found]:
     """What is in each source just now."""
     return [_read(source) for source in sources]

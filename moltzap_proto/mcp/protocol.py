@@ -13,6 +13,7 @@ PATH = "/mcp"
 
 MODERN = "2026-07-28"  # stateless: every request says who is asking, and in which version
 LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")  # these open with a handshake
+BATCHING = "2025-03-26"  # the one with batches, and the one assumed of a client that does not say
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
@@ -36,7 +37,10 @@ class RpcError(Exception):
         self.status = status
         self._error = {"code": code, "message": message} | ({"data": data} if data else {})
 
-    def reply(self, id: RequestId | None) -> Json:
+    def reply(self, id: RequestId | None, version: str = BATCHING) -> Json:
+        """JSON-RPC writes an unknown id as null, which the later versions' schemas refuse."""
+        if id is None and version > BATCHING:
+            return {"jsonrpc": "2.0", "error": self._error}
         return {"jsonrpc": "2.0", "id": id, "error": self._error}
 
 

@@ -121,7 +121,7 @@ def test_requests_may_be_split_pipelined_or_wait_for_continue(daemon):
         (b'{"jsonrpc":"2.0","id":7,"method":"ping","params":{"a":"\\ud800"}}', -32700, 7),
         (b'{"jsonrpc":"2.0","id":"\\ud800","method":"ping"}', -32700, None),
         (b'{"jsonrpc":"2.0","id":7,"method":"ping","params":{"a":NaN}}', -32700, 7),
-        ([PING], -32600, None),
+        ([], -32600, None),
         ({"jsonrpc": "2.0", "id": 1, "result": {}}, -32600, 1),
         (PING | {"id": None}, -32600, None),
         (PING | {"id": True}, -32600, None),

@@ -84,7 +84,8 @@ def test_each_client_completes_a_gather_and_an_all_gather(peers, register, trans
         thread.start()
     try:
         if transport == "stdio":  # its first client starts the daemon, which outlives that client
-            server = json.loads(run(alice, "mcp", "--print-config").stdout)["mcpServers"]["moltzap"]
+            printed = run(alice, "mcp", "--print-config", "--tools", "classic").stdout
+            server = json.loads(printed)["mcpServers"]["moltzap"]
         else:
             with blocking.connect(alice):
                 saved = load_profile("alice", home=Path(alice.folder).parent.parent)

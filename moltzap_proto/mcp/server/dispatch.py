@@ -7,13 +7,12 @@ the client that `moltzap mcp` runs.
 
 import itertools
 from collections.abc import Callable, Hashable, Mapping
-from typing import Protocol
 
 import msgspec
 from msgspec import Struct
 
 from ... import calls
-from ...codec import excerpt
+from ...codec import encode, excerpt
 from ...contract import Action, Reply
 from ...errors import MoltZapError
 from ...kernel.bounded import BoundedMap
@@ -21,6 +20,7 @@ from ...values import DaemonInfo
 from .. import extension
 from ..extension import TypedError
 from ..protocol import (
+    BATCHING,
     CANCELLED,
     INVALID_PARAMS,
     LEGACY,
@@ -33,25 +33,14 @@ from ..protocol import (
     RpcError,
     is_request_id,
 )
-from .envelope import Envelope, check_era, id_of, read_envelope
+from .batch import Batch, Peer
+from .envelope import Envelope, check_era, id_of, read_envelope, read_json
 from .revisions import reply_for_revision_1
-from .tools import ToolSet, listing
+from .tools import listing
 from .using import ToolUse
 
 _SERVER_INFO = {"name": "moltzap", "version": "0.1.0"}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
-
-
-class Peer(Protocol):
-    """A connection, as the way back for the request that it has just brought."""
-
-    headers: Mapping[str, str] | None
-    scope: Hashable | None  # within which request ids are unique, if there is one
-    tools: ToolSet
-
-    def open_session(self) -> None: ...
-    def respond(self, message: Json | None, status: int = 200) -> None: ...
-    def push(self, notification: Json) -> None: ...
 
 
 class _Job(Struct, frozen=True):
@@ -100,17 +89,33 @@ class Server:
 
     def serve(self, peer: Peer, data: bytes) -> None:
         self._visits.setdefault(peer, Visit()).unconfirmed = None
-        id = None
         try:
-            request = read_envelope(data)
-            id = request.id
-            if id is None:
+            message = read_json(data)
+            if not (isinstance(message, list) and peer.version == BATCHING):
+                self._serve_one(peer, message)
+                return
+            batch = Batch(peer, len(message))
+        except RpcError as error:
+            peer.respond(error.reply(id_of(data), peer.version), error.status)
+            return
+        for each in message:
+            self._serve_one(batch, each)
+
+    def _serve_one(self, peer: Peer, message: object) -> None:
+        try:
+            request = read_envelope(message)
+            if request.id is None:
                 self._notified(peer, request)
                 peer.respond(None, 202)
-            else:
-                self._requested(peer, id, request, check_era(request, peer.headers))
+                return
+            if modern := check_era(request, peer.headers):
+                peer.version = MODERN
+            self._requested(peer, request.id, request, modern)
         except RpcError as error:
-            peer.respond(error.reply(id_of(data) if id is None else id), error.status)
+            peer.respond(error.reply(id_of(encode(message)), peer.version), error.status)
+
+    def _visit(self, peer: Peer) -> Visit:
+        return self._visits[peer.connection if isinstance(peer, Batch) else peer]
 
     def hang_up(self, peer: Peer) -> None:
         visit = self._visits.pop(peer, None) or Visit()
@@ -146,7 +151,8 @@ class Server:
         if call := self._by_request.pop((peer.scope or extension.ID, id)):
             self._cancel(call)  # also after its reply, which gives back what the call took
             job = self._end(call)
-            if job and job.peer.headers is not None:  # HTTP needs some response
+            # HTTP needs some response, and so does a batch, whose others would wait for ever.
+            if job and (job.peer.headers is not None or isinstance(job.peer, Batch)):
                 job.peer.respond(RpcError(CANCELLED, "cancelled").reply(job.id))
 
     def _requested(self, peer: Peer, id: RequestId, request: Envelope, modern: bool) -> None:
@@ -172,8 +178,8 @@ class Server:
             case "initialize", False:
                 peer.open_session()
                 theirs = params.get("protocolVersion")
-                version = theirs if theirs in LEGACY else LEGACY[-1]
-                result = _introduction(peer, {}) | {"protocolVersion": version}
+                peer.version = str(theirs) if theirs in LEGACY else LEGACY[-1]
+                result = _introduction(peer, {}) | {"protocolVersion": peer.version}
             case "ping", False:
                 pass
             case _:
@@ -204,7 +210,7 @@ class Server:
             request = msgspec.convert(params["arguments"], extension.CALLS[params["name"]])
         except (KeyError, TypeError, msgspec.ValidationError) as error:
             raise RpcError(INVALID_PARAMS, f"no such call: {excerpt(str(error))}", 200) from None
-        visit = self._visits[job.peer]
+        visit = self._visit(job.peer)
         if isinstance(request, calls.Receive):
             if visit.listener not in (None, request.listener):
                 raise RpcError(INVALID_PARAMS, "a connection carries one listener", 200)
@@ -216,7 +222,7 @@ class Server:
     def _begin(self, job: _Job, request: object) -> int:
         call = next(self._call_ids)
         self._jobs[call] = job
-        self._visits[job.peer].calls[call] = None
+        self._visit(job.peer).calls[call] = None
         if job.scope:
             self._by_request.put((job.scope, job.id), call)
         self._start(call, request)
@@ -224,7 +230,7 @@ class Server:
 
     def _end(self, call: int) -> _Job | None:
         if job := self._jobs.pop(call, None):
-            del self._visits[job.peer].calls[call]
+            del self._visit(job.peer).calls[call]
         return job
 
 

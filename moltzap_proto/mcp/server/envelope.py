@@ -35,11 +35,14 @@ class Envelope(Struct, frozen=True):
     params: Json
 
 
-def read_envelope(data: bytes) -> Envelope:
+def read_json(data: bytes) -> object:
     try:
-        message = codec.decode(data, MAX_MESSAGE)
+        return codec.decode(data, MAX_MESSAGE)
     except codec.CodecError as error:
         raise RpcError(PARSE_ERROR, str(error)) from None
+
+
+def read_envelope(message: object) -> Envelope:
     if not (
         isinstance(message, dict)
         and message.get("jsonrpc") == "2.0"

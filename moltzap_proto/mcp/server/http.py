@@ -11,7 +11,7 @@ from ...kernel.kernel import Kernel
 from ...kernel.stream import Stream
 from ...limits import KIB, MAX_MESSAGE
 from ...link.handshake import HttpResponse
-from ..protocol import INVALID_REQUEST, Json, RpcError
+from ..protocol import BATCHING, INVALID_REQUEST, Json, RpcError
 from .access import AccessCheck, HttpError, too_large
 from .dispatch import Server
 from .tools import TOOL_SETS, ToolSet
@@ -54,6 +54,7 @@ class HttpConnection(Stream):
         super().__init__(kernel, connection)
         self.headers: Mapping[str, str] | None = {}
         self.scope: Hashable | None = None
+        self.version = BATCHING
         self.tools = TOOL_SETS["classic"]
         self._access = access
         self._server = server
@@ -71,7 +72,7 @@ class HttpConnection(Stream):
     def open_session(self) -> None:
         self._extra_headers = [("Mcp-Session-Id", self._access.open_session())]
 
-    def respond(self, message: Json | None, status: int = 200) -> None:
+    def respond(self, message: Json | list[Json] | None, status: int = 200) -> None:
         body = b"" if message is None else codec.encode(message)
         headers = [("Content-Length", str(len(body)))]
         self._send_head(
@@ -102,7 +103,9 @@ class HttpConnection(Stream):
 
     def refuse(self, error: HttpError) -> None:
         self._last, self._extra_headers = True, error.headers
-        self.respond(RpcError(INVALID_REQUEST, error.detail).reply(None), error.status)
+        self.respond(
+            RpcError(INVALID_REQUEST, error.detail).reply(None, self.version), error.status
+        )
         self._body.clear()
         self._enter(State.LINGERING, _LINGER)
 
@@ -164,6 +167,7 @@ class HttpConnection(Stream):
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
         self._method, self.headers = request.method.decode(), headers
         self.scope = headers.get("mcp-session-id")
+        self.version = headers.get("mcp-protocol-version", BATCHING)
         target = request.target.decode("latin-1")
         self._access.check_source(headers)
         if self._method in ("GET", "HEAD") and (page := self._page(target.partition("?")[0])):

@@ -6,7 +6,7 @@ from ... import codec
 from ...kernel.kernel import Kernel
 from ...kernel.stream import Stream
 from ...limits import MAX_MESSAGE, MIB, describe_size
-from ..protocol import PARSE_ERROR, Json, RpcError
+from ..protocol import BATCHING, PARSE_ERROR, Json, RpcError
 from .dispatch import Server
 from .tools import ToolSet
 
@@ -29,6 +29,7 @@ class LineConnection(Stream):
         super().__init__(kernel, connection)
         self.headers: Mapping[str, str] | None = None
         self.scope: Hashable | None = connection
+        self.version = BATCHING
         self.tools = tools
         self._server = server
         self._on_end = on_end
@@ -39,7 +40,7 @@ class LineConnection(Stream):
     def open_session(self) -> None:
         pass  # the connection is the session
 
-    def respond(self, message: Json | None, status: int = 200) -> None:
+    def respond(self, message: Json | list[Json] | None, status: int = 200) -> None:
         if message is not None:
             self.write(codec.encode(message) + b"\n")
 
@@ -78,4 +79,4 @@ class LineConnection(Stream):
         if len(self._line) > MAX_MESSAGE:
             self._line, self._skipping = bytearray(), True
             detail = f"a request is at most {describe_size(MAX_MESSAGE)}"
-            self.respond(RpcError(PARSE_ERROR, detail).reply(None))
+            self.respond(RpcError(PARSE_ERROR, detail).reply(None, self.version))
