@@ -14,8 +14,11 @@ from .. import calls
 from ..kernel.kernel import Kernel, Steps, Wait
 from ..mailbox.uplink import Uplink
 
-_BRIEF = 2.0  # seconds that a read waits for a router that shows no sign of life
-_LONGEST = 30.0  # and for one that is answering. A daemon's client gives up at 45.
+_BRIEF = 2.0  # seconds that a call waits for the router if it must be prompt
+_LONGEST = 30.0  # and if it need not be. A daemon's client of version 0.1 gives up at 45.
+# Seconds in which the largest post crosses the slowest link. A script that left any sooner would
+# throw away the part that had come, and so it would on every run.
+ONE_POST = 120.0
 _READS = (
     calls.ReadInbox,
     calls.ReadOpenRequests,
@@ -28,15 +31,23 @@ _READS = (
 class FirstLook:
     """Holds reads back until `catch_up` has run once for the link's present connection.
 
-    If a dial fails, or the router is silent for a moment, the read gives what is stored.
+    If a dial fails, or the router is more silent than a slow link could explain, the read gives
+    what is stored. It waits up to `for_one_post` seconds for the feed's `bookmark` to move at all.
     """
 
     def __init__(
-        self, kernel: Kernel, uplink: Uplink, catch_up: Callable[[float | None], Steps[bool]]
+        self,
+        kernel: Kernel,
+        uplink: Uplink,
+        catch_up: Callable[[float | None], Steps[bool]],
+        bookmark: Callable[[], object],
+        for_one_post: float,
     ) -> None:
         self._kernel = kernel
         self._uplink = uplink
         self._catch_up = catch_up
+        self._bookmark = bookmark
+        self._for_one_post = for_one_post
         self._looked_in: tuple[int, bool] | None = None  # the link's state after the last look
         self._looked_at = 0.0
         self._began: float | None = None  # when the look that is under way began
@@ -57,9 +68,9 @@ class FirstLook:
             self._began = start
             kernel.spawn(self._look_in_background())
         patient = isinstance(request, _READS) and not request.waits
-        limit = start + (_LONGEST if patient else _BRIEF)
+        limit = start + (max(_LONGEST, self._for_one_post) if patient else _BRIEF)
         while self._began is not None and kernel.now < limit:
-            if kernel.now >= self._began + _BRIEF and not self._uplink.answering:
+            if kernel.now >= self._began + _BRIEF and not self._uplink.may_answer:
                 break
             yield Wait(self, min(kernel.now + _BRIEF, limit), interruptible=True)
         if isinstance(request, calls.ReadInbox) and request.waits:
@@ -73,7 +84,12 @@ class FirstLook:
         return reached
 
     def _look_in_background(self) -> Steps[None]:
-        yield from self.look(self._kernel.now + _LONGEST)
+        kernel, start, before = self._kernel, self._kernel.now, self._bookmark()
+        reached = yield from self.look(start + _LONGEST)
+        while not reached and self._bookmark() == before and self._uplink.answering:
+            if kernel.now >= start + self._for_one_post:
+                break
+            yield from kernel.sleep(1)
         self._began = None
         self._kernel.wake(self)
 

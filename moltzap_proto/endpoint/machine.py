@@ -27,7 +27,7 @@ from .asker import Asker
 from .certifier import Certifier
 from .deliverer import Deliverer
 from .directory import Directory
-from .first_look import FirstLook
+from .first_look import ONE_POST, FirstLook
 from .keys import IdempotencyKeys
 from .overview import Overview
 from .reader import Reader
@@ -49,6 +49,7 @@ class EndpointMachine(Machine):
     """
 
     _dialect = AGENT  # tests and the simulator override it to stand in for other versions
+    _wait_for_one_post = ONE_POST  # see `FirstLook`
 
     def __init__(
         self,
@@ -87,7 +88,13 @@ class EndpointMachine(Machine):
         self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._rejections = Rejections(box, self._collectives, firewall.outgoing)
         self._reader = Reader(box, firewall)
-        self._first_look = FirstLook(self._kernel, box.uplink, self._fetch_mail)
+        self._first_look = FirstLook(
+            self._kernel,
+            box.uplink,
+            self._fetch_mail,
+            self._certifier.bookmark,
+            self._wait_for_one_post,
+        )
         self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
         self._serve_with(Retries(box, requests, self._deliverer))
         self._serve_with(

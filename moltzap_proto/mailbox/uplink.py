@@ -116,8 +116,12 @@ class Uplink:
     @property
     def answering(self) -> bool:
         """Whether a connection is getting on, at a pace that a slow link could explain."""
-        client = self._client
-        return bool(client and client.socket.connected and self._kernel.now < client.overdue_at)
+        return bool(self._client and self._client.socket.connected and self.may_answer)
+
+    @property
+    def may_answer(self) -> bool:
+        """Like `answering`, but a dial counts too, until the slowest link would have replied."""
+        return bool(self._client and self._kernel.now < self._client.overdue_at)
 
     def start(self, consumer: FeedConsumer) -> None:
         self._consumer = consumer

@@ -127,3 +127,13 @@ def test_markers_do_not_use_up_the_post_rate():
     world = pair(router_options={"post_rate": 10})
     send(world, "alice", "bob", "x" * LARGE)  # 62 units, and 20 more if its markers counted
     assert ask(world, "alice", calls.CatchUp(timeout=6.5))
+
+
+def test_a_script_that_reads_once_and_leaves_gets_a_large_post():
+    world = pair()
+    world.run(1)
+    world.host("bob").crash()
+    send(world, "alice", "bob", "x" * LARGE)
+    slow_down(world, "bob")
+    world.restart("bob")
+    assert len(ask(world, "bob", calls.ReadInbox())) == 1
