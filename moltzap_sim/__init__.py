@@ -33,6 +33,7 @@ from .ledger.events import (
     RunStarted,
     RuntimeEnded,
     RuntimeReady,
+    ThreadAwaited,
 )
 from .world.faults import (
     Bandwidth,
@@ -128,6 +129,7 @@ __all__ = [
     "Stall",
     "StalledError",
     "Suspend",
+    "ThreadAwaited",
     "World",
     "agent_runtime",
     "external",

@@ -15,6 +15,7 @@ from moltzap_drivers.cli.console import CommandError, show, warn
 
 from .errors import describe
 from .experiments.definition import Simulator
+from .ledger.events import ExternalCalled
 from .ledger.reading import open_ledger
 from .swarm.command import fuzz
 from .tapes.command import replay_tape
@@ -36,6 +37,13 @@ def run(
     ledgers: Annotated[Path, typer.Option(help="Where the ledger's folder goes.")] = Path(
         "ledgers"
     ),
+    stop_on_failure: Annotated[
+        bool, typer.Option("--stop-on-failure", help="End the run when a runtime fails.")
+    ] = False,
+    reuse: Annotated[
+        list[Path] | None,
+        typer.Option(help="Take unchanged outside calls from this ledger, complete or killed."),
+    ] = None,
 ) -> None:
     """Run an experiment, with the file's faults if it has any, and print its ledger's folder."""
     module = _load(file)
@@ -46,17 +54,27 @@ def run(
         seed=seed,
         faults=getattr(module, "faults", ()),
         ledger_directory=ledgers,
+        stop_on_failure=stop_on_failure,
+        reuse=reuse,
     )
+    calls = society.open_ledger(result.ledger).events(ExternalCalled)
+    if errors := [call.error for call in calls if call.outcome == "failed"]:
+        # An agent may have swallowed these, and its silence would pass for its behaviour.
+        warn(f"moltzap-sim: {len(errors):,} outside calls failed, the first with {errors[0]!r}")
+    if reuse:
+        show(f"{result.reused_calls:,} outside calls were reused.")
     for failure in result.failures:
         warn(f"moltzap-sim: {_explain(failure, file)}")
     if result.exit.succeeded:
         show(f"The program returned {result.exit.value!r}")
+    elif result.exit.error in result.failures:
+        warn("moltzap-sim: the run stopped at that failure")
     else:
         error = result.exit.error
         why = f"failed: {_explain(error, file)}" if error else "was interrupted"
         warn(f"moltzap-sim: the program {why}")
     show(str(result.ledger))
-    raise typer.Exit(0 if result.exit.succeeded else 1)
+    raise typer.Exit(0 if result.exit.succeeded and not result.failures else 1)
 
 
 @app.command()
@@ -73,7 +91,9 @@ def show_timeline(
     html: Annotated[Path | None, typer.Option(help="Write one HTML page to this file.")] = None,
 ) -> None:
     """Print a ledger's timeline."""
-    opened = open_ledger(ledger)
+    opened = open_ledger(ledger, partial=True)
+    if not opened.completion:
+        warn("moltzap-sim: this run was killed or is still going, so this is only its beginning")
     if html is None:
         for line in lines(opened):
             show(line)

@@ -7,7 +7,7 @@ simulator the loop and the thread take turns, so only one of them ever runs and 
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeAlias
@@ -67,7 +67,8 @@ async def _take_turns(function: Callable[[], Any], call: Call) -> Any:
         except BaseException as error:
             to_loop.put((True, (None, error)))
 
-    threading.Thread(target=copy_context().run, args=[run], name="handler", daemon=True).start()
+    thread = threading.Thread(target=copy_context().run, args=[run], name="handler", daemon=True)
+    Context().run(thread.start)  # unseen by the simulator, which would wait for it a second time
     while True:
         ended, value = to_loop.get()  # virtual time stands still while the thread runs
         if ended:

@@ -35,6 +35,15 @@ class Question(Struct, frozen=True):
     enough: int | None = None
 
 
+class PartsInput(SendInput, frozen=True):
+    """A message of any list of parts, as a simulated agent may send. It never reaches a daemon.
+
+    Its `text` and `data` are those of the `Message` that the parts make.
+    """
+
+    parts: tuple[Part, ...] = ()
+
+
 class Intent(Struct, frozen=True):
     """A multicast, unless it has a `question` or a `response`."""
 
@@ -45,13 +54,14 @@ class Intent(Struct, frozen=True):
     data: Any = None
     reply_to: str | None = None
     metadata: dict[str, str] = {}
+    parts: tuple[Part, ...] = ()  # in the place of `text` and `data`
 
     @property
     def body(self) -> Body:
         """What a message says, or a question without its terms."""
         content: list[Part] = [TextPart(self.text)] if self.text else []
         content += [] if self.data is None else [DataPart(self.data)]
-        return Body(content, None, self.reply_to, self.metadata)
+        return Body(list(self.parts) or content, None, self.reply_to, self.metadata)
 
     @property
     def needs(self) -> list[str]:
@@ -74,6 +84,8 @@ class Intent(Struct, frozen=True):
         # A send without these must keep the fingerprint that the first release stored for it.
         if self.data is not None or self.reply_to or self.metadata:
             parts += (self.data, self.reply_to, self.metadata)
+        if self.parts:
+            parts += (self.parts,)
         return digest(msgspec.json.encode(parts, order="sorted"))
 
 
@@ -94,6 +106,8 @@ def read_intent(input: SendInput, me: str) -> Intent:
         if metadata:
             raise _invalid("an answer holds only its form's fields, and no metadata")
         return Intent(members, response=_read_response(input.collective_response))
+    if isinstance(input, PartsInput):
+        return Intent(members, reply_to=reply_to, metadata=metadata, parts=_read_parts(input.parts))
     only_data = input.data is not None and input.text in (None, "")
     text = "" if only_data else _read_text(input.text)
     data = None if input.data is None else _read_data(text, input.data)
@@ -134,6 +148,16 @@ def _read_data(text: str, data: object) -> Any:
         limit = describe_size(MAX_CONTENT)
         raise _invalid(f"the text and data are over the limit of {limit}, as JSON")
     return plain
+
+
+def _read_parts(parts: tuple[Part, ...]) -> tuple[Part, ...]:
+    if not parts:
+        raise _invalid("the message has no parts")
+    try:
+        plain = admit_value(msgspec.to_builtins(list(parts)), MAX_CONTENT)
+        return msgspec.convert(plain, tuple[Part, ...])
+    except (codec.CodecError, msgspec.ValidationError, TypeError) as error:
+        raise _invalid(f"the parts cannot be sent: {error}") from None
 
 
 def _read_reply_to(reply_to: object) -> str | None:

@@ -25,6 +25,8 @@ class RuleEvaluator:
     def __init__(self, mailbox: Mailbox, watcher: PolicyWatcher) -> None:
         self.decisions = Decisions(mailbox.journal)
         self.queue = ProviderQueue(mailbox.kernel)
+        # Only the simulator asks for these, for its ledger. No host is shown refused text.
+        self.announces_refused_text = False
         self._box = mailbox
         self._watcher = watcher
 
@@ -62,6 +64,9 @@ class RuleEvaluator:
                 made.append(earlier)
                 continue
             yield from (self.decisions.replace if earlier else self.decisions.add)(decision)
+            secret = any(ruling.secret for ruling in found)
+            if self.announces_refused_text and decision.refusal and not secret:
+                box.notify("refused", (id, candidates[id].text))
             box.notify("decided", decision)
             made.append(decision)
         return made

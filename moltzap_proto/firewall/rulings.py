@@ -48,6 +48,7 @@ def run_code_rules(
                 _REFUSALS.get(found.outcome),
                 found.next_action,
                 found.expectation,
+                secret=found.secret,
             )
         )
     judged = candidate.text and not private

@@ -105,7 +105,10 @@ _NEXT_ACTIONS: dict[Refusal, NextAction] = {
 
 
 class Ruling(Value, frozen=True):
-    """What one rule found. It has a `refusal` unless its outcome is `allow`."""
+    """What one rule found. It has a `refusal` unless its outcome is `allow`.
+
+    `secret` says that the text holds something which must not be recorded.
+    """
 
     rule_id: str
     outcome: Verdict
@@ -114,6 +117,7 @@ class Ruling(Value, frozen=True):
     next_action: NextAction | None = None
     expectation: Expectation | None = None
     uncertain: Uncertainty | None = None
+    secret: bool = False
 
 
 class Decision(Value, frozen=True):

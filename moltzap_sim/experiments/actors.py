@@ -41,6 +41,12 @@ def current_actor() -> Actor:
     return actor
 
 
+def current_address() -> str | None:
+    """The address of the agent whose code is running, or None for the program."""
+    actor = _current.get()
+    return actor.address if actor else None
+
+
 def adopt(task: asyncio.Task[Any], context: Context | None) -> None:
     if actor := (context and context.get(_current)) or _current.get():
         actor.tasks[task] = None

@@ -115,7 +115,7 @@ class Agent:
             self._state.abort(refusal)
         elif error and ending.outcome == "failed":
             error.add_note(f"raised by the runtime of {self.name}")
-            self._state.failures.append(error)
+            self._state.on_runtime_failure(error)
 
 
 class Agents:

@@ -22,6 +22,7 @@ from ..world.faults import Fault
 from ..world.happenings import Crashed, FaultBegan, FaultEnded, Happening, Started
 from ..world.world import ROUTER, SECOND, World
 from . import plaintext
+from .checks import Checks
 from .plaintext import Plain
 from .recorder import Recorder
 
@@ -44,6 +45,8 @@ class Chronicle:
         self._delivered: set[tuple[str, str]] = set()
         self._awaited: dict[str, set[str]] = {}  # answers and closes on their way, by reader
         self._faults: dict[int, int] = {}
+        self._checks = Checks()
+        world.announces_refused_text = True
 
     def observe(self, name: str, happening: Happening) -> None:
         if name.endswith(SECOND):  # no runtime plays it, and the fault itself is recorded
@@ -85,6 +88,8 @@ class Chronicle:
                         awaited.remove(id)
                         arrived = events.PostArrived(address(name), id)
                         self._record(arrived.agent, arrived, self._posts[id], id)
+            case "refused":
+                self._checks.on_refused(address(name), *notice.value)
             case "decided":
                 self._on_decision(address(name), notice.value)
             case "connect" | "disconnect":
@@ -92,16 +97,9 @@ class Chronicle:
                 self._record(changed.agent, changed)
 
     def _on_decision(self, agent: str, decision: Decision) -> None:
-        decided = events.FirewallDecided(
-            agent,
-            decision.check_id,
-            decision.direction,
-            decision.address,
-            decision.outcome,
-            [ruling.rule_id for ruling in decision.rulings],
-            decision.refusal,
-        )
-        self._record(agent, decided, None, decision.check_id)
+        decided = self._checks.describe(agent, decision)
+        cause = self._posts.get(decided.post_id or "")
+        self._record(agent, decided, cause, decision.check_id)
 
     def _on_sent(self, post: Plain) -> None:
         sender, members, operation = address(post.author), post.readers, post.operation_id
@@ -129,6 +127,8 @@ class Chronicle:
             post.metadata,
             post.closed_by,
         )
+        checking = [address(name) for name in others if self._world.policies.get(name)]
+        self._checks.on_sent(sent, checking)
         self._posts[post.id] = self._record(sender, sent, cause, operation or post.id)
 
     def _begin(self, id: str, request: Plain) -> int | None:

@@ -1,9 +1,8 @@
 """A society's definition, which binds its runs, rosters and ledgers together."""
 
-import hashlib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -20,12 +19,14 @@ from ..ledger.errors import LedgerError
 from ..ledger.events import RunStarted
 from ..ledger.format import VERSION, LedgerManifest
 from ..ledger.reading import Ledger, open_ledger
-from ..ledger.storage import FolderStorage, LedgerLike, LedgerStorage, MemoryStorage
+from ..ledger.storage import FolderStorage, LedgerLike, LedgerRef, LedgerStorage, MemoryStorage
 from ..ledger.writing import LedgerWriter
 from ..world.plan import FaultPlan, parse_fault
 from ..world.world import ROUTER
+from .identity import fingerprint, run_id
 from .replay import Comparer
 from .result import SimulatorRunResult
+from .reuse import PaidCalls
 from .runtimes import Runtime
 from .session import Program, Session
 
@@ -35,6 +36,7 @@ class Roster(Struct, frozen=True):
 
     definition_id: str
     runtimes: Mapping[str, Runtime]
+    fingerprints: tuple[str, ...] = ()  # of the runtimes, before any run has changed them
 
 
 class Simulator:
@@ -64,7 +66,7 @@ class Simulator:
                 raise RosterError(f"in a simulation the name {ROUTER} is the router's")
             if not callable(getattr(runtime, "run", None)):
                 raise RosterError(f"{name} is no runtime; use agent_runtime or handler_runtime")
-        return Roster(self.id, runtimes)
+        return Roster(self.id, runtimes, tuple(map(fingerprint, runtimes.values())))
 
     def run(
         self,
@@ -80,12 +82,18 @@ class Simulator:
         startup_timeout: float | None = 60,
         max_virtual_time: float | None = None,
         check_invariants: bool | None = None,
+        stop_on_failure: bool = False,
+        reuse: LedgerLike | Sequence[LedgerLike] | None = None,
     ) -> SimulatorRunResult:
         """Run `async def program(run)` among the roster. Times are virtual seconds.
 
         Trouble with the roster, the router or the ledger raises. The program's own end, good or
         bad, is the result's `exit`. The protocol's invariants are checked if there are `faults`,
-        unless `check_invariants` says otherwise.
+        unless `check_invariants` says otherwise. With `stop_on_failure`, a runtime's failure is
+        the program's too.
+
+        `reuse` is a ledger, complete or killed, or a list of them. An outside call whose request
+        is unchanged takes its result from there, so a run can be resumed or forked.
         """
         self._check(roster, program)
         if not isinstance(seed, int) or isinstance(seed, bool):
@@ -101,27 +109,34 @@ class Simulator:
             _seconds("startup_timeout", startup_timeout),
             _seconds("max_virtual_time", max_virtual_time),
             bool(plan if check_invariants is None else check_invariants),
+            stop_on_failure=stop_on_failure,
+        )
+        notes = _as_json("provenance", provenance), _as_json("metadata", metadata)
+        code = roster.fingerprints, fingerprint(program)
+        paid = PaidCalls(
+            [reuse] if isinstance(reuse, LedgerRef | str | os.PathLike) else reuse or ()
         )
         codec = EventCodec(self._catalog.classes)
         manifest = LedgerManifest(
             VERSION,
             self.id,
-            "run_" + hashlib.sha256(f"{self.id} {seed}".encode()).hexdigest()[:12],
+            run_id(self.id, seed, msgspec.to_builtins(settings), code, notes),
             seed,
             sorted(codec.classes),
             datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-            _as_json("provenance", provenance),
-            _as_json("metadata", metadata),
+            *notes,
         )
         writer = LedgerWriter(MemoryStorage() if storage is None else storage, manifest)
-        session = Session(manifest.run_id, seed, settings, codec, writer)
+        session = Session(manifest.run_id, seed, settings, codec, writer, paid)
         try:
             exit = session.run(roster.runtimes, program)
         except BaseException:
             with suppress(LedgerError):  # the records so far may say what went wrong
                 writer.flush()
             raise
-        result = SimulatorRunResult(exit, writer.ref, writer.complete(), session.failures)
+        result = SimulatorRunResult(
+            exit, writer.ref, writer.complete(), session.failures, paid.taken
+        )
         if session.interruption:
             session.interruption.add_note(f"the run so far is in the ledger {writer.ref}")
             raise session.interruption
@@ -138,18 +153,22 @@ class Simulator:
         settings = structs.replace(settings, agents=_addresses(roster))
         manifest, comparer = recorded.manifest, Comparer(recorded.ref)
         codec = EventCodec(self._catalog.classes)
-        session = Session(manifest.run_id, manifest.seed, settings, codec, comparer)
+        session = Session(manifest.run_id, manifest.seed, settings, codec, comparer, PaidCalls())
         try:
             exit = session.run(roster.runtimes, program)
         finally:
             if session.interruption:
                 raise session.interruption from None
         comparer.write(None)
+        assert recorded.completion
         return SimulatorRunResult(exit, recorded.ref, recorded.completion, session.failures)
 
-    def open_ledger(self, ledger: LedgerLike) -> Ledger:
-        """Check a completed ledger of this definition, or raise a `LedgerError`."""
-        return open_ledger(ledger, (self.id, self._catalog))
+    def open_ledger(self, ledger: LedgerLike, *, partial: bool = False) -> Ledger:
+        """Check a completed ledger of this definition, or raise a `LedgerError`.
+
+        With `partial`, the ledger of a killed or unfinished run opens too, as far as it goes.
+        """
+        return open_ledger(ledger, (self.id, self._catalog), partial=partial)
 
     def _check(self, roster: Roster, program: Program) -> None:
         if not isinstance(roster, Roster):

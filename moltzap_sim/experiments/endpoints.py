@@ -7,7 +7,7 @@ from moltzap_proto import ClosedError, Message, Multicast, SendResult, calls
 from moltzap_proto.addresses import format_address, parse_address
 
 from .proxy import EndpointProxy
-from .runtimes import Content, as_text
+from .runtimes import Content, as_input
 
 
 class _Addressed(Protocol):
@@ -31,9 +31,9 @@ class Conversation:
         self._endpoint = endpoint
 
     async def send(self, content: Content, *, idempotency_key: str | None = None) -> SendResult:
-        """Send text, or parts as the text that they render to."""
-        text = as_text(content)
-        return await self._endpoint.multicast(self.address, text, idempotency_key=idempotency_key)
+        """Send text, or a list of parts, as one message."""
+        input = as_input(self.address, content)
+        return await self._endpoint.send(input, idempotency_key=idempotency_key)
 
     async def receive(self, *, timeout: float | None = None) -> Message:
         """The next message here, acknowledged. Other items stay for their own readers."""

@@ -7,7 +7,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import Context
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..ledger.events import ExternalCalled
 from .actors import current_actor
 from .recorder import Recorder
 from .replay import Comparer
+from .reuse import PaidCalls
 
 
 class Externals:
@@ -29,11 +30,13 @@ class Externals:
     In a replay, which has a `comparer`, the results come from the ledger and no function is called.
     """
 
-    def __init__(self, recorder: Recorder, comparer: Comparer | None) -> None:
+    def __init__(self, recorder: Recorder, comparer: Comparer | None, paid: PaidCalls) -> None:
         self._recorder = recorder
         self._comparer = comparer
         self._occurrences: Counter[tuple[str | None, str]] = Counter()
         self._outside = _Outside()
+        self._paid = paid
+        self._unsaved: dict[Future[Any], ExternalCalled] = {}  # calls that no file holds yet
 
     async def call(self, key: str, fn: Callable[[], Any], request: Any, duration: float) -> Any:
         actor = current_actor()
@@ -46,10 +49,10 @@ class Externals:
         event = ExternalCalled(
             actor.address, key, occurrence, request, float(duration), "cancelled"
         )
-        work = None if self._comparer else self._outside.start(fn)
+        work = None if self._comparer else self._start(event, fn)
         try:
             await asyncio.sleep(duration)
-            event = _finish(event, work) if work else self._recall(event)
+            event = self._await(event, work) if work else self._recall(event)
         finally:
             self._recorder.record(actor.label, event, flush=True)  # it may have been paid for
         if event.outcome == "cancelled":  # the replay has diverged, and is over
@@ -59,7 +62,31 @@ class Externals:
         return event.result
 
     def close(self) -> None:
+        self._save_ended()
         self._outside.close()
+
+    def _start(self, event: ExternalCalled, fn: Callable[[], Any]) -> Future[Any]:
+        work: Future[Any] = Future()
+        if reused := self._paid.take(event):
+            work.set_result(*reused)
+        else:
+            work = self._outside.start(fn)
+            self._unsaved[work] = event
+        return work
+
+    def _await(self, event: ExternalCalled, work: Future[Any]) -> ExternalCalled:
+        """Virtual time stands still until the real call is over. Others may end meanwhile."""
+        while not work.done():
+            self._save_ended(but=work)
+            wait([work, *self._unsaved], return_when=FIRST_COMPLETED)
+        self._unsaved.pop(work, None)
+        return _finish(event, work)
+
+    def _save_ended(self, but: Future[Any] | None = None) -> None:
+        """A call is paid for also if the run is killed, or its caller is cancelled, too soon."""
+        ended = [work for work in self._unsaved if work.done() and work is not but]
+        calls = [_finish(self._unsaved.pop(work), work) for work in ended]
+        self._recorder.set_aside([call for call in calls if call.outcome == "succeeded"])
 
     def _recall(self, event: ExternalCalled) -> ExternalCalled:
         """The recorder compares the rest: the agent, the key, the occurrence and the request."""
@@ -72,7 +99,6 @@ class Externals:
 
 
 def _finish(event: ExternalCalled, work: Future[Any]) -> ExternalCalled:
-    """Virtual time stands still until the real call is over."""
     if error := work.exception():
         return structs.replace(event, outcome="failed", error=describe(error))
     return structs.replace(event, outcome="succeeded", result=work.result())
@@ -116,7 +142,7 @@ class _Outside:
                 self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _submit(self, awaitable: Awaitable[Any]) -> Future[Any]:
-        async def wait() -> Any:
+        async def finish() -> Any:
             return await awaitable
 
         with self._lock:
@@ -126,7 +152,7 @@ class _Outside:
             if not self._loop:
                 self._loop = asyncio.new_event_loop()
                 _in_thread(self._serve)
-            return asyncio.run_coroutine_threadsafe(wait(), self._loop)
+            return asyncio.run_coroutine_threadsafe(finish(), self._loop)
 
     def _serve(self) -> None:
         loop = self._loop
@@ -136,5 +162,9 @@ class _Outside:
 
 
 def _in_thread(work: Callable[[], None]) -> None:
-    """A daemon thread, because a call that nobody waits for must not keep the process alive."""
-    threading.Thread(target=Context().run, args=[work], name="external", daemon=True).start()
+    """A daemon thread, because a call that nobody waits for must not keep the process alive.
+
+    It starts outside the run's context, or the loop would wait for it at once.
+    """
+    thread = threading.Thread(target=Context().run, args=[work], name="external", daemon=True)
+    Context().run(thread.start)

@@ -29,6 +29,7 @@ class Sink(Protocol):
 
     def write(self, line: bytes) -> None: ...
     def flush(self) -> None: ...
+    def set_aside(self, line: bytes) -> None: ...
     def lines(self) -> Iterator[bytes]: ...
 
 
@@ -95,6 +96,20 @@ class Recorder:
                 if stream := follower():
                     stream.push(line)
         return sequence
+
+    def set_aside(self, calls: list[Struct]) -> None:
+        """Save calls that have ended in real time, though it is not yet their turn to be recorded.
+
+        The records so far are saved too, since the run may be killed while it waits.
+        """
+        try:
+            if self.open:
+                self._sink.flush()
+            for call in calls:
+                self._sink.set_aside(_encode(call) + b"\n")
+        except SimulatorError as error:
+            self.open = False
+            self._abort(error)
 
     def follow(self, kind: type[T]) -> "LiveStream[T]":
         self.codec.check_class(kind)

@@ -43,6 +43,9 @@ class Comparer:
     def flush(self) -> None:
         pass
 
+    def set_aside(self, line: bytes) -> None:
+        pass
+
     def lines(self) -> Iterator[bytes]:
         return read_lines(self._ref)
 

@@ -30,12 +30,16 @@ class Exit(Struct, frozen=True, repr_omit_defaults=True):
 
 
 class SimulatorRunResult(Struct, frozen=True):
-    """A completed run. `failures` holds what runtimes raised and what invariants found."""
+    """A completed run. `failures` holds what runtimes raised and what invariants found.
+
+    `reused_calls` counts the outside calls that `reuse=` has saved.
+    """
 
     exit: Exit
     ledger: LedgerRef
     completion: LedgerCompletion
     failures: list[BaseException]
+    reused_calls: int = 0
 
     def raise_for_failure(self) -> None:
         """Raise the first failure. One of `failures` is often why the program failed later."""

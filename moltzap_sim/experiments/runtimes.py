@@ -16,9 +16,10 @@ from moltzap_proto import (
     Multicast,
     Policy,
     SendError,
+    SendInput,
     TextPart,
-    render_content,
 )
+from moltzap_proto.endpoint.intent import PartsInput
 
 from .recorder import Events
 
@@ -84,7 +85,7 @@ class _HandlerRuntime(Struct, frozen=True):
             return
         try:
             key = f"reply:{message.post_id}"
-            await endpoint.multicast(message.address, as_text(content), idempotency_key=key)
+            await endpoint.send(as_input(message.address, content), idempotency_key=key)
         except FirewallSendError:
             pass  # the ledger has the decision, and a handler cannot revise
         except SendError as error:
@@ -112,13 +113,15 @@ def as_policy(policy: PolicyLike | None) -> Policy | None:
     return open_policy(policy).policy
 
 
-def as_text(content: Content) -> str:
+def as_input(to: str, content: Content) -> SendInput:
+    """One message that holds exactly this text, or exactly these parts."""
     if isinstance(content, str):
-        return content
+        return SendInput(to, content)
     parts: list[Any] = list(content) if isinstance(content, Sequence) else [content]
     if not all(isinstance(part, TextPart | DataPart) for part in parts):
         raise TypeError(f"a message is text or a list of parts, not {type(content).__name__}")
-    return render_content(parts)
+    message = Message("direct", "", to, "", parts, 0)
+    return PartsInput(to, message.text, data=message.data, parts=tuple(parts))
 
 
 def _callable(function: F) -> F:

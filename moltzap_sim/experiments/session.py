@@ -17,6 +17,7 @@ from .chronicle import SIMULATOR, Chronicle
 from .controls import Faults, LinkController, Network
 from .recorder import LiveLedger, Sink
 from .result import Exit
+from .reuse import PaidCalls
 from .runtimes import Runtime, as_policy
 from .state import RunState
 
@@ -50,9 +51,15 @@ class Session:
     """One run of an experiment, whether it writes a new ledger or replays an old one."""
 
     def __init__(
-        self, run_id: str, seed: int, settings: events.RunStarted, codec: EventCodec, sink: Sink
+        self,
+        run_id: str,
+        seed: int,
+        settings: events.RunStarted,
+        codec: EventCodec,
+        sink: Sink,
+        paid: PaidCalls,
     ) -> None:
-        self.state = state = RunState(run_id, seed, settings, codec, sink)
+        self.state = state = RunState(run_id, seed, settings, codec, sink, paid)
         self.links = LinkController(state)
         self.agents: dict[str, Agent] = {}
         self.failures = state.failures
@@ -141,6 +148,7 @@ class Session:
                 state.loop.run_ready()
             state.recorder.record(SIMULATOR, events.RunEnded())
         finally:
-            state.recorder.open = False
             state.externals.close()
+            state.recorder.open = False
+            state.threads.close()
             state.loop.close()

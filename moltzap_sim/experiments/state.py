@@ -17,6 +17,8 @@ from .proxy import EndpointProxy
 from .recorder import Events, Recorder, Sink
 from .replay import Comparer
 from .result import Exit
+from .reuse import PaidCalls
+from .threads import Threads, watcher
 from .watchdog import Watchdog
 
 
@@ -27,10 +29,18 @@ class RunState:
     """
 
     def __init__(
-        self, run_id: str, seed: int, settings: events.RunStarted, codec: EventCodec, sink: Sink
+        self,
+        run_id: str,
+        seed: int,
+        settings: events.RunStarted,
+        codec: EventCodec,
+        sink: Sink,
+        paid: PaidCalls,
     ) -> None:
         self.world = world = World(seed, faults=settings.faults)
-        self.loop = VirtualLoop(world.schedule, self._step, adopt)
+        self.threads = Threads(self._on_thread_awaited, self.fail)
+        self.loop = VirtualLoop(world.schedule, self._step, adopt, self.threads)
+        self._stop_on_failure = settings.stop_on_failure
         self.recorder = Recorder(run_id, world.schedule, codec, sink, self.abort)
         self.events = Events(self.recorder)
         self.watchdog = Watchdog(world, settings.max_virtual_time)
@@ -40,9 +50,10 @@ class RunState:
         self.exit: Exit | None = None
         self.trouble: BaseException | None = None  # what ended the run with no result
         self._comparer = sink if isinstance(sink, Comparer) else None
-        self.externals = Externals(self.recorder, self._comparer)
+        self.externals = Externals(self.recorder, self._comparer, paid)
         self._context = copy_context()
         self._context.run(interceptor.set, self.externals.call)
+        self._context.run(watcher.set, self.threads)
 
     def new_actor(self, address: str | None) -> Actor:
         self.actors.append(Actor(address, self._context))
@@ -68,11 +79,19 @@ class RunState:
         """End the run as the program's failure."""
         self.end(Exit("failed", error=error))
 
+    def on_runtime_failure(self, error: BaseException) -> None:
+        self.failures.append(error)
+        if self._stop_on_failure:
+            self.fail(error)
+
     def abort(self, error: BaseException) -> None:
         """End the run with no result, and its ledger incomplete."""
         self.trouble = self.trouble or error
         self.recorder.open = False
         self.loop.stop()
+
+    def _on_thread_awaited(self, agent: str | None) -> None:
+        self.recorder.record(agent or "program", events.ThreadAwaited(agent))
 
     def _step(self) -> None:
         if verdict := self.watchdog.verdict(self.loop):

@@ -34,6 +34,7 @@ class RunStarted(CoreEvent, frozen=True):
     startup_timeout: float | None = None
     max_virtual_time: float | None = None
     check_invariants: bool = False
+    stop_on_failure: bool = False
 
 
 class RunEnded(CoreEvent, frozen=True):
@@ -155,7 +156,11 @@ class CollectiveEnded(CoreEvent, frozen=True):
 
 
 class FirewallDecided(CoreEvent, frozen=True):
-    """An agent's policy has judged something at `address`. A `refusal` has stopped it."""
+    """An agent's policy has judged something at `address`. A `refusal` has stopped it.
+
+    `text` is what was stopped, unless a rule found it `secret`. `post_id` names an incoming post,
+    and `reasons` are the owner's words for each of the `rules`.
+    """
 
     agent: str
     check_id: str
@@ -164,6 +169,12 @@ class FirewallDecided(CoreEvent, frozen=True):
     outcome: Literal["allow", "revise", "hold", "block"]
     rules: list[str]
     refusal: str | None = None
+    kind: Literal["message", "question", "answer", "entry"] | None = None
+    sender: str | None = None
+    text: str | None = None
+    secret: bool = False
+    post_id: str | None = None
+    reasons: list[str] = []
 
 
 class FaultInjected(CoreEvent, frozen=True):
@@ -200,6 +211,12 @@ class ExternalCalled(CoreEvent, frozen=True):
     outcome: Literal["succeeded", "failed", "cancelled"]
     result: Any = None
     error: str | None = None
+
+
+class ThreadAwaited(CoreEvent, frozen=True):
+    """Virtual time has stood still for work on a thread. A replay does that work again."""
+
+    agent: str | None
 
 
 CORE_EVENTS: list[type[Struct]] = list(CoreEvent.__subclasses__())

@@ -1,4 +1,4 @@
-"""The shapes of a ledger's three files."""
+"""The shapes of a ledger's files."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from msgspec import Struct
 VERSION = 1
 MANIFEST = "manifest.json"
 RECORDS = "records.ndjson"
+CALLS = "calls.ndjson"  # paid calls that had ended before they could be recorded, if any
 COMPLETION = "completion.json"
 
 

@@ -1,7 +1,9 @@
-"""Opens a completed ledger: it makes every check first, and then streams in constant memory."""
+"""Opens a ledger: it makes every check first, and then streams in constant memory."""
 
 import hashlib
+import itertools
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -9,8 +11,9 @@ from msgspec import Raw, Struct, structs
 
 from . import errors
 from .catalog import EventCatalog, EventCodec
-from .events import CORE_PREFIX
+from .events import CORE_PREFIX, ExternalCalled
 from .format import (
+    CALLS,
     COMPLETION,
     MANIFEST,
     RECORDS,
@@ -53,29 +56,55 @@ class Stream(Generic[T]):
 
 
 class Ledger:
-    """A ledger that has passed every check: its `manifest`, `completion` and `records`."""
+    """A ledger that has passed every check: its `manifest`, `completion` and `records`.
+
+    That of a killed run has no `completion`, and ends with its last whole record.
+    """
+
+    _limit: int | None = None
 
     def __init__(
         self,
         ref: LedgerRef,
         manifest: LedgerManifest,
-        completion: LedgerCompletion,
+        completion: LedgerCompletion | None,
         codec: EventCodec,
+        limit: int | None = None,
     ) -> None:
         self.ref = ref
         self.manifest = manifest
         self.completion = completion
         self._codec = codec
+        self._limit = limit  # a run that is still going adds records, which have not been checked
 
     @property
     def records(self) -> Stream[LedgerRecord]:
         """Every record, in order."""
-        return Stream(lambda: (read_record(line, self._codec) for line in read_lines(self.ref)))
+        return Stream(lambda: (read_record(line, self._codec) for line in self._lines()))
 
     def events(self, kind: type[T]) -> Stream[T]:
         """The events of exactly this class, in order."""
         self._codec.check_class(kind)
-        return Stream(lambda: read_events(read_lines(self.ref), kind, self._codec))
+        return Stream(lambda: read_events(self._lines(), kind, self._codec))
+
+    def _lines(self) -> Iterator[bytes]:
+        return itertools.islice(read_lines(self.ref), self._limit)
+
+
+def read_paid_calls(ledger: Ledger) -> Iterator[ExternalCalled]:
+    """The calls that succeeded, also those that ended too late to be recorded. Some come twice."""
+    ref = ledger.ref
+    with (
+        storing(f"read the ledger {ref}"),
+        suppress(FileNotFoundError),
+        ref.storage.open(ref.name, CALLS) as file,
+    ):
+        try:
+            whole = (line for line in file if line.endswith(b"\n"))
+            yield from (msgspec.json.decode(line, type=ExternalCalled) for line in whole)
+        except _MALFORMED as error:
+            raise errors.LedgerSchemaError(f"{ref}: {CALLS} is malformed: {error}") from None
+    yield from (call for call in ledger.events(ExternalCalled) if call.outcome == "succeeded")
 
 
 def read_lines(ref: LedgerRef) -> Iterator[bytes]:
@@ -101,23 +130,29 @@ def read_ledger_manifest(ledger: LedgerLike) -> LedgerManifest:
     return _read_manifest(as_ref(ledger))[0]
 
 
-def open_ledger(ledger: LedgerLike, definition: tuple[str, EventCatalog] | None = None) -> Ledger:
+def open_ledger(
+    ledger: LedgerLike, definition: tuple[str, EventCatalog] | None = None, *, partial: bool = False
+) -> Ledger:
     """Without a definition's id and catalog, its own events are not checked and stay dicts."""
     ref = as_ref(ledger)
     manifest, digest = _read_manifest(ref)
-    absent = errors.LedgerIncompleteError(f"{ref} has no {COMPLETION}: its run never completed")
-    completion, _ = _read_document(ref, COMPLETION, LedgerCompletion, absent)
-    if completion.run_id != manifest.run_id:
+    absent = errors.LedgerIncompleteError(
+        f"{ref} has no {COMPLETION}: its run never completed. Open it with partial=True"
+    )
+    completion = None
+    with suppress(*[errors.LedgerIncompleteError] if partial else []):
+        completion, _ = _read_document(ref, COMPLETION, LedgerCompletion, absent)
+    if completion and completion.run_id != manifest.run_id:
         raise errors.LedgerIdentityError(
             f"{ref}: {MANIFEST} is of {manifest.run_id!r}, {COMPLETION} of {completion.run_id!r}"
         )
-    if digest != completion.artifacts.manifest:
+    if completion and digest != completion.artifacts.manifest:
         raise _edited(ref, MANIFEST)
     if definition:
         _check_definition(ref, manifest, *definition)
     codec = EventCodec(definition[1].classes if definition else ())
-    _check_records(ref, manifest, completion, codec)
-    return Ledger(ref, manifest, completion, codec)
+    count = _check_records(ref, manifest, completion, codec)
+    return Ledger(ref, manifest, completion, codec, count)
 
 
 def _read_manifest(ref: LedgerRef) -> tuple[LedgerManifest, str]:
@@ -159,16 +194,17 @@ def _check_definition(
 
 
 def _check_records(
-    ref: LedgerRef, manifest: LedgerManifest, completion: LedgerCompletion, codec: EventCodec
-) -> None:
-    """Any damage changes the digest, so the more telling errors come before that one."""
+    ref: LedgerRef, manifest: LedgerManifest, completion: LedgerCompletion | None, codec: EventCodec
+) -> int:
+    """Counts them. Any damage changes the digest, so the more telling errors come before it."""
     digest, count, tags = hashlib.sha256(), 0, set(manifest.catalog_tags)
     flaw: errors.LedgerError | None = None
     for line in read_lines(ref):
         digest.update(line)
         where = f"{ref}: line {count + 1} of {RECORDS}"
         if not line.endswith(b"\n"):
-            flaw = flaw or errors.LedgerSchemaError(f"{where} is cut short")
+            if completion:  # a killed run may well stop in the middle of a line
+                flaw = flaw or errors.LedgerSchemaError(f"{where} is cut short")
             break
         try:
             record = _read_line(line)
@@ -180,15 +216,16 @@ def _check_records(
         except _MALFORMED as error:
             flaw = flaw or errors.LedgerSchemaError(f"{where} is malformed: {error}")
         count += 1
-    if count != completion.record_count:
+    if completion and count != completion.record_count:
         how = "is cut short" if count < completion.record_count else "is too long"
         raise errors.LedgerCountError(
             f"{ref}: {RECORDS} {how}, with {count} whole records of {completion.record_count}"
         )
-    if digest.hexdigest() != completion.artifacts.records:
+    if completion and digest.hexdigest() != completion.artifacts.records:
         raise _edited(ref, RECORDS)
     if flaw:
         raise flaw
+    return count
 
 
 def _flaw(

@@ -129,6 +129,6 @@ def storing(what: str) -> Iterator[None]:
 
 
 def _names(run_id: str) -> Iterator[str]:
-    """Runs of one definition and seed share their id."""
+    """A run that is repeated or resumed has the same id."""
     yield run_id
     yield from (f"{run_id}-{number}" for number in itertools.count(2))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from .format import (
+    CALLS,
     COMPLETION,
     MANIFEST,
     RECORDS,
@@ -31,6 +32,7 @@ class LedgerWriter:
         self._count = 0
         with storing("create the ledger"):
             self.ref = LedgerRef(storage, storage.create(manifest.run_id))
+            storage.append(self.ref.name, RECORDS, b"")  # so that a killed run has both files
             storage.append(self.ref.name, MANIFEST, self._manifest)
 
     def write(self, line: bytes) -> None:
@@ -44,6 +46,10 @@ class LedgerWriter:
         self._digest.update(data)
         with storing(f"write the ledger {self.ref}"):
             self.ref.storage.append(self.ref.name, RECORDS, data)
+
+    def set_aside(self, line: bytes) -> None:
+        with storing(f"write the ledger {self.ref}"):
+            self.ref.storage.append(self.ref.name, CALLS, line)
 
     def lines(self) -> Iterator[bytes]:
         self.flush()

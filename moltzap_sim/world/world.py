@@ -63,6 +63,7 @@ class World:
         self.in_force: dict[int, Fault] = {}  # the faults that have begun and not ended, by number
         self.router_options = dict(router_options or {})
         self.first_release: set[str] = set()  # who registers or starts as the first release did
+        self.announces_refused_text = False  # whether endpoints give `refused` notices
         self.secrets: dict[str, bytes] = {}
         self.policies: dict[str, Policy | None] = {}  # a change takes effect at a restart
         self.router_id = ""
@@ -222,7 +223,7 @@ class World:
         """Add a computer called `label`, on which the agent `name` runs."""
 
         def machine(**rest: Any) -> Machine:
-            return (_FirstReleaseEndpoint if name in self.first_release else EndpointMachine)(
+            built = (_FirstReleaseEndpoint if name in self.first_release else EndpointMachine)(
                 name=name,
                 secret=self.secrets[name],
                 server_url=URL,
@@ -230,6 +231,8 @@ class World:
                 policy=self.policies[name],
                 **rest,
             )
+            built._firewall.evaluator.announces_refused_text = self.announces_refused_text
+            return built
 
         host = self._add_host(label, machine)
         host.assess = lambda *asked: assess_in_place(self.schedule, self.policies[name], *asked)

@@ -238,11 +238,6 @@ def test_a_loop_that_polls_lets_the_world_go_on():
     assert value(program, echo=echo) == "hello"
 
 
-def test_threads_are_refused_with_the_remedy():
-    result = run(lambda run: asyncio.to_thread(print))
-    assert "external" in str(result.exit.error)
-
-
 def test_a_run_works_inside_another_loop_on_threads_and_through_pickle():
     async def notebook():
         result = run(hello, echo=echo)

@@ -17,10 +17,12 @@ async def program(run):
     run.events.emit(Noted(text(await conversation.receive())))
 
 
+OPTIONS = {"seed": 7, "provenance": {"suite": "smoke"}, "metadata": {"case": "echo"}}
+
+
 @pytest.fixture
 def folder(tmp_path):
-    options = {"seed": 7, "provenance": {"suite": "smoke"}, "metadata": {"case": "echo"}}
-    return run(program, {"ledger_directory": tmp_path, **options}, echo=echo).ledger.path
+    return run(program, {"ledger_directory": tmp_path, **OPTIONS}, echo=echo).ledger.path
 
 
 def change(path, how):
@@ -79,7 +81,7 @@ def test_the_three_files_have_the_stated_fields(folder):
 
 
 def test_every_run_gets_a_new_folder(folder):
-    again = run(program, {"ledger_directory": folder.parent, "seed": 7}, echo=echo).ledger.path
+    again = run(program, {"ledger_directory": folder.parent, **OPTIONS}, echo=echo).ledger.path
     assert again != folder
     assert (again / "records.ndjson").read_bytes() == (folder / "records.ndjson").read_bytes()
 

@@ -107,7 +107,8 @@ def test_a_changed_program_is_told_the_first_record_that_differs(prompt, lines, 
     assert not calls
     changed = society.run(talker(lambda: "paid", prompt), talk(*lines))
     pairs = zip(*(society.open_ledger(r.ledger).records for r in (result, changed)), strict=False)
-    assert caught.value.sequence == next(old.logical_sequence for old, new in pairs if old != new)
+    first = next(old.logical_sequence for old, new in pairs if old.event != new.event)
+    assert caught.value.sequence == first
 
 
 def test_a_changed_roster_differs_at_the_first_record():
