@@ -9,6 +9,7 @@ from .experiments.model_runtime import model_runtime
 from .experiments.result import SimulatorRunResult
 from .experiments.runtimes import Runtime, RuntimeContext, agent_runtime, handler_runtime
 from .experiments.session import Run
+from .experiments.transport import external_transport
 from .invariants import InvariantError, Invariants
 from .ledger.catalog import EventCatalog
 from .ledger.events import (
@@ -133,6 +134,7 @@ __all__ = [
     "World",
     "agent_runtime",
     "external",
+    "external_transport",
     "handler_runtime",
     "model_runtime",
 ]

@@ -1,8 +1,10 @@
 """The `moltzap-sim` command."""
 
 import importlib.util
+import json
 import sys
 import traceback
+from enum import Enum
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +19,7 @@ from .errors import describe
 from .experiments.definition import Simulator
 from .ledger.events import ExternalCalled
 from .ledger.reading import open_ledger
+from .ledger.rows import ledger_rows
 from .swarm.command import fuzz
 from .tapes.command import replay_tape
 from .timeline.page import render_page
@@ -82,7 +85,10 @@ def replay(file: File, ledger: LedgerFolder) -> None:
     """Run an experiment again from its ledger, with no outside call, and compare every record."""
     module = _load(file)
     result = module.society.replay(ledger, module.roster, module.experiment)
-    show(f"The replay matches all {result.completion.record_count:,} records.")
+    if open_ledger(ledger).from_earlier_version:
+        show("The replay matches all that was said. An earlier version wrote it, so times differ.")
+    else:
+        show(f"The replay matches all {result.completion.record_count:,} records.")
 
 
 @app.command("show")
@@ -103,6 +109,25 @@ def show_timeline(
     except OSError as error:
         raise CommandError(f"cannot write {html}: {error.strerror}") from None
     show(str(html))
+
+
+class _Table(Enum):
+    """The tables of `ledger_rows`, in the form that every supported Typer takes as choices."""
+
+    runs = "runs"
+    messages = "messages"
+    calls = "calls"
+    events = "events"
+
+
+@app.command()
+def rows(
+    directory: Annotated[Path, typer.Argument(help="A folder with ledgers, at any depth.")],
+    table: Annotated[_Table, typer.Option(help="What a row stands for.")] = _Table.runs,
+) -> None:
+    """Print a table over a folder of ledgers, with one JSON object a line."""
+    for row in ledger_rows(directory, table.value):
+        show(json.dumps(row))
 
 
 app.command()(replay_tape)

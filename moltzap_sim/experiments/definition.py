@@ -23,6 +23,7 @@ from ..ledger.storage import FolderStorage, LedgerLike, LedgerRef, LedgerStorage
 from ..ledger.writing import LedgerWriter
 from ..world.plan import FaultPlan, parse_fault
 from ..world.world import ROUTER
+from .earlier_replay import EarlierComparer
 from .identity import fingerprint, run_id
 from .replay import Comparer
 from .result import SimulatorRunResult
@@ -151,7 +152,8 @@ class Simulator:
         recorded = self.open_ledger(ledger)
         settings = next(iter(recorded.events(RunStarted)), RunStarted([], []))
         settings = structs.replace(settings, agents=_addresses(roster))
-        manifest, comparer = recorded.manifest, Comparer(recorded.ref)
+        manifest, earlier = recorded.manifest, recorded.from_earlier_version
+        comparer = EarlierComparer(recorded) if earlier else Comparer(recorded.ref)
         codec = EventCodec(self._catalog.classes)
         session = Session(manifest.run_id, manifest.seed, settings, codec, comparer, PaidCalls())
         try:

@@ -91,7 +91,7 @@ class Externals:
     def _recall(self, event: ExternalCalled) -> ExternalCalled:
         """The recorder compares the rest: the agent, the key, the occurrence and the request."""
         assert self._comparer
-        if was := self._comparer.expected_external():
+        if was := self._comparer.expected_external(event):
             if was.outcome == "cancelled":
                 return structs.replace(event, outcome="failed", error="no result was recorded")
             return structs.replace(event, outcome=was.outcome, result=was.result, error=was.error)

@@ -24,7 +24,7 @@ class Comparer:
         self._expected = next(self._rest, None)
         self._sequence = 0
 
-    def expected_external(self) -> ExternalCalled | None:
+    def expected_external(self, call: ExternalCalled) -> ExternalCalled | None:
         """Up to the first difference, a call that ends now is the ledger's next record."""
         lines = [self._expected] if self._expected else []
         return next(read_events(iter(lines), ExternalCalled, self._codec), None)
@@ -33,9 +33,7 @@ class Comparer:
         """None says that the replay has ended."""
         if line != self._expected:
             recorded, replayed = (text and text.decode().strip() for text in (self._expected, line))
-            detail = _explain(
-                *(json.loads(text) if text else None for text in (recorded, replayed))
-            )
+            detail = explain(*(json.loads(text) if text else None for text in (recorded, replayed)))
             raise DivergenceError(self._sequence, detail, recorded or None, replayed or None)
         self._expected = next(self._rest, None)
         self._sequence += 1
@@ -50,7 +48,7 @@ class Comparer:
         return read_lines(self._ref)
 
 
-def _explain(recorded: Any, replayed: Any) -> str:
+def explain(recorded: Any, replayed: Any) -> str:
     was, now = (record["event"]["_tag"] if record else "no more" for record in (recorded, replayed))
     if was != now:
         return f"the ledger has {was}, and the replay has {now}"

@@ -40,6 +40,7 @@ class RunState:
         self.world = world = World(seed, faults=settings.faults)
         self.threads = Threads(self._on_thread_awaited, self.fail)
         self.loop = VirtualLoop(world.schedule, self._step, adopt, self.threads)
+        self.threads.loop = self.loop
         self._stop_on_failure = settings.stop_on_failure
         self.recorder = Recorder(run_id, world.schedule, codec, sink, self.abort)
         self.events = Events(self.recorder)

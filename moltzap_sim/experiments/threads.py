@@ -6,6 +6,7 @@ hands the turn back by ending, or by calling the loop and then waiting. Only one
 so the run repeats.
 """
 
+import asyncio
 import sys
 import threading
 import time
@@ -64,6 +65,7 @@ class Threads:
     def __init__(
         self, on_wait: Callable[[str | None], object], refuse: Callable[[SimulatorError], None]
     ) -> None:
+        self.loop: asyncio.AbstractEventLoop | None = None  # the one that they take turns with
         self.refuse = refuse
         self.on_wait = on_wait
         self.watched: dict[threading.Thread, _Watched] = {}

@@ -1,5 +1,6 @@
 """A run's evidence: where it is kept, and what reading it gives. Only `__all__` is public."""
 
+from .analysis import Usage
 from .errors import (
     LedgerCatalogError,
     LedgerCountError,
@@ -15,6 +16,7 @@ from .errors import (
 )
 from .format import LedgerCompletion, LedgerManifest, LedgerRecord
 from .reading import Ledger, read_ledger_manifest
+from .rows import ledger_rows
 from .storage import FolderStorage, LedgerRef, LedgerStorage, MemoryStorage
 
 __all__ = [
@@ -37,5 +39,7 @@ __all__ = [
     "LedgerStorage",
     "LedgerStorageError",
     "MemoryStorage",
+    "Usage",
+    "ledger_rows",
     "read_ledger_manifest",
 ]

@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from . import errors
-from .catalog import EventCatalog, EventCodec
-from .events import CORE_PREFIX, ExternalCalled
+from . import analysis, errors
+from .catalog import EventCatalog, EventCodec, tag_of
+from .events import CORE_PREFIX, ExternalCalled, ThreadAwaited
 from .format import (
     CALLS,
     COMPLETION,
@@ -86,6 +86,19 @@ class Ledger:
         """The events of exactly this class, in order."""
         self._codec.check_class(kind)
         return Stream(lambda: read_events(self._lines(), kind, self._codec))
+
+    def transcript(self) -> list[analysis.Row]:
+        """A flat row for each message, request and answer, and for each send that was refused."""
+        return list(analysis.transcript(self.records))
+
+    def usage(self, agent: str | None = None) -> analysis.Usage:
+        """The outside calls and the tokens of the whole run, or of one agent."""
+        return analysis.usage(self.records, agent)
+
+    @property
+    def from_earlier_version(self) -> bool:
+        """Whether the first release wrote it, which is known by an event that it lacked."""
+        return tag_of(ThreadAwaited) not in self.manifest.catalog_tags
 
     def _lines(self) -> Iterator[bytes]:
         return itertools.islice(read_lines(self.ref), self._limit)

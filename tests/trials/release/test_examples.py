@@ -22,5 +22,6 @@ def test_an_experiment_runs_and_the_releases_ledger_of_it_opens(release, old, ne
     experiment = release / "source/docs/examples" / name
     output(new, *SIMULATOR, "run", experiment)
     ledger = output(old, *SIMULATOR, "run", experiment)[-1]
+    assert "matches" in output(new, *SIMULATOR, "replay", experiment, ledger)[0]
     output(new, *SIMULATOR, "show", ledger, "--html", "timeline.html")
     assert "agent:" in (new.home / "timeline.html").read_text("utf-8")
