@@ -33,6 +33,8 @@ class DaemonMachine(Serving, EndpointMachine):
     text needs `owner_token` too. Clients are told `process_id`. The rest is the endpoint's.
     """
 
+    _wait_for_one_post = 0.0  # a daemon's download goes on when its client leaves
+
     def __init__(
         self,
         *,
