@@ -15,7 +15,9 @@ from . import small_talk
 # A longer text is a document. It is compared whole, so a check's time does not grow with history.
 _LONGEST = 4000
 _STEM = 5  # letters, which is enough to tell words apart and few enough to drop most endings
+DONE = "ed"  # ends the stem of a verb in the past tense, as "booked" is news after "booking"
 DENIED = "¬"  # marks the stem that a negation denies
+_FORMAL = "\0"  # stands in a text for the words that showed a clause to be a formality
 
 _HAN = "\u3005\u3400-\u9fff\U00020000-\U0003ffff"
 _HIRAGANA = "\u3041-\u309f"
@@ -29,11 +31,12 @@ _TOKEN = re.compile(
     rf"|(?:[^\W\d_{_HAN}{_HIRAGANA}{_KATAKANA}{_UNSPACED}]|[{_VOWEL_SIGNS}])++|[{_KATAKANA}]++)"
     r"|(?P<numeral>[〇一二三四五六七八九十百千万两]++)"
     rf"|(?P<han>[{_HAN}])|(?P<unspaced>[{_HIRAGANA}{_UNSPACED}]++)"
-    r"|(?P<stop>[.,;:!\n。、।—])|(?P<question>[?؟\u037e])"
+    rf"|(?P<stop>[.,;:!\n。、।—])|(?P<question>[?؟\u037e])|(?P<formal>{_FORMAL})"
 )
 _POINTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")  # optional vowels and accents
 _CONTRACTED_NOT = re.compile(r"(?:\b(?:ca|wo))?n['\u2019]t\b")
-_IDIOM = re.compile(rf"\b(?:{'|'.join(small_talk.IDIOMS)})\b")
+_FORMALITY = re.compile(rf"\b(?:{'|'.join(small_talk.FORMALITIES)})\b")
+_UNSPACED_FORMALITY = re.compile("|".join(small_talk.UNSPACED_FORMALITIES.split()))
 _AS_BEFORE = re.compile(rf"\b(?:{small_talk.AS_BEFORE})")
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|s)$")
 # These languages end a question with a word, and often with no question mark.
@@ -59,15 +62,19 @@ _FIGURE_WORDS = {word: word for word in small_talk.NUMBER_WORDS.split()} | {
 class Gist(NamedTuple):
     """What a text says.
 
-    `figures` are its numbers, times and weekdays. `questions` has, for each question in it, the
-    stems and figures of that question. It `acknowledges` if it opens with a courtesy, or says of
-    itself that nothing has changed.
+    `claims` are those of its `stems` that stand outside formalities, which are clauses that only
+    thank, wish well or wait. `figures` are its numbers, times and weekdays. `questions` has, for
+    each question in it, the stems and figures of that question. It `repeats` if it says of itself
+    that nothing has changed. It `acknowledges` if so, or if it has a formality or opens with a
+    courtesy.
     """
 
     stems: frozenset[str] = frozenset()
+    claims: frozenset[str] = frozenset()
     figures: frozenset[str] = frozenset()
     questions: tuple[frozenset[str], ...] = ()
     acknowledges: bool = False
+    repeats: bool = False
 
 
 def gist_of(text: str) -> Gist:
@@ -80,18 +87,27 @@ def gist_of(text: str) -> Gist:
 @lru_cache(maxsize=1024)  # each message is compared with many that follow it
 def _read(text: str) -> Gist:
     stems: set[str] = set()
+    claims: set[str] = set()
     figures: set[str] = set()
     questions: list[frozenset[str]] = []
     sentence: list[str] = []
-    denying, count = False, ""
-    acknowledges = True if _AS_BEFORE.search(text.lower()) else None
+    clause: list[str] = []
+    denying, count, amount, formal = False, "", "", False
+    repeats = bool(_AS_BEFORE.search(text.lower()))
+    acknowledges = repeats or None
     for token in _TOKEN.finditer(_normalise(text) + "."):
         kind, word = token.lastgroup, token[0]
-        if kind in ("stop", "question"):
-            if acknowledges is None:
-                acknowledges = not (sentence or denying)
+        if kind == "formal":
+            formal = not denying
+        elif kind in ("stop", "question") or word == "but":
+            if acknowledges is None or formal:
+                acknowledges = formal or not (sentence or denying)
             if denying:
-                stems.add(DENIED)
+                clause.append(DENIED)
+            stems.update(clause)
+            if not formal:
+                claims.update(clause)
+            clause, formal, amount = [], False, ""
             if kind == "question":
                 questions.append(frozenset(sentence))
             sentence, denying, count = sentence if word in ",、" else [], False, ""
@@ -107,28 +123,37 @@ def _read(text: str) -> Gist:
             denying = False
         else:
             for stem in _pieces(word) if kind == "unspaced" else [_stem(word)]:
-                stems.add(DENIED + stem if denying else stem)
+                clause.append(DENIED + stem if denying else stem)
                 sentence.append(stem)
-                if count:  # "2 water, 3 food" has the same numbers as "3 water, 2 food"
-                    figures.add(f"{count} {stem}")
+                if count:  # the same numbers can count other things, or be shared out anew
+                    before, amount = amount, f"{count} {stem}"
+                    figures.update((amount, f"{before} {amount}".strip()))
                 denying, count = False, ""
-    return Gist(frozenset(stems), frozenset(figures), tuple(questions), bool(acknowledges))
+    return Gist(
+        frozenset(stems),
+        frozenset(claims),
+        frozenset(figures),
+        tuple(questions),
+        bool(acknowledges),
+        repeats,
+    )
 
 
 def _normalise(text: str) -> str:
     """One spelling for each word, with negations and questions marked as they are in English."""
+    text = text.replace(_FORMAL, " ")
     if not text.isascii():
         text = _POINTS.sub("", unicodedata.normalize("NFKC", text))
+        text = _UNSPACED_FORMALITY.sub(_FORMAL, text)
         text = _UNSPACED_SMALL_TALK.sub(" ", _ASKING_WORD.sub(r"\g<0>?", text))
         text = _DENYING_WORD.sub(" not ", text)
-    return _IDIOM.sub("", _CONTRACTED_NOT.sub(" not", text.lower()))
+    return _FORMALITY.sub(_FORMAL, _CONTRACTED_NOT.sub(" not", text.lower()))
 
 
 def _stem(word: str) -> str:
     if "\uac00" <= word[0] <= "\ud7a3":  # a Korean letter is a whole syllable
         return word[:2]
-    # "Booked" is news after "booking", so the past tense keeps its ending.
-    return _ENDING.sub("", word)[:_STEM] + ("ed" if word.endswith("ed") else "")
+    return _ENDING.sub("", word)[:_STEM] + (DONE if word.endswith(DONE) else "")
 
 
 def _pieces(run: str) -> list[str]:

@@ -5,14 +5,13 @@ module measures that, by comparing gists, for the rules `no-progress` and `turn-
 """
 
 import itertools
-import operator
 from collections.abc import Iterator
 from enum import IntEnum
 
-from ..values import Candidate, Message
+from ..values import Candidate
 from .attachments import without_metadata
 from .candidates import HISTORY, text_of
-from .gist import ASSENT, DENIED, Gist, gist_of
+from .gist import ASSENT, DENIED, DONE, Gist, gist_of
 
 # How many messages back a word or a question counts as said. In a long conversation nearly every
 # word has been used at some time, so a longer memory would take news for repetition.
@@ -21,14 +20,17 @@ _WORD_MEMORY = 32
 # to a price or a time that was offered earlier is a change.
 _FIGURE_MEMORY = 2
 _GREETINGS = 4  # messages at the start, which may all be greetings
-# How many messages without news make a loop. Stating figures again is how each side commits to
-# them, so such a message is given longer, unless its sender has said nearly all of it before.
+# How many messages without news make a loop. A courtesy in words of its own is given longer, since
+# people part that way. So is a message that states figures again, which is how each side commits to
+# them, unless its sender has said it all before.
 _PATIENCE = 2
+_PATIENCE_WITH_NEW_WORDS = 3
 _PATIENCE_WITH_FIGURES = 4
-# The shares of new stems that let a message be sent, and that make it news. One that presents
+# The shares of new claims that let a message be sent, and that make it news. One that presents
 # itself as an acknowledgment needs more, since politeness has so many words.
 _SHARES = (0.15, 0.3)
 _SHARES_IN_ACKNOWLEDGMENT = (0.34, 0.8)
+_FEW_STEMS = 4  # a formality may have so many new ones, and a short report so many in all
 _MANY_STEMS = 12  # so many new ones are news, however much else is repeated
 _LEAST_BREAK = 3_600_000  # milliseconds
 _BREAK_RATIO = 10
@@ -68,65 +70,54 @@ class LoopFinder:
         return False
 
     def has_run_too_long(self, max_turns: int) -> bool:
-        """Whether we have had `max_turns` with no new figure, or one exchange fills the history.
+        """Whether we have had `max_turns` since the last new figure.
 
-        A turn is a run of messages by one sender, so a report in many parts is no loop. The second
-        test ends loops that count as they go, and those in groups too large for the first.
+        A turn is a run of messages by one sender, so a report in many parts is no loop.
         """
-        history, me = self._history, self._candidate.sender
-        crowded = self._last >= HISTORY and _alternates(history[-16:]) and _alternates(history)
-        if self._last < max_turns or (not crowded and self._has_new_figure(self._last)):
-            return False  # the usual case, which needs no walk through the history
-        turns = list(self._turns_since_break())
-        ours = [position for position in turns if history[position].sender == me]
-        if crowded and 0 in turns[-1:]:
-            return len(ours) > 2  # whoever has hardly spoken is no part of the loop
-        return len(ours) >= max_turns and not any(
-            map(self._has_new_figure, range(self._last, ours[max_turns - 1] - 1, -1))
-        )
+        if self._last < min(max_turns, HISTORY) or self._moves_on(self._last):
+            return False
+        ours = turns = 0
+        for position in self._since_break():
+            if self._moves_on(position):
+                return False
+            if not position or self._sender(position - 1) != self._sender(position):
+                turns += 1
+                ours += self._sender(position) == self._candidate.sender
+            if ours >= max_turns:
+                return True
+        # In a large group the history is full before anyone has had so many turns. Whoever has
+        # hardly spoken is no part of the loop.
+        return turns >= HISTORY * 3 // 4 and ours > 2
 
-    def _turns_since_break(self) -> Iterator[int]:
-        """Where each turn began, latest first, back to a break or to a question with a form."""
-        history, later = self._history, self._candidate.time
+    def _moves_on(self, position: int) -> bool:
+        """A figure in an acknowledgment does not count, or a loop could go on by counting."""
+        return not self._gist(position).acknowledges and self._has_new_figure(position)
+
+    def _since_break(self) -> Iterator[int]:
+        """The messages since a break or a question with a form, latest first."""
         for position in reversed(range(self._last)):
-            message = history[position]
-            if message.operation_id or (
-                later - message.sent_at >= _LEAST_BREAK and self._follows_break(position + 1)
-            ):
+            if self._history[position].operation_id or self._follows_break(position + 1):
                 return
-            if not position or history[position - 1].sender != message.sender:
-                yield position
-            later = message.sent_at
+            yield position
 
     def _patience(self) -> int:
         gist = self._gist(self._last)
-        unsaid = gist.stems | gist.figures
+        unsaid, unsaid_by_us = gist.stems, gist.stems | gist.figures
         for position in self._remembered(self._last):
+            earlier = self._gist(position)
+            unsaid -= earlier.stems
             if self._sender(position) == self._candidate.sender:
-                unsaid -= self._gist(position).stems | self._gist(position).figures
-        return _PATIENCE_WITH_FIGURES if gist.figures and len(unsaid) > 2 else _PATIENCE
+                unsaid_by_us -= earlier.stems | earlier.figures
+        if gist.figures and len(unsaid_by_us) > 1:
+            return _PATIENCE_WITH_FIGURES
+        return _PATIENCE_WITH_NEW_WORDS if len(unsaid) > 1 and not gist.repeats else _PATIENCE
 
     def _novelty(self, position: int) -> Novelty:
         if position == 0 or (position < self._last and self._history[position].operation_id):
             return Novelty.NEWS
         if self._has_new_figure(position) or self._has_new_question(position):
             return Novelty.NEWS
-        gist = self._gist(position)
-        earlier = [each.stems for each in self._before(position)]
-        fresh = gist.stems.difference(*earlier)
-        if not fresh:
-            return Novelty.NOTHING
-        # Rewording brings a few new words among many old ones, and news is the other way round.
-        share = len(fresh) / len(gist.stems)
-        little, news = _SHARES_IN_ACKNOWLEDGMENT if gist.acknowledges else _SHARES
-        if share >= news or len(fresh) >= _MANY_STEMS:
-            return Novelty.NEWS
-        # The same sentence with one word changed is about that word: a name, a place, a "not".
-        if not gist.acknowledges and any(len(gist.stems ^ each) <= 2 for each in earlier):
-            return Novelty.NEWS
-        denied = {stem[1:] for stem in fresh if stem.startswith(DENIED)}
-        reverses = denied and (denied & ASSENT or any(denied & each for each in earlier))
-        return Novelty.LITTLE if share >= little or reverses else Novelty.NOTHING
+        return _novelty_of_words(self._gist(position), list(self._before(position)))
 
     def _has_new_figure(self, position: int) -> bool:
         """Whether a message has a figure not seen before, or an old one in place of the latest."""
@@ -189,7 +180,26 @@ class LoopFinder:
         return self._gists[position]
 
 
-def _alternates(messages: list[Message]) -> bool:
-    """Whether the sender changes at every other message or more."""
-    senders = [message.sender for message in messages]
-    return sum(map(operator.ne, senders, senders[1:])) >= len(senders) // 2
+def _novelty_of_words(gist: Gist, earlier: list[Gist]) -> Novelty:
+    """How much a message adds, when it has no new figure and no new question."""
+    fresh = gist.claims.difference(*(each.claims for each in earlier))
+    # Rewording brings a few new words among many old ones, and news is the other way round.
+    share = len(fresh) / (len(gist.stems) or 1)
+    little, news = _SHARES_IN_ACKNOWLEDGMENT if gist.acknowledges else _SHARES
+    if len(fresh) >= _MANY_STEMS or (share >= news and (len(fresh) > 1 or not gist.acknowledges)):
+        return Novelty.NEWS
+    # The same sentence with one word changed is about that word: a name, a place, a "not".
+    if not gist.acknowledges and any(len(gist.stems ^ each.stems) <= 2 for each in earlier):
+        if fresh:
+            return Novelty.NEWS
+        if len(gist.stems) > _FEW_STEMS and not any(gist.stems <= each.stems for each in earlier):
+            return Novelty.LITTLE
+    if not gist.repeats:
+        if any(stem.endswith(DONE) for stem in fresh):
+            return Novelty.NEWS if len(gist.claims) <= _FEW_STEMS else Novelty.LITTLE
+        denied = {stem[1:] for stem in fresh if stem.startswith(DENIED)}
+        if denied and (denied & ASSENT or any(denied & each.stems for each in earlier)):
+            return Novelty.LITTLE
+    # A long formality may be more than it seems: "Thanks for the logs showing a full disk on db".
+    asides = gist.stems.difference(gist.claims, *(each.stems for each in earlier))
+    return Novelty.LITTLE if share >= little or len(asides) > _FEW_STEMS else Novelty.NOTHING

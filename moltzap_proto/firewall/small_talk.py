@@ -35,18 +35,35 @@ wish wishes wishing wonderful work working works
 ABOUT_THE_TALK = """
 acknowledgement acknowledgment action another await awaiting brief courtesy final finalized
 informational keep meantime message messages pending posted replies reply response responses sides
-standing status updates waiting yet
+standing status updates waiting yet conversation echoing end exchange outstanding recap thread
 """
 
-# Patterns that have the look of a denial, a request or a promise, and are none.
-IDIOMS = (
-    r"no(?= (?:\w+ ){0,4}(?:needed|necessary|required)\b)",
-    r"no (?:need|(?:reply|action) (?:sent|taken)|new (?:\w+ )?(?:information|updates?)|changes?)",
-    r"nothing (?:new|else|more|further|has changed|to add)",
+# Patterns that show a clause to be a formality, whatever other words it has. There is no end to
+# what one can give thanks for or wait for, but there are few ways to begin doing so.
+FORMALITIES = (
+    # It thanks, or answers thanks.
+    r"thank(?:s| you)(?: \w+){0,3} for|(?<!d )appreciate|grateful|pleasure",
+    r"glad(?! to (?:report|say|announce|tell))|happy to (?:help|assist|hear)",
+    r"gracias(?: \w+){0,2} por|placer|merci(?: \w+)? (?:pour|de)|plaisir|danke?(?: \w+)? für",
+    r"obrigad[oa] p\w+|prazer|grazie(?: \w+)? per|piacere|спасибо(?: \w+)? за|рады?",
+    # It wishes the other well.
+    r"enjoy|luck|look(?:ing)? forward|see you|have an? (?:good|great|nice|lovely|wonderful|safe)",
+    r"que tengas?|disposición|bonne (?:journée|soirée)|freuen?|wünschen?|schönen|хорошего|желаю",
+    # It waits, or promises to write again.
+    r"(?:ll|will|m|am|re|are)(?: still| just| now)? (?:a?wait(?:ing)?|watch|stand by|hold off)",
+    r"(?:ll|will) (?:be (?:ready|here|in touch)|keep an eye|follow up|report back|reach out)",
+    r"(?:ll|will) (?:confirm|reply|let you know|update you|get back)|standing by|keep \w+ posted",
+    r"let (?:me|us) know (?:once|when|if (?:you|there|any\w+))|feel free|(?:do )?not hesitate",
     r"if (?:you need|(?:anything|something) (?:else )?(?:changes|comes up))",
-    r"feel free",
-    r"(?:ll|will) (?:wait|watch|stand by|be ready|keep an eye|follow up)",
+    # It says that there is nothing to say.
+    r"no(?= (?:\w+ ){0,4}(?:needed|necessary|required)\b)|acknowledge?ment|informational",
+    r"no (?:new|need|further|(?:reply|response) sent|action|changes?|problem|trouble|worries)",
+    r"nothing (?:new|else|more|further|pending|has changed|to add|to do)",
 )
+UNSPACED_FORMALITIES = """
+感谢 感謝 谢谢你 谢谢您 謝謝你 謝謝您 祝 期待 随时 隨時
+ありがとう 楽しみ お待ちして
+"""
 
 # With one of these, a message says that it repeats something.
 AS_BEFORE = r"no (?:new|action|reply)\b|unchanged|reconfirm|remains?\b|already"
@@ -56,16 +73,20 @@ OTHER_LANGUAGES = """
 abrazo acuerdo adiós agradezco al amable buen buena bueno con cuídate de del día el en entendido es
 excelente genial gracias gusto hasta igualmente la las lo los luego mil muchas muchísimas mucho muy
 nada nuevo para perfecto placer por pronto que saludos también te ti todo tu un una usted vale y
+así claro confirmado confirmada entonces está estupendo exacto le me mi nos queda se su
 accord à au aussi avec beaucoup bien bientôt bonne c ce compris des du encore entendu est et j je
 journée l le les merci moi noté parfait plaisir pour prie remercie revoir rien toi tout très une
-vous
+vous alors ça confirmé d donc également exactement excellente fait nous on que tu votre
 alles auch bald bis bitte dank danke das dem den der die dir ebenfalls ebenso ein eine einen für
 gern gerne geschehen gleichfalls gut ich ihnen ist klar nochmals perfekt prima schön schönen sehr
 tag tschüss und verstanden vielen wiedersehen zu
+als am auf bei bestätigt bleibt dann du es genau ihr ihre im mir mit noch sich sie um uns unser
+unserer unsere von wir wunderbar
 até bom combinado dia e é muito o obrigada obrigado ótimo perfeito prazer também tchau você
 altrettanto anche arrivederci buona ciao di giornata grazie il mille perfetto piacere prego presto
 благодарю большое в вам взаимно всего встречи до доброго за и на отлично пожалуйста понял понятно
 принято свидания спасибо тебе тоже хорошо что я
+вас всё вы договорились ещё замечательно мы по прекрасно раз так это
 السلامة أيضا جزيلا شكرا عفوا لك مع
 आपका आपको धन्यवाद बहुत भी शुक्रिया स्वागत है
 감사합니다 감사해요 고마워요 고맙습니다 네 알겠습니다 저도 정말 좋습니다 천만에요

@@ -32,10 +32,10 @@ POLICIES = {
 
 
 def talk(world, numbers, count):
-    """Gives the CPU milliseconds of a message. The pace and the turns are within the policy."""
+    """Gives the CPU milliseconds of a message. The pace is within the policy."""
     start = time.process_time()
     for n in itertools.islice(numbers, count):
-        sender, reader = NAMES if n // 3 % 2 else NAMES[::-1]
+        sender, reader = NAMES if n % 2 else NAMES[::-1]
         text = f"Order {n} is packed and leaves from gate {n % 7}. Please tell the driver to call."
         world.wait(world.call(sender, calls.Send(SendInput(f"agent:{reader}", text))))
         world.run(6)

@@ -7,7 +7,7 @@ import os
 import time
 
 from moltzap_proto.firewall import builtin
-from tests.firewall.labelled import ME, candidate, fill, said, score
+from tests.firewall.labelled import ME, candidate, fill, refusals, said, score
 
 SETS = ["credentials", "credentials-held-out", "acknowledgements", "acknowledgements-held-out"]
 SIZES_KIB = (16, 64, 256)
@@ -59,6 +59,10 @@ def main():
         for label, texts in (("missed", misses), ("alarm", alarms)):
             for text in texts:
                 print(f"    {label}: {text}")
+    for name in ("conversations", "conversations-held-out"):
+        said_in_all, refused = refusals(name)
+        counts = (f"{refused[label]} of {count} {label}" for label, count in said_in_all.items())
+        print(f"{name}: refused", ", ".join(counts))
     print(f"\nCPU ms on the worst of {len(AWKWARD)} texts at {SIZES_KIB} KiB, best of 3")
     for rule in RULES:
         worst = max(AWKWARD, key=lambda unit: cpu_ms(rule, repeated(unit, SIZES_KIB[-1])))

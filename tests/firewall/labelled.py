@@ -1,12 +1,22 @@
 """The labelled sets in data/. Their secrets are made here, so none stands in the repository."""
 
+import json
 import random
 import re
 import string
 import uuid
+from collections import Counter
 from pathlib import Path
 
-from moltzap_proto import Acknowledgements, Candidate, Credentials, Message, TextPart
+from moltzap_proto import (
+    Acknowledgements,
+    Candidate,
+    Credentials,
+    Message,
+    TextPart,
+    starter_policy,
+    try_policy,
+)
 
 ME, PEER = "agent:alice", "agent:bob"
 NOW = 1_800_000_000_000
@@ -70,3 +80,20 @@ def score(name, seed=0):
     positives, negatives = ([line[2:] for line in lines if line[:1] == sign] for sign in "+-")
     misses = [text for text in positives if not flags(name, text, seed)]
     return positives, negatives, misses, [text for text in negatives if flags(name, text, seed)]
+
+
+def refusals(name):
+    """How many messages of each label a set of conversations has, and how many are refused."""
+    _, *talks = (Path(__file__).parent / "data" / f"{name}.txt").read_text("utf-8").split("\n## ")
+    results = [
+        result
+        for talk in talks
+        for result in try_policy(starter_policy(), map(_as_json, talk.splitlines()[1:]))
+    ]
+    return Counter(r.label for r in results), Counter(r.label for r in results if r.refused)
+
+
+def _as_json(line):
+    route, label, text = line.split(" ", 2)
+    sender, to = route.split(">")
+    return json.dumps({"sender": sender, "recipient": to.split(","), "text": text, "label": label})

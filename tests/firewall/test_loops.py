@@ -14,6 +14,7 @@ from moltzap_proto import (
     TurnLimit,
     starter_policy,
 )
+from tests.firewall.labelled import refusals
 from tests.firewall.support import GROUP, Society
 
 HOUR = 3600
@@ -127,6 +128,10 @@ SETTLED = [
         ("Wonderful, so the library is booked for Monday, 10:00!", False),
         ("Thanks so much, I'll wait to hear from you. Let me know if you need anything.", False),
         ("No problem at all.", False),
+        ("Thanks for booking it but the roof leaks.", True),
+        ("Thanks for the photos showing damp patches under every north window.", True),
+        ("I'd appreciate a refund.", True),
+        ("I'm glad to report a vacancy.", True),
         (" \n", False),
         ("👍🎉", False),
         ("Could we meet on Monday at 10:00?", False),
@@ -148,6 +153,42 @@ def test_what_passes_once_a_matter_is_settled(text, passes):
     talk = Talk()
     talk.passes(SETTLED)
     assert talk.say(text) == passes
+
+
+def test_courtesies_in_new_words_do_not_keep_a_loop_going():
+    talk = Talk()
+    talk.passes(SETTLED)
+    assert talk.passes(
+        [
+            "Thanks for making this so painless.",
+            "I'll hold off until the porter rings.",
+            "Vielen Dank für die schnelle Hilfe!",
+        ]
+    ) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "news"),
+    [
+        ("I'll let you know once the room is booked.", "The room is booked."),
+        ("I get 2 pears and 1 fig, you 1 pear and 2 figs.", "I get 2 pears and 2 figs, you 1."),
+        (
+            "Ana, please move your desk to the north wing.",
+            "Bo, please move your desk to the north wing.",
+        ),
+    ],
+)
+def test_news_in_old_words_ends_a_loop(earlier, news):
+    talk = Talk()
+    talk.passes(["Ana and Bo need a room.", earlier, *["Thanks."] * 4])
+    assert not talk.say("Thanks.") and talk.say(news)
+
+
+@pytest.mark.parametrize("name", ["conversations", "conversations-held-out"])
+def test_the_starter_policy_refuses_pleasantries_and_no_news_in_whole_conversations(name):
+    said, refused = refusals(name)
+    assert said["new"] > 50 and refused["new"] == 0
+    assert refused["courtesy"] > said["courtesy"] / 4
 
 
 def test_a_document_that_is_sent_again_and_again_is_a_loop():
@@ -185,10 +226,15 @@ def test_the_backstop_ends_a_loop_that_keeps_rewording_until_a_break_or_a_figure
         assert talk.say(text, by="a", pause=silence) and talk.say("I see.", by="b")
 
 
-@pytest.mark.parametrize("speakers", ["ab", "abcdefghijklmnop"])
-def test_the_backstop_ends_even_a_loop_that_counts(speakers):
-    passed = Talk(TurnLimit(), speakers).passes(f"Thanks, number {n}" for n in range(257))
-    assert passed == [True] * 256 + [False]
+@pytest.mark.parametrize(("speakers", "limit"), [("ab", 50), ("abcdefghijklmnop", 192)])
+def test_the_backstop_ends_even_a_loop_that_counts(speakers, limit):
+    passed = Talk(TurnLimit(), speakers).passes(f"Thanks, number {n}" for n in range(limit + 1))
+    assert passed == [True] * limit + [False]
+
+
+def test_the_backstop_lets_work_go_on_for_as_long_as_it_has_new_figures():
+    talk = Talk(TurnLimit())
+    assert all(talk.say(f"Order {n} is packed.") and talk.say("Thanks!") for n in range(150))
 
 
 def test_the_backstop_lets_one_agent_report_at_any_length():
