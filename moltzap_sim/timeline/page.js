@@ -1,203 +1,259 @@
-"use strict";
-// Only the rows in view exist in the document, and all of a ledger's text enters it as text.
+// Chooses which rows are shown, and keeps only those near the view in the document. Rows wrap, so
+// their heights are not known in advance. They come in blocks, which are filled as they come near.
 
-const ROW = 24, NARROWEST = 24, WIDEST = 130, SPARE_ROWS = 10, SECOND = 1e9;
+const BLOCK = 25, USUAL_HEIGHT = 36, NARROWEST = 32, WIDEST = 130, SECOND = 1e9;
 const KINDS = [
   "messages", "collectives", "faults", "firewall", "external", "own events", "run", "routine",
 ];
 const byId = (id) => document.getElementById(id);
-const { manifest, recordCount, lanes: allLanes, rows } = JSON.parse(byId("data").textContent);
+const { title, about, lanes: allLanes, threads, rows } = JSON.parse(byId("data").textContent);
 const scroller = byId("scroller"), canvas = byId("canvas"), heads = byId("heads");
-const hiddenKinds = new Set(["routine"]);
-let shown = [], spans = [], lanes = new Map(), laneWidth = WIDEST, chosen = null;
+const onPhone = matchMedia("(max-width: 720px)"), kindBoxes = new Map();
+let shown = [], bars = [], lanes = new Map(), laneWidth = WIDEST, chosen = null;
 
-function html(tag, className, ...children) {
-  const element = document.createElement(tag);
-  element.className = className;
-  element.append(...children);
-  return element;
+const nearView = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) (isIntersecting ? fill : empty)(target);
+}, { root: scroller, rootMargin: "800px" });
+
+// ---- Which rows are shown
+
+const fold = (text) => text.normalize("NFC").toLowerCase();
+
+// Words in quotation marks are a phrase. Any other quotation mark is looked for as it is.
+function searchTerms(text) {
+  const found = fold(text).matchAll(/"([^"\s][^"]*\s[^"]*)"(?!\S)|\S+/g);
+  return [...found].map(([term, phrase]) => phrase ?? term);
 }
 
-function svg(parent, tag, attributes) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
-  parent?.append(element);
-  return element;
-}
-
-// An agent's exact name finds that agent's rows, so that "student-1" leaves "student-10" out.
+// A search sees what a reader sees. An agent's name is a whole word: student-1 is not student-10.
 function matches(row, term) {
-  if (allLanes.includes(term)) return row.lanes.includes(term) || row.to.includes(term);
-  row.haystack ??= [row.who, row.text, JSON.stringify(row.records[0].event)].join(" ").toLowerCase();
-  return row.haystack.includes(term);
-}
-
-// The place among the shown rows of the first one at or after this row of the ledger.
-function placeOf(index) {
-  let low = 0, high = shown.length;
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (shown[middle].index < index) low = middle + 1; else high = middle;
+  row.haystack ??= fold([
+    row.who, row.text, row.quote, row.question, threads[row.question],
+    ...row.notes.flatMap((note) => [note.text, note.quote]),
+  ].join(" "));
+  if (allLanes.includes(term)) {
+    return lanesOf(row).includes(term) || row.haystack.split(/[^\p{L}\p{N}_-]+/u).includes(term);
   }
-  return low;
+  return row.haystack.includes(term) ||
+    (term.includes("_") && row.ids.some((id) => fold(id).startsWith(term)));
 }
 
-function applyFilter() {
-  const terms = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  shown = rows.filter((row) => !hiddenKinds.has(row.kind) && terms.every((t) => matches(row, t)));
-  spans = shown.flatMap((row, from) => {
-    if (row.until === undefined) return [];
-    return { row, from, to: row.until < 0 ? shown.length : placeOf(row.until + 1) - 1 };
-  });
-  const used = new Set(shown.flatMap((row) => [...row.lanes, ...row.to]));
-  const names = allLanes.filter((name) => !terms.length || used.has(name));
+function lanesOf(row) {
+  return [...row.lanes, ...row.tips.map((tip) => tip.lane)];
+}
+
+function applyChoices() {
+  const terms = searchTerms(byId("filter").value), thread = byId("thread").value;
+  const wanted = rows.filter((row) => kindBoxes.get(row.kind).checked);
+  shown = wanted.filter((row) =>
+    (!thread || row.threads.includes(thread)) && terms.every((term) => matches(row, term)));
+  // A fault explains the rows that it covers, so its bar stays when its own row is left out.
+  bars = [...wanted.filter((row) => row.kind === "faults"), ...shown.filter((row) => row.kind !== "faults")]
+    .filter((row) => row.until !== undefined);
+  const used = new Set(shown.flatMap(lanesOf));
+  const names = allLanes.filter((name) => !(terms.length || thread) || used.has(name));
   lanes = new Map(names.map((name, place) => [name, place]));
   byId("count").textContent =
     `${shown.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} rows`;
-  layOut();
-  scroller.scrollTop = chosen ? placeOf(chosen.index) * ROW - scroller.clientHeight / 2 : 0;
-  draw();
+  byId("nothing").hidden = shown.length > 0;
+  if (!shown.includes(chosen)) showDetails(null);
+  layOut(chosen ?? shown[0]);
 }
 
-function layOut() {
-  const words = html("div", "words", html("span", "time", "time"), "what happened");
-  heads.replaceChildren(words);
-  canvas.style.height = `${shown.length * ROW}px`;
-  const room = scroller.clientWidth - words.offsetWidth;
+// The choices live in the address, so Back, Reload and a link all show what their controls say.
+function onChoice() {
+  const hide = [...kindBoxes].filter(([, box]) => !box.checked).map(([kind]) => kind).join();
+  const choices = { search: byId("filter").value, only: byId("thread").value, hide };
+  applyChoices();
+  history.replaceState(null, "", `#${new URLSearchParams(choices)}`);
+}
+
+function readAddress() {
+  const choices = new URLSearchParams(location.hash.slice(1)), only = choices.get("only");
+  const hidden = (choices.get("hide") ?? "routine").split(",");
+  byId("filter").value = choices.get("search") ?? "";
+  byId("thread").value = Object.hasOwn(threads, only) ? only : "";
+  for (const [kind, box] of kindBoxes) box.checked = !hidden.includes(kind);
+  applyChoices();
+}
+
+// ---- Putting them on the page
+
+function layOut(anchor, offset = 0) {
+  const caption = html("div", "words", html("span", "time", "time"), "what happened");
+  heads.replaceChildren(caption);
+  nearView.disconnect();
+  canvas.replaceChildren();
+  scroller.style.setProperty("--view", `${scroller.clientWidth}px`);
+  const room = scroller.clientWidth - (onPhone.matches ? 0 : caption.offsetWidth);
   laneWidth = Math.max(NARROWEST, Math.min(WIDEST, Math.floor(room / (lanes.size || 1))));
   const longest = Math.max(0, ...[...lanes.keys()].map((name) => name.length));
-  heads.className = laneWidth < longest * 8 ? "narrow" : "";
+  heads.className = laneWidth < Math.min(longest * 7.5, 70) ? "upright" : "";
   scroller.style.setProperty("--lane", `${laneWidth}px`);
-  canvas.style.minWidth = `${words.offsetWidth + lanes.size * laneWidth}px`;
+  scroller.style.setProperty("--lanes", `${lanes.size * laneWidth}px`);
   for (const name of lanes.keys()) {
-    const head = heads.appendChild(html("div", "head", name));
+    const head = heads.appendChild(html("button", "head", html("span", "", name)));
     head.title = `Show only ${name}`;
     head.onclick = () => {
       byId("filter").value = byId("filter").value === name ? "" : name;
-      applyFilter();
+      onChoice();
     };
   }
+  for (let first = 0; first < shown.length; first += BLOCK) {
+    const block = Object.assign(html("div"), { first });
+    block.style.height = `${Math.min(BLOCK, shown.length - first) * USUAL_HEIGHT}px`;
+    nearView.observe(canvas.appendChild(block));
+  }
+  if (anchor) scroller.scrollTop += elementOf(anchor).getBoundingClientRect().top - viewTop() - offset;
 }
 
-function draw() {
-  const first = Math.max(0, Math.floor(scroller.scrollTop / ROW) - SPARE_ROWS);
-  const end = Math.min(shown.length, first + Math.ceil(scroller.clientHeight / ROW) + 2 * SPARE_ROWS);
-  const height = Math.max(0, end - first) * ROW;
-  const picture = svg(null, "svg", { width: lanes.size * laneWidth, height });
-  picture.style.top = `${first * ROW}px`;
-  const y = (place) => (place - first + 0.5) * ROW;
-  for (const name of lanes.keys()) {
-    svg(picture, "line", { class: "lane", x1: x(name), x2: x(name), y1: 0, y2: height });
-  }
-  for (const { row, from, to } of spans) {
-    if (to >= first && from < end) {
-      drawSpan(picture, row, y(Math.max(from, first - 1)), y(Math.min(to, end)));
-    }
-  }
-  const elements = shown.slice(first, end).map((row, offset) => {
-    drawMarks(picture, row, y(first + offset));
-    return rowElement(row, first + offset);
-  });
-  canvas.replaceChildren(...elements, picture);
+// Lay the same rows out again, with the chosen one, or else the first in view, where it was.
+function keepingPlace(change) {
+  const inView = rowsInView(), anchor = inView.find((each) => each.row === chosen) ?? inView[0];
+  const offset = anchor ? anchor.getBoundingClientRect().top - viewTop() : 0;
+  change();
+  layOut(anchor?.row, offset);
 }
 
-function x(name) {
-  return (lanes.get(name) + 0.5) * laneWidth;
+function fill(block) {
+  if (!block || block.firstChild) return;
+  const some = shown.slice(block.first, block.first + BLOCK);
+  const covers = (bar, from, to) => bar.index <= to && (bar.until < 0 || bar.until >= from);
+  const near = bars.filter((bar) => covers(bar, some[0].index, some.at(-1).index));
+  const x = (lane) => (lanes.get(lane) + 0.5) * laneWidth;
+  block.style.height = "";
+  block.append(...some.map((row, offset) => {
+    const over = near.filter((bar) => covers(bar, row.index, row.index));
+    const element = html("div", "row",
+      html("div", "words", html("span", "time", row.time), words(row, threads[row.question])),
+      picture(row, over, x, lanes.size * laneWidth));
+    element.classList.toggle("chosen", row === chosen);
+    element.classList.toggle("gap", row.nanos - shown[block.first + offset - 1]?.nanos >= SECOND);
+    element.dataset.kind = row.kind;
+    element.onclick = () => getSelection().isCollapsed && choose(row);
+    return Object.assign(element, { row });
+  }));
 }
 
-function drawSpan(picture, row, top, bottom) {
-  const width = row.kind === "faults" ? Math.min(laneWidth - 2, 36) : 18;
-  for (const name of row.lanes) {
-    svg(picture, "rect", {
-      class: "span", "data-kind": row.kind, rx: 5,
-      x: x(name) - width / 2, y: top - 9, width, height: bottom - top + 18,
-    });
-  }
+function empty(block) {
+  if (!block.firstChild) return;
+  block.style.height = `${block.getBoundingClientRect().height}px`;
+  block.replaceChildren();
 }
 
-function drawMarks(picture, row, y) {
-  const group = svg(picture, "g", { "data-kind": row.kind });
-  const from = x(row.lanes[0]);
-  if (row.to.length) {
-    const ends = [from, ...row.to.map(x)];
-    svg(group, "line", {
-      class: row.late ? "arrow late" : "arrow",
-      x1: Math.min(...ends), x2: Math.max(...ends), y1: y, y2: y,
-    });
-  }
-  for (const name of row.to) {
-    const tip = x(name), back = tip + (tip > from ? -9 : 9);
-    svg(group, "path", {
-      class: row.arrived.includes(name) ? "tip" : "tip lost",
-      d: `M${tip} ${y}L${back} ${y - 4}V${y + 4}Z`,
-    });
-  }
-  for (const at of row.lanes.map(x)) {
-    if (row.kind === "faults") {
-      svg(group, "path", { class: "mark", d: `M${at} ${y - 5}l5 5l-5 5l-5 -5Z` });
-    } else if (row.kind === "firewall") {
-      svg(group, "rect", { class: "mark", x: at - 4.5, y: y - 4.5, width: 9, height: 9 });
-    } else {
-      svg(group, "circle", { class: "mark", cx: at, cy: y, r: row.to.length ? 3 : 4 });
-    }
-  }
+// Its neighbours are filled too, so that it does not move when they would have been.
+function elementOf(row) {
+  const place = shown.indexOf(row), block = Math.floor(place / BLOCK);
+  for (const near of [block - 1, block, block + 1]) fill(canvas.children[near]);
+  return canvas.children[block].children[place % BLOCK];
 }
 
-function rowElement(row, place) {
-  const words = ["time", "who", "text"].map((field) => html("span", field, row[field]));
-  const element = html("div", "row", html("div", "words", ...words));
-  element.classList.toggle("chosen", row === chosen);
-  element.classList.toggle("gap", place > 0 && row.nanos - shown[place - 1].nanos >= SECOND);
-  element.dataset.kind = row.kind;
-  element.title = row.text;
-  element.style.top = `${place * ROW}px`;
-  element.onclick = () => choose(row);
-  return element;
+function viewTop() {
+  return scroller.getBoundingClientRect().top + heads.offsetHeight;
 }
+
+function rowsInView() {
+  const top = viewTop(), bottom = scroller.getBoundingClientRect().top + scroller.clientHeight;
+  const inView = (element) => {
+    const box = element.getBoundingClientRect();
+    return box.bottom > top + 4 && box.top < bottom - 4;
+  };
+  [...canvas.children].filter(inView).forEach(fill);
+  return [...canvas.querySelectorAll(".row")].filter(inView);
+}
+
+// ---- The chosen row
 
 function choose(row) {
+  if (!row === !chosen) {
+    showDetails(row);
+  } else {
+    chosen = row ?? chosen; // it stays in its place while the details open or close
+    keepingPlace(() => showDetails(row));
+  }
+  canvas.querySelector(".chosen")?.classList.remove("chosen");
+  if (!row) return;
+  const element = elementOf(row), { top, bottom } = element.getBoundingClientRect();
+  const below = bottom - scroller.getBoundingClientRect().top - scroller.clientHeight;
+  element.classList.add("chosen");
+  scroller.scrollTop += Math.min(top - viewTop(), Math.max(0, below));
+}
+
+function showDetails(row) {
   chosen = row;
   byId("details").hidden = !row;
-  byId("records").replaceChildren(...(row?.records ?? []).flatMap((record, place) => {
-    const parts = place === 0 && Array.isArray(record.event.content) ? record.event.content : [];
-    return [
-      html("h2", "", `Record ${record.logicalSequence}: ${record.event._tag}`),
-      ...parts.filter((part) => part?.text).map((part) => html("blockquote", "", part.text)),
-      html("pre", "", JSON.stringify(record, null, 2)),
-    ];
-  }));
-  layOut();
-  draw();
+  if (!row) return;
+  const only = row.threads.map((key) => {
+    const button = html("button", "", `Show only ${key === row.question ? key : threads[key]}`);
+    button.onclick = () => {
+      [byId("thread").value, byId("filter").value] = [key, ""];
+      onChoice();
+    };
+    return button;
+  });
+  const arrivals = row.tips.filter((tip) => tip.state === "arrived" && !row.late);
+  byId("records").dataset.kind = row.kind;
+  byId("records").replaceChildren(
+    html("h2", "", row.time),
+    words(row, threads[row.question], true),
+    ...arrivals.map((tip) => html("div", "note", `reaches ${tip.lane} at ${tip.time}`)),
+    html("p", "", ...only),
+    html("details", "", html("summary", "", "The ledger's records"),
+      ...row.records.map((record) => html("pre", "", record))));
+  byId("details").scrollTop = 0;
+}
+
+// An arrow key moves on from the chosen row if that is in view, and else starts from the view.
+function step(by) {
+  const inView = rowsInView().map((element) => element.row);
+  const next = inView.includes(chosen) ? shown[shown.indexOf(chosen) + by] : inView.at(by > 0 ? 0 : -1);
+  if (next) choose(next);
 }
 
 function onKey(event) {
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (event.key === "Escape") choose(null);
-  if (!step) return;
+  const typing = event.target === byId("filter"), page = 0.9 * (scroller.clientHeight - heads.offsetHeight);
+  const action = {
+    ArrowDown: () => step(1),
+    ArrowUp: () => step(-1),
+    PageDown: () => scroller.scrollBy(0, page),
+    PageUp: () => scroller.scrollBy(0, -page),
+    Home: !typing && (() => scroller.scrollTo(0, 0)),
+    End: !typing && shown.length && (() => elementOf(shown.at(-1)).scrollIntoView(false)),
+    Escape: chosen && (() => choose(null)),
+  }[event.key];
+  if (!action || event.target === byId("thread") || event.isComposing || event.altKey || event.metaKey) return;
   event.preventDefault();
-  const place = chosen ? placeOf(chosen.index) + step : Math.ceil(scroller.scrollTop / ROW);
-  if (!shown[place]) return;
-  const lowest = (place + 1) * ROW + heads.offsetHeight - scroller.clientHeight;
-  scroller.scrollTop = Math.max(lowest, Math.min(scroller.scrollTop, place * ROW));
-  choose(shown[place]);
+  action();
 }
 
-rows.forEach((row, index) => Object.assign(row, { index, to: row.to ?? [], arrived: row.arrived ?? [] }));
-document.title = byId("title").textContent = manifest.definitionId;
-byId("about").textContent =
-  `seed ${manifest.seed} · ${recordCount.toLocaleString("en")} records · ends at ${rows.at(-1)?.time}`;
-scroller.style.setProperty("--time", `${rows.at(-1)?.time.length}ch`);
+// ---- Starting up
+
+rows.forEach((row, index) => {
+  row.index = index;
+  for (const list of ["notes", "tips", "threads", "ids"]) row[list] ??= [];
+});
+document.title = byId("title").textContent = title;
+byId("about").textContent = about;
+scroller.style.setProperty("--time", `${rows.at(-1)?.time.length ?? 4}ch`);
 for (const kind of KINDS.filter((kind) => rows.some((row) => row.kind === kind))) {
-  const box = Object.assign(html("input", ""), { type: "checkbox", checked: !hiddenKinds.has(kind) });
-  box.onchange = () => {
-    hiddenKinds[box.checked ? "delete" : "add"](kind);
-    applyFilter();
-  };
-  byId("kinds").appendChild(html("label", "", box, kind)).dataset.kind = kind;
+  const box = Object.assign(html("input"), { type: "checkbox", autocomplete: "off", onchange: onChoice });
+  const choice = html("label", "", box, kind);
+  choice.dataset.kind = kind;
+  byId("count").before(choice);
+  kindBoxes.set(kind, box);
 }
-byId("filter").oninput = applyFilter;
+for (const [heading, isQuestion] of [["Conversations", false], ["Questions", true]]) {
+  const group = Object.assign(html("optgroup"), { label: heading });
+  for (const [key, name] of Object.entries(threads)) {
+    if (key.includes(",") !== isQuestion) group.append(new Option(isQuestion ? `${key} ${label(name)}` : name, key));
+  }
+  if (group.firstChild) byId("thread").append(group);
+}
+byId("symbols").append(...legend());
+byId("legend").open = !onPhone.matches && innerHeight > 600;
+byId("filter").oninput = byId("thread").onchange = onChoice;
 byId("dismiss").onclick = () => choose(null);
-scroller.onscroll = draw;
-scroller.onkeydown = onKey;
-window.onresize = () => { layOut(); draw(); };
-applyFilter();
+document.onkeydown = onKey;
+window.onresize = () => keepingPlace(() => {});
+window.onhashchange = readAddress;
+readAddress();

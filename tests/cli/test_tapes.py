@@ -111,6 +111,7 @@ def test_a_killed_daemon_replays_with_its_policies_secrets_and_judgments(tmp_pat
     result, seen = replayed(tape)
     assert (result.kind, result.ending, result.raised) == ("daemon", "cut", None)
     assert {"Connect", "SourcesRead", "Assessed", "Tick", "Commit", "Accepted"} <= seen
+    assert {"proxy", "secret", "token", "epoch"} <= set(next(read_tape(tape)).arguments)
     assert "its process was killed" in printed(tape)
 
 
@@ -138,6 +139,14 @@ def test_the_event_that_raises_is_on_the_tape_and_raises_again(tmp_path):
     output = printed(tmp_path / "tape", "--trace")
     assert "2.000000 <- Changed(keys=[b'key'])" in output and "<- ClockChanged" in output
     assert re.search(r"in _changed\n.*\nValueError: a router whose store", output)
+
+    # A process that dies inside `handle` writes nothing more, and the event is there all the same.
+    writer = TapeWriter(tmp_path / "died")
+    for entry in list(read_tape(tmp_path / "tape"))[:-2]:
+        writer.write(entry)
+    assert entry.name == "Changed"
+    with writer.opened():
+        assert isinstance(replay_tape(tmp_path / "died").raised, ValueError)
 
 
 def test_a_transactions_exception_is_raised_again_until_it_is_mended(tmp_path, monkeypatch):
