@@ -43,6 +43,9 @@ from .keys import IdempotencyKeys, SendKey
 from .replies import check_reply_to
 
 PATIENCE = 5.0  # seconds that a send waits for the router, before and after it is accepted
+# A send that comes before the link is up may wait this long for a connection that is only slow. A
+# script that left any sooner would hang up in the middle of the dial, and so it would on every run.
+_SLOW_DIAL = 30.0
 _CLOCK_AGE = 60.0  # a deadline is set from a reading of the router's clock no older than this
 
 
@@ -81,6 +84,7 @@ class Sender:
         )
         box.journal.after_commit(partial(setattr, call, "on_stop", lambda _: pending))
         until = box.kernel.now + PATIENCE
+        latest = until if box.uplink.online else box.kernel.now + _SLOW_DIAL
         while (stamp := (yield from self._stamp(receipt))) is None:
             if (yield from self._is_rejected(receipt.last_id)):
                 # A gather has a post for each member, and is rejected only if all of them are.
@@ -88,6 +92,8 @@ class Sender:
                     yield from self._is_rejected(str(receipt.operation_id).encode())
                 )
                 return structs.replace(pending, pending=False, rejected=bool(whole) or None)
+            if box.kernel.now >= until and box.uplink.may_answer and not box.uplink.error:
+                until = min(box.kernel.now + 1, latest)
             if box.kernel.now >= until or box.uplink.stopped:
                 return pending
             yield Wait(receipt.last_id, until, interruptible=True)

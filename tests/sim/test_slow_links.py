@@ -137,3 +137,12 @@ def test_a_script_that_reads_once_and_leaves_gets_a_large_post():
     slow_down(world, "bob")
     world.restart("bob")
     assert len(ask(world, "bob", calls.ReadInbox())) == 1
+
+
+def test_a_script_that_sends_once_and_leaves_gets_its_post_out():
+    world = pair()
+    send(world, "alice", "bob", "Now the cards are pinned")
+    world.host("alice").crash()
+    slow_down(world, "alice")
+    world.restart("alice")
+    assert not send(world, "alice", "bob", "Hello").pending
