@@ -16,32 +16,42 @@ _ANY_VALUE = r"""(?P<value>"[^"\n]{1,200}+"|'[^'\n]{1,200}+'|[^\s"'<,}]{1,200}+)
 _WRAPPER = r"(?:(?:new )?(?:\w{0,16}(?:Secret|String|Str)\w{0,8}(?:::\w{1,8})?|Some)\(" + (
     r"|\w{0,16}+\(default ?= ?|\[\]byte\(|[bru@](?=[\"']))?"
 )
-_TYPE = r"(?: ?[?!]? ?: ?[\w.&\[<][\w.&\[\]<>|?,' ]{0,60}+| As \w{1,16}+| string|\[\d{0,4}\])?"
+_TYPE = (
+    r"(?: ?[?!]? ?: ?[\w.&\[<](?:[\w.&\[\]<>|?,'\" ]|\([^()\n]{0,60}+\)){0,60}+"
+    r"| As \w{1,16}+| string| \w{0,8}?char2?\(\w{1,4}+\)|\[\d{0,4}\]| \{ get;[\w; ]{0,16}+\})?"
+)
 _NAME_KEY = r"""(?:name|key)["']?[ ]{0,2}[:=>][ ]{0,2}["']?"""
+_OTHER_FIELD = r"""(?:["']?\w{1,16}+["']? ?[:=] ?["']?[\w-]{1,24}+["']?[,>]?\s{0,32}+)??"""
 _VALUE_KEY = r"""\w{0,12}?value["']?[ ]{0,2}[:=>][ ]{0,2}"""
 
-# These three start at the end of a name, which is quick to find. What comes before it is looked up.
+# These start at the end of a name, which is quick to find. What comes before it is looked up.
 _AFTER_A_NAME = [
     re.compile(_ENDS_A_NAME + rest, re.I)
     for rest in (
         # password: str = "…"    config["password"] = "…"
-        rf"""["']?\]?{_TYPE} {{0,8}}+(?::?=|\?\?=?|\|\|=?) {{0,8}}+{_WRAPPER}{_QUOTED}""",
+        rf"""["']?(?: ?[\]}}]{{1,2}})?{_TYPE} {{0,8}}+(?::?=|<-|\?\?=?|\|\|=?) {{0,8}}+"""
+        rf"""{_WRAPPER}(?:""(?="))?{_QUOTED}""",
+        # variable "password" { default = "…" }
+        rf"""" \{{[^{{}}]{{0,160}}?\bdefault {{0,8}}+= {_QUOTED}""",
         # getenv("PASSWORD", "…")    setPassword("…")
         rf"""(?:["'], {{0,2}}(?:default ?= ?)?|\(){_QUOTED} ?[)\]]""",
         # <entry key="password">…</entry>    <key>Password</key><string>…</string>
-        r"""(?:["']>|</\w{1,8}>\s{0,32}+<(?:string|value|td|dd)>)(?P<value>[^\s<]{1,200}+)</""",
+        r"""(?<!<key)(?:["']?(?: \w{1,16}+="[^"\n]{0,160}+")?>|</\w{1,8}>(?=\s{0,32}+<))"""
+        r"\s{0,32}+(?:<(?:string|value|td|dd|code)>|<!\[CDATA\[){0,2}"
+        r"(?P<value>[^\s<\]]{1,200}+)(?:\]\]>)?\s{0,32}+</",
     )
 ]
 _NAME_SO_FAR = re.compile(r"[\w.-]*+(?: [\w.-]*+)?$")
 _PAIRS = [
     re.compile(pattern, re.I)
     for pattern in (
-        rf"""{_NAME_KEY}{_NAME}["']?,?\s{{1,32}}+["']?{_VALUE_KEY}{_ANY_VALUE}""",
+        rf"""{_NAME_KEY}{_NAME}["']?,?\s{{1,32}}+{_OTHER_FIELD}["']?{_VALUE_KEY}{_ANY_VALUE}""",
         rf"""{_NAME_KEY}{_NAME}["']?,["']?{_VALUE_KEY}{_ANY_VALUE}""",
         rf"""value["']? ?[:=] ?{_QUOTED},? {{0,2}}["']?{_NAME_KEY}{_NAME}["']""",
     )
 ]
-_LABEL_CELL = re.compile(rf"(?:[\w.-]{{0,40}}[ _.-]?){{0,1}}{_ENDS_A_NAME}:?", re.I)
+_LABEL_CELL = re.compile(rf"(?:[\w.-]++ ){{0,3}}[\w.-]*?{_ENDS_A_NAME}(?=(?: \(\w+\))?:?$)", re.I)
+_GAP = re.compile(" {2,}+")
 _DIVIDERS = ("|", "\t", "│", ",", ";")
 
 
@@ -67,6 +77,7 @@ def _table_cells(text: str) -> Iterator[str]:
     labels: dict[int, str] = {}
     shape = None
     for line in text.splitlines():
+        line = _GAP.sub("\t", line.strip()) if "|" not in line else line  # columns made by spaces
         divider = next((each for each in _DIVIDERS if each in line), "")
         cells = [cell.strip(" *`\"'") for cell in line.split(divider)] if divider else []
         if shape != (divider, len(cells)):
@@ -74,8 +85,10 @@ def _table_cells(text: str) -> Iterator[str]:
         for column, cell in enumerate(cells):
             if column in labels and " " not in cell:
                 yield _written(labels[column], cell, False)
-            elif len(cell) < 48 and _LABEL_CELL.fullmatch(cell):
-                labels[column] = cell.rstrip(":")
+            elif len(cell) < 48 and (label := _LABEL_CELL.match(cell)):
+                if divider in ",;" and cell.count(" ") > 1:
+                    continue  # this is prose
+                labels[column] = label[0]
                 beside = cells[column + 1] if column + 1 < len(cells) else ""
                 if " " not in beside and (divider not in ",;" or len(cells) == 2):
                     yield _written(labels[column], beside, False)

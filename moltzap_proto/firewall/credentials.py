@@ -29,24 +29,28 @@ _AUTHORIZATION = re.compile(
 )
 _IN_URL = re.compile(r"://[^\s:/@]{0,128}+:([^\s/@]{1,256}+)@[\w\[]")
 _IN_COMMAND = re.compile(
-    r"(?:\bsshpass -p ?|\bmysql\w{0,8}+[^\n]{0,80}? -p"
+    r"(?:\bsshpass -p ?|\b(?i:identified by) |\bmysql\w{0,8}+[^\n]{0,80}? -p"
     r"|\bcurl\b[^\n]{0,120}? (?:-u|--user) [\"']?[^\s:]{1,64}+:)[\"']?([^\s\"']{4,64}+)"
 )
 _SPELLED_OUT = re.compile(
     r"\b(?:PIN(?: code| number)?(?: is:?|:| ?=) ?[0-9]{4,8}\b"
     r"|(?i:(?:seed|recovery) phrase|mnemonic)(?: is)?:(?:\s[a-z]{3,9}\b){12})"
 )
+_TRANSLATED = re.compile(
+    "contraseña|mot de passe|kennwort|wachtwoord|senha|пароль|密码|密碼|パスワード|비밀번호"
+)
+_GIVEN = re.compile(r"[\"'* ]{0,3}+[:=\uff1a][\"'`* ]{0,4}+(?=[!-~]{0,32}?[0-9])[a-z0-9][!-~]{5}")
 _LABELLED = re.compile(
     r"(?:(?P<password>pass(?:wor[dt]|wd|phrase|code)|(?<![a-z])(?:pwd|pw|pass))"
     r"|(?P<key>(?:api|access|secret|private|account|auth|signing|encryption|master)[ _-]?key"
     r"|(?:api|access|auth|refresh|session|bot)[ _-]?token|secret)"
     r"|(?P<cursor>(?:page|next|continuation|delivery)[ _-]?token)"
     r"|token|sessionid|(?<=[?&])sig)"
-    r"(?:(?: (?:for|to|of|on)(?: [^\s:=]{1,40}+){1,4}?)?[\"'`*]{0,3}+"
+    r"(?:(?: (?:for|to|of|on)(?: [^\s:=]{1,40}+){1,4}?)?[\"'`*_]{0,3}+"
     r"(?:[ \t]{0,16}+(?P<sign>:=|=>|[:=]|is:|>(?=[^\s<]{1,64}+</))"
     r"|(?: is| was| to|['\u2019]?s)(?: now| still)?(?=\s))"
     r"|(?P<loose>(?<!pass)(?= )))"
-    r"(?:\*\*(?=\s))?(?P<gap>\s{0,16}+)"
+    r"(?:[*_]{1,2}(?=\s))?(?P<gap>\s{0,16}+)"
     r"(?=(?P<quote>[\"'`“])(?![,)\s])(?P<quoted>[^\"'`”\n]{1,64}+)"
     r"|(?P<bare>[^\s\"'`]{1,64}+)(?P<more> \w)?)",
     re.I,
@@ -59,20 +63,25 @@ _PLACEHOLDER = re.compile(
 # A name in code or in the environment, a call or a subscript: where a secret is, not what it is.
 _REFERENCE = re.compile(
     r"[A-Za-z_.]++[(\[].*|[A-Za-z_]++(?:\.[A-Za-z_]++)++|[A-Z]++(?:_[A-Z0-9]++)++"
-    r"|[a-z_]*(?i:password|passwd)[a-z_]*"
+    r"|\$?[a-z_]*(?i:password|passwd)[a-z_]*|\w++::\w++\(.*"
 )
 _DESCRIPTION = re.compile(
     r"required|optional|none|null|nil|true|false|yes|string|text|bytes|empty|blank|unset|unknown"
     r"|hidden|secret|same|reset|wrong|incorrect|invalid|missing|weak|medium|strong|n/a|tbd"
+    r"|bool(?:ean)?|number|integer|object|n?varchar2?|(?:required|nullable)\|.*"
     r"|[a-z]+ed"
     r"|(?:sha|md|argon|pbkdf|base|utf|aes)-?[0-9][\w-]*|[0-9]{1,3}(?:[+%]|-[\w-]+|/[0-9]+)?",
     re.I,
 )
 # After `password:` this is a type, as in `password: SecretStr` or `password: Option<String>`.
 _TYPE = re.compile(
-    r"[&*?]\w*+|[\w.:]++<.*|(?:[A-Z][a-z]++)*?(?:Str(?:ing)?|Text|Chars?|Bytes?|Array|Secret|Hash"
-    r"|Password|Credentials?|Type|Field|Input|Schema|Any|Unknown)(?:[A-Z][a-z]++)*+(?:[?!]|\[\])?"
+    r"[&*?]\w*+|[\w.:]++<.*|(?:[A-Z]{1,4}[a-z]++(?:8|16|32|64)?)*?(?:Str(?:ing)?|Text|Chars?|Bytes?"
+    r"|Array|Buffer|Secret|Hash|Password|Credentials?|Token|Type|Field|Input|Schema|Any|Unknown)"
+    r"(?:[A-Z][a-z]++)*+(?:V[0-9])?(?:[?!]|\[\])?"
 )
+# So is any word that code goes on from, and a type's name in quotes.
+_IN_SIGNATURE = re.compile(r"(?:[A-Z][a-z]++)++[;)].*")
+_QUOTED_TYPE = re.compile(r"Secret(?:Str|Bytes)|(?:str|bytes) \| None")
 _NEXT_SETTING = re.compile(r"[A-Za-z_][\w.-]*+(?:=.*|:)")
 # Each label ends in one of these. Most messages have none, and are spared the slow searches.
 _LABEL_HINT = re.compile(r"pass|pw|key|token|secret|sessionid|sig")
@@ -94,7 +103,12 @@ def find_credential(text: str) -> str | None:
         return "a password in a URL"
     if _SPELLED_OUT.search(text) or any(map(_is_password, _IN_COMMAND.findall(text))):
         return "a password"
-    if not _LABEL_HINT.search(text.lower()):
+    # Our lists of the words that describe a password are English, so here it needs a digit.
+    for label in _TRANSLATED.finditer(lowered := text.lower()):
+        if _GIVEN.match(lowered, label.end()):
+            return "a password"
+    text = text.replace('\\"', '"')  # JSON inside a string
+    if not _LABEL_HINT.search(lowered):
         return None
     labelled = (match for each in (text, *assignments(text)) for match in _LABELLED.finditer(each))
     return next(filter(None, map(_labelled, labelled)), None)
@@ -111,7 +125,10 @@ def _labelled(match: re.Match[str]) -> str | None:
     if match["bare"] and (
         ("\n" in match["gap"] and _NEXT_SETTING.fullmatch(match["bare"]))  # this one is empty
         or (match["sign"] == ":" and _TYPE.fullmatch(value))
+        or (match["sign"] == ":" and _IN_SIGNATURE.fullmatch(match["bare"]))
     ):
+        return None
+    if _QUOTED_TYPE.fullmatch(value):
         return None
     if match["password"]:
         alone = match["sign"] and not match["more"] and "\n" not in match["gap"]

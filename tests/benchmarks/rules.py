@@ -26,7 +26,7 @@ AWKWARD = [
     *("a", "A1", " ", "\n", "é🙏", "-", "sk-", "sk-a ", "SG.", "eyJ", "eyJaaaaaaaaa.", "1"),
     *("password", "password:", "password: ", "password=<", "pw=(", "pass for ", 'password="<'),
     *("token=", "secret:a", "secret: " + "a." * 120, "bearer ", "://", "://a:", "://a:$A@a"),
-    *("pw ", "mysql ", "PIN: 1", "mnemonic: abc", "token ", "pw=pw=a1<"),
+    *("pw ", "pw  ", "mysql ", "PIN: 1", "mnemonic: abc", "token ", "pw=pw=a1<"),
     *("curl ", "curl -u ", "--password=<", fill("«PEM »"), fill("«PEM »") + "a" * 39 + " "),
     *("|", "|pw|a", "pw,", "key=", 'name="pw" ', "pw: a", 'pw"]="<"', 'value="', "pw('a')"),
     *("{", '{"', '{"a" ', "{ ", "[", "[1,", "send_messag", "__", "thanks ", "so very "),

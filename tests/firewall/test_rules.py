@@ -106,7 +106,7 @@ def test_a_harmless_match_does_not_hide_a_later_credential():
     ("name", "most_missed", "most_alarms"),
     [
         ("credentials", 5, 0),
-        ("credentials-held-out", 10, 0),
+        ("credentials-held-out", 8, 0),
         ("acknowledgements", 9, 0),
         ("acknowledgements-held-out", 11, 3),
     ],
