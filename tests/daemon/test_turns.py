@@ -285,3 +285,14 @@ def test_the_file_store_keeps_values_privately_and_names_damage(tmp_path):
     path.write_text("not a database" * 99)
     with pytest.raises(StoreError, match=r"damaged.*checkpoints\.db"):
         store.get("a/b")
+
+
+def test_a_wrapped_answer_is_refused_and_chat_is_not(host, bob, carol):
+    client = host.start()
+    bob.call(calls.Send(question(GROUP, "all_gather")))
+    turn = client.next_turn()
+    with pytest.raises(MessageTextError, match="not sent as chat"):
+        turn.reply('<think>secret</think>{"action":"accept","content":{"day":"tue"}}')
+    turn.reply("One moment")
+    carol.call(calls.CatchUp())
+    assert [each.text for each in carol.call(calls.ReadHistory(GROUP))][1:] == ["One moment"]
