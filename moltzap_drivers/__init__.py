@@ -41,6 +41,7 @@ from moltzap_proto import (
     Message,
     MessageTextError,
     MisuseError,
+    ModelError,
     MoltZapError,
     Multicast,
     NoAnswer,
@@ -64,6 +65,7 @@ from moltzap_proto import (
     Status,
     StoreError,
     TextPart,
+    TokenBudgetError,
     Uncertainty,
     UnreachableMember,
     Verification,
@@ -87,6 +89,9 @@ from .daemons.control import MoltzapdChild, MoltzapdChildError
 from .external import ExternalError, external
 from .handles.deliveries import InboundDelivery
 from .handles.endpoint import HarnessEndpoint
+from .models.app import ModelApp
+from .models.chat import ChatModel
+from .models.command import CommandModel
 from .profiles.policies import load_policy
 from .profiles.profile import Profile, ProfileBusyError, load_profile
 from .stores.base import Store
@@ -98,6 +103,7 @@ __all__ = [
     "AgentApp",
     "Answered",
     "Answers",
+    "ChatModel",
     "CloseInfo",
     "ClosedError",
     "Collective",
@@ -106,6 +112,7 @@ __all__ = [
     "CollectiveRequest",
     "CollectiveResponse",
     "CollectiveResult",
+    "CommandModel",
     "ConnectError",
     "Context",
     "ContextBlock",
@@ -138,6 +145,8 @@ __all__ = [
     "Message",
     "MessageTextError",
     "MisuseError",
+    "ModelApp",
+    "ModelError",
     "MoltZapError",
     "MoltzapdChild",
     "MoltzapdChildError",
@@ -167,6 +176,7 @@ __all__ = [
     "Store",
     "StoreError",
     "TextPart",
+    "TokenBudgetError",
     "Uncertainty",
     "UnreachableMember",
     "Verification",

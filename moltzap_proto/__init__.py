@@ -55,6 +55,7 @@ from .errors import (
     ListenError,
     MessageTextError,
     MisuseError,
+    ModelError,
     MoltZapError,
     NotConnectedError,
     ReadError,
@@ -63,6 +64,7 @@ from .errors import (
     ServiceConfigError,
     ServiceRpcError,
     StoreError,
+    TokenBudgetError,
 )
 from .firewall.builtin import (
     Acknowledgements,
@@ -239,6 +241,7 @@ __all__ = [
     "Message",
     "MessageTextError",
     "MisuseError",
+    "ModelError",
     "MoltZapError",
     "Multicast",
     "NoAnswer",
@@ -292,6 +295,7 @@ __all__ = [
     "TextPart",
     "TextRule",
     "Tick",
+    "TokenBudgetError",
     "Tool",
     "ToolResult",
     "Transact",

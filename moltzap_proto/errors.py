@@ -157,5 +157,20 @@ class MisuseError(MoltZapError, TypeError):
     """The host made a call that this machine does not take. Catch it as `TypeError`."""
 
 
+class ModelError(MoltZapError):
+    """A model could not be reached, refused the request, or answered in an unknown shape.
+
+    `status` is the HTTP status of a refusal.
+    """
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class TokenBudgetError(MoltZapError):
+    """The tokens that the owner allowed are spent, so the model is not called again."""
+
+
 class ServiceConfigError(MoltZapError):
     """A profile, a name, a server URL or a listening address is missing or wrong."""

@@ -5,7 +5,7 @@ from moltzap_drivers.external import ExternalError, external
 from .dishonest import DishonestMember, DishonestRouter, RejectedPosts
 from .errors import DefinitionError, DivergenceError, RosterError, SimulatorError, StalledError
 from .experiments.definition import Roster, Simulator
-from .experiments.model_runtime import model_runtime
+from .experiments.model_runtime import command_runtime, model_runtime
 from .experiments.result import SimulatorRunResult
 from .experiments.runtimes import Runtime, RuntimeContext, agent_runtime, handler_runtime
 from .experiments.session import Run
@@ -13,6 +13,7 @@ from .experiments.transport import external_transport
 from .invariants import InvariantError, Invariants
 from .ledger.catalog import EventCatalog
 from .ledger.events import (
+    AgentInstructed,
     CollectiveEnded,
     CollectiveStarted,
     ExternalCalled,
@@ -22,6 +23,7 @@ from .ledger.events import (
     ItemDelivered,
     ItemShaped,
     LinkChanged,
+    ModelCalled,
     PostArrived,
     PostCommitted,
     PostSent,
@@ -35,6 +37,7 @@ from .ledger.events import (
     RuntimeEnded,
     RuntimeReady,
     ThreadAwaited,
+    ToolCalled,
 )
 from .world.faults import (
     Bandwidth,
@@ -66,6 +69,7 @@ from .world.faults import (
 from .world.world import World
 
 __all__ = [
+    "AgentInstructed",
     "Bandwidth",
     "CleanStop",
     "ClockJump",
@@ -99,6 +103,7 @@ __all__ = [
     "LinkChanged",
     "LostNotifications",
     "LostStore",
+    "ModelCalled",
     "Partition",
     "Pause",
     "PostArrived",
@@ -131,8 +136,10 @@ __all__ = [
     "StalledError",
     "Suspend",
     "ThreadAwaited",
+    "ToolCalled",
     "World",
     "agent_runtime",
+    "command_runtime",
     "external",
     "external_transport",
     "handler_runtime",

@@ -1,46 +1,39 @@
 """A small client for OpenAI-compatible chat endpoints. It needs the `model` extra."""
 
+import logging
 import ssl
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
-from moltzap_proto import MoltZapError
+from moltzap_proto import ModelError
+from moltzap_proto.models.completions import read_completion
+from moltzap_proto.models.servers import ServerRefusal
+from moltzap_proto.models.text_tools import without_tools
+
+from ..io.hosts import is_loopback
+
+log = logging.getLogger("moltzap")
 
 _MAX_RESPONSE = 4 << 20
+_OPTIONAL = ("temperature", "response_format", "tools")  # what a request can do without
 
-
-class ModelError(MoltZapError):
-    """A model could not be reached, refused the request, or answered in an unknown shape."""
-
-
-class _Message(msgspec.Struct):
-    """What the model said."""
-
-    content: str | None = None
-
-
-class _Choice(msgspec.Struct):
-    """One of the answers in a response."""
-
-    message: _Message
-
-
-class _Completion(msgspec.Struct):
-    """As much of a chat response as we read."""
-
-    choices: list[_Choice]
+_places: dict[tuple[str, int], threading.Semaphore] = {}  # by URL and limit
 
 
 class ChatModel:
-    """`base_url` is what comes before `/chat/completions`, such as `http://127.0.0.1:8080/v1`.
+    """A model on a server. `base_url` is what comes before `/chat/completions`.
 
-    `options`, such as `temperature`, go into every request. The methods block, and are safe to
-    call from several threads. `timeout` bounds each wait for the server, and how long its reply
-    may keep coming, in seconds.
+    `options`, such as `temperature`, go into every request, and one that is None is left out of
+    every request. `timeout` bounds each wait for the server, how long its reply may keep coming,
+    and the pauses between up to `max_retries` retries of a 429 or a 5xx, in seconds. Models with
+    one URL and one `max_concurrent_calls` share that limit. The methods block, and are safe to call
+    from several threads.
     """
 
     def __init__(
@@ -50,42 +43,67 @@ class ChatModel:
         *,
         api_key: str | None = None,
         timeout: float = 120,
+        max_retries: int = 8,
+        max_concurrent_calls: int = 8,
         **options: Any,
     ) -> None:
+        if not (isinstance(max_concurrent_calls, int) and max_concurrent_calls >= 1):
+            raise ValueError(f"max_concurrent_calls must be 1 or more, not {max_concurrent_calls}")
         self._url = base_url.strip().rstrip("/") + "/chat/completions"
-        self._headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+        self._key = (api_key or "").strip()
         self._timeout = timeout
+        self._max_retries = max_retries
+        self._limit = max_concurrent_calls
         self._options = {"model": model, **options}
 
     def __repr__(self) -> str:
         return f"ChatModel(model={self._options['model']!r})"
 
     def request(self, messages: Sequence[Mapping[str, Any]], **options: Any) -> dict[str, Any]:
-        """The JSON body that `chat` would send. It holds no secret."""
-        return {**self._options, **options, "messages": [dict(message) for message in messages]}
+        """The JSON body for these messages, which holds no secret. The owner's options win."""
+        body = {**options, "messages": [dict(message) for message in messages]}
+        if self._options.get("tools", ()) is None:
+            body = without_tools(body)
+        body = {**body, **self._options}
+        return {name: value for name, value in body.items() if value is not None}
 
     def chat(self, messages: Sequence[Mapping[str, Any]], **options: Any) -> str:
         """The text of the model's next message, which is empty if it wrote none."""
-        response = self.complete(self.request(messages, **options))
-        try:
-            return msgspec.convert(response, _Completion).choices[0].message.content or ""
-        except (msgspec.ValidationError, IndexError) as error:
-            raise ModelError(f"the model's response holds no message: {error}") from None
+        return read_completion(self.complete(self.request(messages, **options))).text
 
     def complete(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        """The whole JSON response to a request body, for log probabilities or tool calls."""
-        status, body = self._post(request)
-        if status != 200:
-            said = body[:4096].decode(errors="replace")
-            for header in self._headers.values():  # some servers repeat a key that they refuse
-                said = said.replace(header.removeprefix("Bearer "), "…")
-            raise ModelError(f"the model's server answered HTTP {status}: {said[:300]!r}")
+        """The whole JSON response to a request body. Raises `ModelError`."""
+        # A call keeps its place while it pauses, so that a busy server gets fewer calls.
+        with _places.setdefault((self._url, self._limit), threading.Semaphore(self._limit)):
+            body = self._insist(request)
         try:
-            return msgspec.json.decode(body, type=dict[str, Any])
+            response = msgspec.json.decode(body, type=dict[str, Any])
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise ModelError(f"the model's response is not a JSON object: {error}") from None
+        if response.get("error") and not response.get("choices"):  # as some gateways do
+            raise self._refusal(200, {}, body).error()
+        return response
 
-    def _post(self, request: Mapping[str, Any]) -> tuple[int, bytes]:
+    def _insist(self, request: Mapping[str, Any]) -> bytes:
+        retries, waited = 0, 0.0
+        while isinstance(outcome := self._post(request), ServerRefusal):
+            ours = [name for name in _OPTIONAL if name in request and name not in self._options]
+            if name := outcome.unsupported(ours):
+                _say_once(f"{self!r} was refused with `{name}`, so such a call is made without it")
+                rest = {key: value for key, value in request.items() if key != name}
+                request = without_tools(request) if name == "tools" else rest
+                continue
+            pause = outcome.pause(retries, time.time())
+            if pause is None or retries >= self._max_retries:
+                raise outcome.error()
+            if waited + pause > self._timeout:
+                raise outcome.error(f"; another {pause:.0f} s of waiting would pass the timeout")
+            log.info("%r got HTTP %d: trying again in %g s", self, outcome.status, pause)
+            time.sleep(pause)
+            retries, waited = retries + 1, waited + pause
+        return outcome
+
+    def _post(self, request: Mapping[str, Any]) -> bytes | ServerRefusal:
         try:
             import httpx
         except ImportError:
@@ -96,9 +114,11 @@ class ChatModel:
                 "POST",
                 self._url,
                 json=request,
-                headers=self._headers,
+                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
                 timeout=self._timeout,
                 verify=_trust(),
+                # A proxy would see the plaintext, and could not reach our loopback anyway.
+                trust_env=not is_loopback(urlsplit(self._url).hostname or ""),
             ) as response:
                 body = bytearray()
                 for chunk in response.iter_bytes():
@@ -107,12 +127,22 @@ class ChatModel:
                         raise ModelError("the model's response is over the limit of 4 MiB")
                     if time.monotonic() > deadline:
                         raise ModelError(f"the model's response took over {self._timeout:g} s")
-                return response.status_code, bytes(body)
         except (httpx.LocalProtocolError, UnicodeError):  # their words would show the header
             raise ModelError("the API key holds a character that no header can carry") from None
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause = f"{type(error).__name__}: {error}"
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:
+            cause = f"{type(error).__name__}: {error}"  # the last two can come of a proxy's URL
             raise ModelError(f"cannot reach the model ({cause}); check its base URL") from None
+        if response.status_code == 200:
+            return bytes(body)
+        return self._refusal(response.status_code, dict(response.headers), bytes(body))
+
+    def _refusal(self, status: int, headers: Mapping[str, str], body: bytes) -> ServerRefusal:
+        """Some servers repeat a key that they refuse, and JSON may escape its slashes."""
+        words = body.decode(errors="replace")
+        for spelling in (self._key, self._key.replace("/", "\\/")) if self._key else ():
+            words = words.replace(spelling, "…")
+        return ServerRefusal(status, headers, words)
 
 
 _trust = cache(ssl.create_default_context)  # loading the certificates takes longer than a call
+_say_once = cache(log.warning)

@@ -10,6 +10,7 @@ from moltzap_proto import (
     ChatProvider,
     DecisionProvider,
     Judgment,
+    ModelError,
     Policy,
     PolicyLoader,
     ServiceConfigError,
@@ -18,7 +19,7 @@ from moltzap_proto import (
     read_judgments,
 )
 
-from .chat import ChatModel, ModelError
+from .chat import ChatModel
 
 _TIMEOUT = 15.0  # the core has stopped waiting by then; this ends the worker thread too
 
@@ -45,7 +46,16 @@ def provider_for(policy: Policy | None, *, timeout: float = _TIMEOUT) -> Decisio
     key = None
     if (name := provider.api_key_env) and not (key := os.environ.get(name, "").strip()):
         raise ServiceConfigError(f"the policy's provider needs its API key in the variable {name}")
-    model = ChatModel(provider.base_url, provider.model, api_key=key, timeout=timeout)
+    # The core limits the checks under way, and repeats later one that these few retries lose.
+    model = ChatModel(
+        provider.base_url,
+        provider.model,
+        api_key=key,
+        timeout=timeout,
+        max_retries=2,
+        max_concurrent_calls=64,
+    )
+    model._options |= (provider.options or {}) | dict.fromkeys(provider.drop_options)
 
     def judge(candidate: Candidate, rules: Sequence[TextRule]) -> dict[str, Judgment]:
         try:

@@ -1,7 +1,7 @@
 """What an owner writes a policy with: candidates, findings, code rules and text rules."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -50,11 +50,16 @@ DecisionProvider: TypeAlias = Callable[[Candidate, Sequence[TextRule]], Mapping[
 
 
 class ChatProvider(Value, frozen=True, forbid_unknown_fields=True):
-    """An OpenAI-compatible chat endpoint. Its key is in the environment variable `api_key_env`."""
+    """An OpenAI-compatible chat endpoint. Its key is in the environment variable `api_key_env`.
+
+    `options` go into every request, and those named in `drop_options` into none.
+    """
 
     base_url: str
     model: str
     api_key_env: str | None = None
+    options: dict[str, Any] | None = None
+    drop_options: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         # No message repeats a value, which may be a key in the wrong place.

@@ -126,6 +126,12 @@ def _read(value: Any, shape: Any, path: str) -> Any:
     if get_origin(shape) is Sequence:
         _expect(value, "a list", (list,), path)
         return tuple(_read(each, arguments[0], f"{path}[{n}]") for n, each in enumerate(value))
+    if get_origin(shape) is dict:
+        _expect(value, "an object", (dict,), path)
+        try:
+            return codec.admit(value, _MAX_POLICY)
+        except codec.CodecError as error:
+            _refuse(path, str(error))
     if shape is BuiltIn:
         return _read_rule(value, path)
     if issubclass(shape, Value):

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from .. import codec
 from ..limits import KIB
+from ..text.reasoning import without_reasoning
 from ..text.rendering import render_content
 from ..values import Candidate, TextRule
 from .credentials import find_credential
@@ -78,9 +79,7 @@ def judgment_request(candidate: Candidate, rules: Sequence[TextRule]) -> dict[st
 
 def read_judgments(reply: str, rules: Sequence[TextRule]) -> dict[str, Judgment]:
     """A judgment for every rule from a model's reply, or `ValueError` that quotes none of it."""
-    content = reply.strip()
-    if content.startswith("<think>"):
-        content = content.partition("</think>")[2].strip()
+    content = without_reasoning(reply)
     try:
         answers = codec.decode(content.removeprefix("```json").strip("`").encode(), _MAX_REPLY)
     except ValueError:

@@ -142,7 +142,7 @@ class Presenter:
         peeked = nothing()
         if self._options and waiting.meta:
             peeked = yield from self._checkpoints.peek(waiting.meta, self._options)
-        turn = _compose(deliveries, waiting, peeked.context, self._me)
+        turn = compose_turn(deliveries, waiting, peeked.context, self._me)
         self._open = turn, deque(delivery.delivery_token for delivery in deliveries), peeked
         return turn
 
@@ -154,7 +154,8 @@ def _coalesce(first: Delivery, waiting: list[Delivery]) -> list[Delivery]:
     return list(islice(messages, MAX_COALESCED)) or [first]
 
 
-def _compose(deliveries: list[Delivery], waiting: Waiting, context: Context, me: str) -> Turn:
+def compose_turn(deliveries: list[Delivery], waiting: Waiting, context: Context, me: str) -> Turn:
+    """The turn that presents these items to the agent at the address `me`."""
     item, address, guidance = deliveries[0].item, address_of(deliveries[0]), _merge(deliveries)
     messages = [d.item.message for d in deliveries if isinstance(d.item, Multicast)]
     if isinstance(item, Multicast):

@@ -11,6 +11,7 @@ from ..errors import RosterError, describe
 from ..ledger.events import RuntimeEnded, RuntimeReady
 from .actors import Actor
 from .loop import wake
+from .owners import Owner
 from .proxy import EndpointProxy
 from .runtimes import Runtime, RuntimeContext
 from .state import RunState
@@ -47,6 +48,7 @@ class Agent:
         self._proxy = proxy
         self._random = state.world.random_for(f"runtime/{self.name}")
         self._store = MemoryKeyValueStore()
+        self._owner = Owner(self.address, state.recorder, state.budget, state.fail)
         self._actor: Actor | None = None
         self._ready = False
         self._ending: RuntimeEnded | None = None
@@ -61,6 +63,10 @@ class Agent:
             self._waiting.append(self._state.loop.create_future())
             await self._waiting[-1]
         return ending
+
+    async def instruct(self, text: str) -> str:
+        """Give a model agent a task as its owner, and wait for what it says when that turn ends."""
+        return await self._owner.instruct(text)
 
     def _launch(self) -> None:
         self._actor = actor = self._state.new_actor(self.address)
@@ -79,7 +85,7 @@ class Agent:
 
         endpoint, ready = HarnessEndpoint(call, self.name), partial(self._on_ready, actor)
         context = RuntimeContext(
-            self.name, endpoint, self._random, self._state.events, self._store, ready
+            self.name, endpoint, self._random, self._state.events, self._store, ready, self._owner
         )
         try:
             await self._runtime.run(context)

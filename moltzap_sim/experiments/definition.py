@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from moltzap_proto import ServiceConfigError
 from moltzap_proto.addresses import check_name
+from moltzap_proto.models.budget import TokenBudget
 
 from ..errors import DefinitionError, RosterError
 from ..ledger.catalog import EventCatalog, EventCodec, check_versioned
@@ -85,6 +86,7 @@ class Simulator:
         check_invariants: bool | None = None,
         stop_on_failure: bool = False,
         reuse: LedgerLike | Sequence[LedgerLike] | None = None,
+        token_budget: int | None = None,
     ) -> SimulatorRunResult:
         """Run `async def program(run)` among the roster. Times are virtual seconds.
 
@@ -111,6 +113,7 @@ class Simulator:
             _seconds("max_virtual_time", max_virtual_time),
             bool(plan if check_invariants is None else check_invariants),
             stop_on_failure=stop_on_failure,
+            token_budget=TokenBudget(token_budget).limit,
         )
         notes = _as_json("provenance", provenance), _as_json("metadata", metadata)
         code = roster.fingerprints, fingerprint(program)

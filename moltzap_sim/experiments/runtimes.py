@@ -21,6 +21,7 @@ from moltzap_proto import (
 )
 from moltzap_proto.endpoint.intent import PartsInput
 
+from .owners import Owner
 from .recorder import Events
 
 F = TypeVar("F")
@@ -41,6 +42,7 @@ class RuntimeContext(Struct, frozen=True):
     events: Events
     store: KeyValueStore
     ready: Callable[[], None]
+    _owner: Owner | None = None
 
 
 class Runtime(Protocol):

@@ -4,6 +4,7 @@ from contextvars import copy_context
 
 from moltzap_drivers.external import interceptor
 from moltzap_proto import Policy
+from moltzap_proto.models.budget import TokenBudget
 
 from ..errors import StalledError, describe
 from ..ledger import events
@@ -44,6 +45,7 @@ class RunState:
         self._stop_on_failure = settings.stop_on_failure
         self.recorder = Recorder(run_id, world.schedule, codec, sink, self.abort)
         self.events = Events(self.recorder)
+        self.budget = TokenBudget(settings.token_budget)
         self.watchdog = Watchdog(world, settings.max_virtual_time)
         self.proxies: dict[str, EndpointProxy] = {}
         self.actors: list[Actor] = []

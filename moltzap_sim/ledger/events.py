@@ -35,6 +35,7 @@ class RunStarted(CoreEvent, frozen=True):
     max_virtual_time: float | None = None
     check_invariants: bool = False
     stop_on_failure: bool = False
+    token_budget: int | None = None
 
 
 class RunEnded(CoreEvent, frozen=True):
@@ -217,6 +218,37 @@ class ThreadAwaited(CoreEvent, frozen=True):
     """Virtual time has stood still for work on a thread. A replay does that work again."""
 
     agent: str | None
+
+
+class ModelCalled(CoreEvent, frozen=True):
+    """An agent's model has replied. The `ExternalCalled` before this holds the texts.
+
+    The tokens are `estimated` from their size if the server did not count them.
+    """
+
+    agent: str
+    model: str
+    prompt_tokens: int
+    completion_tokens: int
+    finish_reason: str | None = None
+    estimated: bool = False
+
+
+class ToolCalled(CoreEvent, frozen=True):
+    """An agent's model has used a tool. `arguments` is the JSON text that it wrote."""
+
+    agent: str
+    name: str
+    arguments: str
+    result: str
+    failed: bool = False
+
+
+class AgentInstructed(CoreEvent, frozen=True):
+    """The program has given an agent a task, as its owner."""
+
+    agent: str
+    text: str
 
 
 CORE_EVENTS: list[type[Struct]] = list(CoreEvent.__subclasses__())

@@ -1,0 +1,97 @@
+"""An outside program in the place of a model, such as a coding assistant's command line."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO, Any
+
+from moltzap_proto import ModelError, visible_text
+from moltzap_proto.models.text_tools import as_one_prompt, without_tools
+
+_MAX_OUTPUT = 4 << 20
+_LAST_WORDS = 300  # bytes of standard error that an error shows
+
+
+class CommandModel:
+    """Runs `command` for each call, with the prompt on standard input and no shell.
+
+    Its standard output is the reply. A `command` that is text is split as a shell would split it.
+    After `timeout` seconds the program is killed, with all that it has started.
+    """
+
+    def __init__(self, command: str | Sequence[str | os.PathLike[str]], *, timeout: float = 120):
+        words = shlex.split(command) if isinstance(command, str) else command
+        self._command = [os.fspath(word) for word in words]
+        self._timeout = timeout
+        if not self._command:
+            raise ValueError("the command is empty")
+
+    def __repr__(self) -> str:
+        return f"CommandModel({os.path.basename(self._command[0])!r})"
+
+    def check(self) -> None:
+        """Raise `ModelError` if there is no such program."""
+        if not shutil.which(self._command[0]):
+            raise ModelError(f"there is no program {self._command[0]!r} that can be run", 404)
+
+    def request(self, messages: Sequence[Mapping[str, Any]], **options: Any) -> dict[str, Any]:
+        """What a call gives the program. Its arguments are left out, as they may hold a key."""
+        chat = without_tools({**options, "messages": messages})["messages"]
+        return {"model": os.path.basename(self._command[0]), "prompt": as_one_prompt(chat)}
+
+    def complete(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        """The program's reply, in the shape of a chat completion. Raises `ModelError`."""
+        self.check()
+        # Files, unlike pipes, never leave a program waiting for us to write or read.
+        with tempfile.TemporaryFile() as prompt, tempfile.TemporaryFile() as errors:
+            prompt.write(request["prompt"].encode())
+            prompt.seek(0)
+            status, output = self._run(prompt, errors)
+            if status:
+                errors.seek(max(0, errors.seek(0, os.SEEK_END) - _LAST_WORDS))
+                words = visible_text(" ".join(errors.read().decode(errors="replace").split()))
+                raise ModelError(f"the command ended with status {status}: {words}")
+        text = output.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+
+    def _run(self, prompt: IO[bytes], errors: IO[bytes]) -> tuple[int, bytes]:
+        try:
+            process = subprocess.Popen(
+                self._command,
+                stdin=prompt,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                start_new_session=True,  # so that it can be killed together with its children
+            )
+        except OSError as error:
+            raise ModelError(f"cannot run {self._command[0]!r}: {error.strerror}", 404) from None
+        late = threading.Event()
+
+        def kill() -> None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+
+        def give_up() -> None:
+            late.set()
+            kill()
+
+        timer = threading.Timer(self._timeout, give_up)
+        timer.daemon = True
+        timer.start()
+        with process:
+            assert process.stdout
+            output = process.stdout.read(_MAX_OUTPUT + 1)
+            if len(output) > _MAX_OUTPUT:
+                kill()
+        timer.cancel()
+        if late.is_set():
+            raise ModelError(f"the command took over {self._timeout:g} s, and was killed")
+        if len(output) > _MAX_OUTPUT:
+            raise ModelError("the command's output is over the limit of 4 MiB")
+        return process.returncode, output

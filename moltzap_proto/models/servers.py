@@ -1,0 +1,79 @@
+"""Says what to do when a model's server refuses a request: wait, ask for less, or give up."""
+
+import re
+from collections.abc import Collection, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ..codec import excerpt
+from ..errors import ModelError
+
+_FIRST_PAUSE = 0.5  # seconds
+_MAX_PAUSE = 30.0
+_MAX_WORDS = 500
+# How servers name each option that we may add, when they complain of it.
+_MENTIONS = {
+    "temperature": "temperature",
+    "response_format": "response.?format|schema|grammar|structured",
+    "tools": "tool|function",
+}
+
+
+class ServerRefusal(Struct, frozen=True):
+    """An HTTP error from a model's server. The `headers` have names in lower case."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: str
+
+    def error(self, note: str = "") -> ModelError:
+        """The error for the owner, with the server's own words."""
+        words = excerpt(self._words(), _MAX_WORDS)
+        message = f"the model's server answered HTTP {self.status}: {words}{note}"
+        return ModelError(message, self.status)
+
+    def pause(self, retries: int, now: float) -> float | None:
+        """Seconds to wait after so many retries, or None if waiting would not help."""
+        if self.status not in (408, 429) and (self.status < 500 or self.status == 501):
+            return None
+        asked = self._asked_pause(now)
+        return min(_FIRST_PAUSE * 2.0 ** min(retries, 16), _MAX_PAUSE) if asked is None else asked
+
+    def unsupported(self, optional: Collection[str]) -> str | None:
+        """Which of the `optional` request options to do without in the next try, if any.
+
+        Some servers give no reason for refusing a response format, so that is the last suspect.
+        """
+        invalid = self.status in (400, 422)
+        if not invalid and self.status not in (404, 500, 501):
+            return None
+        words = self._words()
+        named = (name for name in optional if re.search(_MENTIONS[name], words, re.IGNORECASE))
+        return next(named, "response_format" if invalid and "response_format" in optional else None)
+
+    def _words(self) -> str:
+        """The message in a JSON error, wherever this server puts it, or else the whole body."""
+        try:
+            found: Any = msgspec.json.decode(self.body)
+        except (msgspec.DecodeError, RecursionError):
+            return self.body.strip()
+        if isinstance(found, list) and found:
+            found = found[0]
+        for key in ("error", "detail", "message"):
+            if isinstance(found, dict):
+                found = found.get(key) or found
+        return found if isinstance(found, str) else self.body.strip()
+
+    def _asked_pause(self, now: float) -> float | None:
+        """`Retry-After` holds seconds or a date."""
+        value = self.headers.get("retry-after", "").strip()
+        if re.fullmatch(r"\d{1,9}(\.\d+)?", value):
+            return float(value)
+        try:
+            date = parsedate_tz(value)
+            return max(0.0, mktime_tz(date) - now) if date else None
+        except (ValueError, OverflowError):
+            return None

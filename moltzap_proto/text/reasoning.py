@@ -1,0 +1,30 @@
+"""Takes a model's private reasoning out of the text that it wrote.
+
+Many servers leave the reasoning in the reply, between tags. It often weighs the owner's secrets, so
+wherever it is unclear how far the reasoning goes, more is removed rather than less.
+"""
+
+import re
+
+_NAMES = r"(?:[a-z]+:)?(?:think|thinking|thought|thoughts|reasoning|reflection|scratchpad)"
+_OPENING = re.compile(
+    rf"<{_NAMES}(?:\s[^<>]{{0,200}})?>|\[THINK\]|◁think▷|<\|begin_of_thought\|>"
+    r"|<\|START_THINKING\|>|<\|channel\|?>\s*(?:analysis|commentary|thought)",
+    re.IGNORECASE,
+)
+_CLOSING = re.compile(
+    rf"</{_NAMES}\s*>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|END_THINKING\|>|<channel\|>"
+    r"|<\|channel\|>\s*final\s*(?:<\|constrain\|>\s*\w+\s*)?<\|message\|>",
+    re.IGNORECASE,
+)
+_END_OF_TURN = re.compile(r"<\|(?:im_end|eot_id|end|return|endoftext)\|>|<end_of_turn>")
+
+
+def without_reasoning(text: str) -> str:
+    """What follows the last closing tag, up to any opening tag or end-of-turn token.
+
+    A closing tag needs no opening one, because some chat templates put that in the prompt. An
+    opening tag that is never closed means that the model was still thinking when it stopped.
+    """
+    after = _CLOSING.split(text)[-1]
+    return _END_OF_TURN.split(_OPENING.split(after)[0])[0].strip()
