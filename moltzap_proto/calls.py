@@ -107,6 +107,8 @@ class BaseCall(Struct, Generic[R], frozen=True):
     checked_later: ClassVar[tuple[str, ...]] = ()
     # Whether a host makes this call on its way out, so that it must run even in a cancelled task.
     cleans_up: ClassVar[bool] = False
+    # Whether its reply depends on the mail, so that a new connection must fetch that first.
+    reads_mail: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_types(self, self.checked_later)
@@ -495,6 +497,7 @@ class ReadInbox(PagedCall[Page[Delivery]], frozen=True):
     """List the unacknowledged items, oldest first, after waiting up to `wait` seconds for one."""
 
     wire_name = "ReadInbox"
+    reads_mail = True
 
     wait: float = 0
 
@@ -507,12 +510,14 @@ class ReadOpenRequests(PagedCall[Page[CollectiveRequest]], frozen=True):
     """List the requests that can still be answered, soonest deadline first."""
 
     wire_name = "ReadOpenRequests"
+    reads_mail = True
 
 
 class ReadHistory(PagedCall[Page[Message]], frozen=True):
     """List a conversation's messages, oldest first."""
 
     wire_name = "ReadHistory"
+    reads_mail = True
 
     address: str
 
@@ -584,6 +589,7 @@ class ReadConversations(PagedCall[Page[ConversationMeta]], frozen=True):
     """List the conversations whose address contains `query`, the most recently active first."""
 
     wire_name = "ReadConversations"
+    reads_mail = True
 
     query: str = ""
 
@@ -612,6 +618,7 @@ class ReadNews(BaseCall[News], frozen=True):
     """
 
     wire_name = "ReadNews"
+    reads_mail = True
 
     viewer: str
     seen: list[tuple[int, int]]

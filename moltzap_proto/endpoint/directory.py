@@ -19,7 +19,7 @@ from ..kernel.kernel import Steps
 from ..kernel.paging import bad_cursor
 from ..limits import MAX_QUERY, MAX_TAG, MAX_TAGS, describe_size
 from ..link.client import CALL_TIMEOUT
-from ..link.entries import MAX_ENTRIES, EntryBody, Found, Listed, Matcher, Search
+from ..link.entries import MAX_ENTRIES, EntryBody, Listed, Matcher, Search, SearchResult
 from ..link.messages import Publish, Published
 from ..mailbox.mailbox import Mailbox
 from ..mailbox.uplink import ROUTER_TOO_OLD
@@ -116,7 +116,7 @@ class Directory:
         entries: list[DirectoryEntry] = []
         for _ in range(_CALLS_A_PAGE):
             search = Search(after, query, tag, limit - len(entries))
-            found = yield from self._request("directory", search, Found)
+            found = yield from self._request("directory", search, SearchResult)
             entries += yield from self._filter.admit(
                 (yield from self._read(search, matcher, found))
             )
@@ -129,7 +129,9 @@ class Directory:
                 break
         return Page(entries, after)
 
-    def _read(self, search: Search, matcher: Matcher, found: Found) -> Steps[list[DirectoryEntry]]:
+    def _read(
+        self, search: Search, matcher: Matcher, found: SearchResult
+    ) -> Steps[list[DirectoryEntry]]:
         """The entries of one reply that are genuine, were asked for, and come in order."""
         entries, previous = [], search.after
         for listed in found.entries[: search.limit]:

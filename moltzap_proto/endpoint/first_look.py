@@ -19,13 +19,6 @@ _LONGEST = 30.0  # and if it need not be. A daemon's client of version 0.1 gives
 # Seconds in which the largest post crosses the slowest link. A script that left any sooner would
 # throw away the part that had come, and so it would on every run.
 ONE_POST = 120.0
-_READS = (
-    calls.ReadInbox,
-    calls.ReadOpenRequests,
-    calls.ReadHistory,
-    calls.ReadConversations,
-    calls.ReadNews,
-)
 
 
 class FirstLook:
@@ -60,14 +53,14 @@ class FirstLook:
             return self._looked_in is None
         if isinstance(request, calls.Receive):  # A wait of some length sees the mail as it comes.
             return request.timeout is not None and request.timeout <= 0
-        return isinstance(request, _READS)
+        return isinstance(request, calls.BaseCall) and request.reads_mail
 
     def serve(self, request: Any, then: Callable[[object], Steps[Any]]) -> Steps[Any]:
         kernel, start = self._kernel, self._kernel.now
         if self._began is None and self._is_due():
             self._began = start
             kernel.spawn(self._look_in_background())
-        patient = isinstance(request, _READS) and not request.waits
+        patient = request.reads_mail and not request.waits
         limit = start + (max(_LONGEST, self._for_one_post) if patient else _BRIEF)
         while self._began is not None and kernel.now < limit:
             if kernel.now >= self._began + _BRIEF and not self._uplink.may_answer:

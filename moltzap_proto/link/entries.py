@@ -47,7 +47,7 @@ class Listed(Value, frozen=True):
     online: bool
 
 
-class Found(Value, frozen=True):
+class SearchResult(Value, frozen=True):
     """The result of `directory`. Unless `next` is absent, the search goes on after that name."""
 
     entries: Annotated[list[Listed], Meta(max_length=MAX_ENTRIES)]

@@ -9,7 +9,7 @@ from ..contract import Loaded, Scan
 from ..kernel.kernel import Steps
 from ..kernel.tables import END
 from ..limits import MAX_PAGE
-from ..link.entries import EntryBody, Found, Listed, Matcher, Search
+from ..link.entries import EntryBody, Listed, Matcher, Search, SearchResult
 from ..posts.statement import Statement
 from ..schema.router import STATEMENTS
 from .state import RouterState
@@ -18,7 +18,7 @@ ROWS_AT_ONCE = 256
 _ENTRIES = STATEMENTS["entry"]
 
 
-def search_directory(router: RouterState, search: Search) -> Steps[Found]:
+def search_directory(router: RouterState, search: Search) -> Steps[SearchResult]:
     """The matching entries among the next few. There may be none although more follow."""
     start = _ENTRIES.prefix + search.after.encode() + b"\0"
     # An entry is small enough that this many never fill a page, so fewer rows mean the end.
@@ -41,4 +41,4 @@ def search_directory(router: RouterState, search: Search) -> Steps[Found]:
         for statement in matches
         if statement.name in cards
     ]
-    return Found(entries, last if looked_at < len(loaded.rows) else None)
+    return SearchResult(entries, last if looked_at < len(loaded.rows) else None)

@@ -19,7 +19,7 @@ from moltzap_proto import (
 )
 from moltzap_proto.link import messages
 from moltzap_proto.link.dialect import FIRST_RELEASE
-from moltzap_proto.link.entries import EntryBody, Found, Listed
+from moltzap_proto.link.entries import EntryBody, Listed, SearchResult
 from moltzap_proto.mcp.server.revisions import for_revision_1
 from moltzap_proto.mcp.server.tools import TOOLS
 from moltzap_proto.posts.identity import Identity
@@ -176,7 +176,7 @@ def test_a_router_can_forge_an_entry_only_for_an_agent_that_is_not_pinned():
     world = fleet()
     impostor = Identity("bob", bytes(32))
     forged = Statement.sign(impostor, world.router_id, "entry", 1, EntryBody("Forged"))
-    show_alice(world, Found([Listed(forged, impostor.card.encoded, True)]))
+    show_alice(world, SearchResult([Listed(forged, impostor.card.encoded, True)]))
     assert found(world)["bob"].description == "Forged"
     assert found(world, tag="steel") == {}
     do(world, "alice", calls.Resolve("bob"))
@@ -188,13 +188,15 @@ def test_a_statement_of_another_kind_is_no_entry():
     world = fleet()
     bob = Identity("bob", world.secrets["bob"])
     other = Statement.sign(bob, world.router_id, "capabilities", 1, EntryBody("Misplaced"))
-    show_alice(world, Found([Listed(structs.replace(other, kind="entry"), bob.card.encoded, True)]))
+    show_alice(
+        world, SearchResult([Listed(structs.replace(other, kind="entry"), bob.card.encoded, True)])
+    )
     assert found(world) == {}
 
 
 def test_a_router_whose_directory_goes_round_in_a_circle_is_an_error():
     world = fleet()
-    show_alice(world, Found([], "bob"))
+    show_alice(world, SearchResult([], "bob"))
     with pytest.raises(ServiceRpcError, match="does not go on"):
         found(world)
 

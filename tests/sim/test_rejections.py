@@ -101,6 +101,25 @@ def test_the_posts_around_rejected_ones_keep_their_order():
     assert [item.to for item in items(world, "alice")] == ["agent:carol"] * 450
 
 
+def test_a_post_that_overtook_rejected_ones_is_confirmed_though_their_rejection_is_lost():
+    world = fleet()
+    heal = world.inject(Partition(["alice"]))
+    for to in ["agent:carol"] * 5 + ["agent:bob"]:  # the first five fill the outbox's window
+        world.call("alice", calls.Send(SendInput(to, "x" * 250_000)))
+    forget(world, "carol")
+    alice = world.host("alice")
+    alice.crash()
+    before = dict(alice.disk.rows)
+    heal()
+    world.restart("alice")
+    do(world, "alice", calls.Flush())
+    alice.crash()
+    alice.disk.replace(before)
+    world.restart("alice")
+    do(world, "alice", calls.Flush())
+    assert len(items(world, "bob")) == 1
+
+
 def test_a_post_that_the_router_holds_is_not_rejected_when_it_is_sent_again():
     world = fleet()
     link = world.link("alice")

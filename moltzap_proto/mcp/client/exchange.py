@@ -15,7 +15,7 @@ from ...values import DaemonInfo, Problem
 from .. import extension
 from ..extension import ConnectError, TypedError
 from ..protocol import Json
-from .http import HttpClient, Response, Target
+from .http import DaemonResponse, HttpClient, Target
 
 PATIENCE = 15.0  # seconds that a call waits for a daemon that is gone
 _ANSWER_TIME = 40.0  # a daemon that takes longer over a call that does not wait may be frozen
@@ -221,7 +221,7 @@ class DaemonLink:
         self.daemon = daemon
         return daemon
 
-    def read(self, response: Response) -> _ResponseResult:
+    def read(self, response: DaemonResponse) -> _ResponseResult:
         if response.status in (401, 403):
             detail = f"{self.target} refused the token; pass the daemonToken of its profile"
             raise ConnectError("unauthorized", detail)

@@ -20,7 +20,7 @@ _MAX_RESPONSE = 16 * MIB
 _META = {VERSION_KEY: MODERN, CAPABILITIES_KEY: {}}
 
 
-class Response(Struct, frozen=True):
+class DaemonResponse(Struct, frozen=True):
     """A whole HTTP response."""
 
     status: int
@@ -64,7 +64,7 @@ class HttpClient(Stream):
         self, kernel: Kernel, target: Target, on_free: Callable[["HttpClient"], object]
     ) -> None:
         super().__init__(kernel)
-        self.outcome: Response | ConnectError | None = None
+        self.outcome: DaemonResponse | ConnectError | None = None
         self.connected = False
         self.busy = False
         self.on_free = on_free
@@ -110,7 +110,7 @@ class HttpClient(Stream):
     def on_ended(self, reason: str) -> None:
         if self.busy and self._http.their_state is h11.SEND_BODY:
             self.on_data(b"")  # a body without a length ends here, and any other is cut off
-            if isinstance(self.outcome, Response):
+            if isinstance(self.outcome, DaemonResponse):
                 return
         elif not self.busy:
             return
@@ -128,7 +128,7 @@ class HttpClient(Stream):
             if len(self._body) > _MAX_RESPONSE:
                 raise h11.RemoteProtocolError("the response is over 16 MiB")
         elif isinstance(event, h11.EndOfMessage):
-            self._settle(Response(self._status, bytes(self._body)))
+            self._settle(DaemonResponse(self._status, bytes(self._body)))
             if self._http.their_state is h11.DONE and not self.ended:
                 self._http.start_next_cycle()
                 self.on_free(self)
@@ -137,6 +137,6 @@ class HttpClient(Stream):
         elif not isinstance(event, h11.InformationalResponse):
             raise h11.RemoteProtocolError("the response is missing")
 
-    def _settle(self, outcome: Response | ConnectError) -> None:
+    def _settle(self, outcome: DaemonResponse | ConnectError) -> None:
         self.outcome, self.busy, self._body = outcome, False, bytearray()
         self.kernel.wake(self)
