@@ -66,6 +66,7 @@ class Recovery:
             return None  # a store that was only behind may have asked it itself
         me, post, group = self._box.me, request.post, request.conversation
         asked = [name for name in group.members if name != me]
+        form = travelled_form(terms.requested_schema)  # raises before anything is stored
         if terms.op == "all_gather":
             row = Operation(
                 id,
@@ -79,7 +80,7 @@ class Recovery:
                 key,
                 terms.enough,
             )
-            self._operations.begin(row, travelled_form(terms.requested_schema), terms.deadline_at)
+            self._operations.begin(row, form, terms.deadline_at)
             return receipt_of(request, id)
         if self._partial and self._partial.id != id:
             yield from self.end_collecting(followed=True)

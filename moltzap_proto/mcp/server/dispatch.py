@@ -39,7 +39,7 @@ from .revisions import reply_for_revision_1
 from .tools import listing
 from .using import ToolUse
 
-_SERVER_INFO = {"name": "moltzap", "version": "0.1.0"}
+_SERVER_INFO = {"name": "moltzap", "version": "0.2.0"}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 
