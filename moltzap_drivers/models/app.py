@@ -9,6 +9,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar, cast
 
+import anyio
 import msgspec
 
 from moltzap_proto import (
@@ -111,8 +112,22 @@ class ModelApp(AgentApp):
 
     async def _carry_out_tasks(self, endpoint: HarnessEndpoint) -> None:
         if self._task:
-            await self._run(self._loops[endpoint.address].carry_out(self._task), endpoint)
+            await self._carry_out(self._task, "", endpoint)
             log.info("the model has taken up its task; the same task sends nothing twice in 7 days")
+
+    async def _carry_out(self, task: str, name: str, endpoint: HarnessEndpoint) -> str:
+        """A task is tried as often as an item is, but it cannot be parked, so then this raises."""
+        attempt = 1
+        while True:
+            try:
+                program = self._loops[endpoint.address].carry_out(task, name)
+                return await self._run(program, endpoint)
+            except MoltZapError as error:
+                if self._is_fatal(error) or attempt >= self._rules.attempts:
+                    raise
+                log.warning("the task will be tried again: %s", error)
+            await anyio.sleep(self._rules.pause(attempt))
+            attempt += 1
 
     async def _take_turn(self, item: object) -> None:
         delivery, endpoint = self.delivery, self.endpoint

@@ -5,16 +5,17 @@ import shlex
 import shutil
 import signal
 import subprocess
-import tempfile
-import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 from moltzap_proto import ModelError, visible_text
 from moltzap_proto.models.text_tools import as_one_prompt, without_tools
 
 _MAX_OUTPUT = 4 << 20
+_POLL = 0.05  # seconds between looks at the limits
 _LAST_WORDS = 300  # bytes of standard error that an error shows
 
 
@@ -48,50 +49,42 @@ class CommandModel:
     def complete(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """The program's reply, in the shape of a chat completion. Raises `ModelError`."""
         self.check()
-        # Files, unlike pipes, never leave a program waiting for us to write or read.
-        with tempfile.TemporaryFile() as prompt, tempfile.TemporaryFile() as errors:
+        # Files, unlike pipes, never leave us waiting for a child that the program left behind.
+        with TemporaryFile() as prompt, TemporaryFile() as output, TemporaryFile() as errors:
             prompt.write(request["prompt"].encode())
             prompt.seek(0)
-            status, output = self._run(prompt, errors)
-            if status:
-                errors.seek(max(0, errors.seek(0, os.SEEK_END) - _LAST_WORDS))
+            if status := self._run(prompt, output, errors):
+                errors.seek(max(0, _size(errors) - _LAST_WORDS))
                 words = visible_text(" ".join(errors.read().decode(errors="replace").split()))
                 raise ModelError(f"the command ended with status {status}: {words}")
-        text = output.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+            output.seek(0)
+            text = output.read(_MAX_OUTPUT).decode("utf-8-sig", "replace").replace("\r\n", "\n")
         return {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
 
-    def _run(self, prompt: IO[bytes], errors: IO[bytes]) -> tuple[int, bytes]:
+    def _run(self, prompt: IO[bytes], output: IO[bytes], errors: IO[bytes]) -> int:
         try:
+            # In a session of its own, so that it can be killed together with its children.
             process = subprocess.Popen(
-                self._command,
-                stdin=prompt,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                start_new_session=True,  # so that it can be killed together with its children
+                self._command, stdin=prompt, stdout=output, stderr=errors, start_new_session=True
             )
         except OSError as error:
             raise ModelError(f"cannot run {self._command[0]!r}: {error.strerror}", 404) from None
-        late = threading.Event()
-
-        def kill() -> None:
-            with suppress(ProcessLookupError):
+        deadline = time.monotonic() + self._timeout
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL)
+                if max(_size(output), _size(errors)) > _MAX_OUTPUT:
+                    raise ModelError("the command's output is over the limit of 4 MiB")
+                if process.returncode is not None:
+                    return process.returncode
+                if time.monotonic() > deadline:
+                    raise ModelError(f"the command took over {self._timeout:g} s, and was killed")
+        finally:
+            if process.returncode is None:
                 os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+                process.wait()
 
-        def give_up() -> None:
-            late.set()
-            kill()
 
-        timer = threading.Timer(self._timeout, give_up)
-        timer.daemon = True
-        timer.start()
-        with process:
-            assert process.stdout
-            output = process.stdout.read(_MAX_OUTPUT + 1)
-            if len(output) > _MAX_OUTPUT:
-                kill()
-        timer.cancel()
-        if late.is_set():
-            raise ModelError(f"the command took over {self._timeout:g} s, and was killed")
-        if len(output) > _MAX_OUTPUT:
-            raise ModelError("the command's output is over the limit of 4 MiB")
-        return process.returncode, output
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size

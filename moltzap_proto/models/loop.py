@@ -123,7 +123,8 @@ class ModelLoop:
 
     def carry_out(self, task: str, name: str = "") -> Program[str]:
         """Take the turn of an owner's task, unless that is done. Gives the reply to the owner."""
-        self._tasks.append(task)
+        if task not in self._tasks:
+            self._tasks.append(task)
         key = digest(encode([name, task]))[:16].hex()
         stored = f"{self._agent_id}/task/{key}"
         reply: str | None = yield Get(stored)

@@ -41,9 +41,12 @@ class AppRules(Struct, frozen=True):
         """The call that settles an item whose handler has raised."""
         if delivery.attempt >= self.attempts:
             return calls.Park(delivery.delivery_token, reason[:MAX_REASON])
-        doubled = self.backoff * 2 ** min(delivery.attempt - 1, 32)
-        pause = min(doubled, max(self.backoff, _MAX_PAUSE), MAX_DEADLINE)
-        return calls.Retry(delivery.delivery_token, pause, delivery.attempt)
+        return calls.Retry(delivery.delivery_token, self.pause(delivery.attempt), delivery.attempt)
+
+    def pause(self, attempt: int) -> float:
+        """The seconds to wait after this attempt has failed."""
+        doubled = self.backoff * 2.0 ** min(attempt - 1, 32)
+        return min(doubled, max(self.backoff, _MAX_PAUSE), MAX_DEADLINE)
 
     @staticmethod
     def reply(delivery: Delivery, value: Any) -> calls.Send | None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from moltzap_drivers import ChatModel, CommandModel, HarnessEndpoint, ModelApp
 from moltzap_drivers.handles.endpoint import DEFAULT_CONTEXT
 from moltzap_drivers.profiles.policies import PolicyLike
-from moltzap_proto import ContextOptions, Policy
+from moltzap_proto import ContextOptions, Policy, SendError, ServiceRpcError
 from moltzap_proto.models.budget import Usage
 from moltzap_proto.models.completions import Completion
 from moltzap_proto.models.loop import ToolUsed
@@ -68,20 +68,18 @@ class _RecordedApp(ModelApp):
         self._budget.spent = owner.spent  # which a crash must not reset
 
     async def _carry_out_tasks(self, endpoint: HarnessEndpoint) -> None:
-        loop = self._loops[endpoint.address]
-        if self._task:
-            await self._run(loop.carry_out(self._task), endpoint)
+        await super()._carry_out_tasks(endpoint)
         for number in count():
-            program = loop.carry_out(await self._owner.task(number), name=str(number))
-            self._owner.on_reply(number, await self._run(program, endpoint))
+            task = await self._owner.task(number)
+            self._owner.on_reply(number, await self._carry_out(task, str(number), endpoint))
 
     async def _ask(self, request: dict[str, Any]) -> Completion:
         self._owner.check_budget()
         return await super()._ask(request)
 
     def _is_fatal(self, error: Exception) -> bool:
-        """To try again in virtual time would make trouble outside look like a slow agent."""
-        return True
+        """Only the simulated network's trouble is outlasted. Any other would pass for slowness."""
+        return not isinstance(error, SendError | ServiceRpcError)
 
     def _on_completion(self, model: str, completion: Completion, usage: Usage) -> None:
         self._owner.pay(model, usage, completion.finish_reason)

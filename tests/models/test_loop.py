@@ -189,10 +189,11 @@ def test_without_context_no_tool_reads_another_conversation():
     assert "There is no tool" in events(result, sim.ToolCalled)[0].result
 
 
-def test_a_server_without_tools_gets_them_as_text():
+@pytest.mark.parametrize("options", [{}, {"tools": None}])
+def test_a_server_without_tools_gets_them_as_text(options):
     written = json.dumps({"name": "send", "arguments": {"to": "agent:other", "text": "Hi"}})
-    model = script(Response(400, {"error": "this model does not support tools"}), written)
-    result, requests = play(model, greet)
+    refusals = [] if options else [Response(400, {"error": "this model does not support tools"})]
+    result, requests = play(script(*refusals, written), greet, **options)
     assert posts(result) == [("agent:other", "Hi")]
     assert "tools" not in requests[1] and '"name":"send"' in requests[1]["messages"][0]["content"]
 
@@ -225,3 +226,14 @@ def test_an_outside_program_is_a_member_and_replays_without_running(tmp_path):
     program.unlink()
     again = society.replay(result.ledger, society.agents(**roster), ask_group)
     assert result.exit.value == again.exit.value == TUESDAY
+
+
+def test_a_task_outlasts_a_network_that_is_down_at_first():
+    def model(messages):
+        return (
+            "PASS" if messages[-1]["role"] == "tool" else call("send", to="agent:other", text="Hi")
+        )
+
+    faults = {"faults": [sim.Partition(["model"], at=0, lasts=50)]}
+    result, requests = play(model, lambda _: asyncio.sleep(300), faults, task="Greet other.")
+    assert posts(result) == [("agent:other", "Hi")] and len(requests) > 2
