@@ -5,7 +5,7 @@ SECONDS_EACH ?= 300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 
-.PHONY: demo test trials fuzz bench twins lint install clean
+.PHONY: demo test trials model-trial fuzz bench twins lint install clean
 
 demo: .venv/.run
 	$(BIN)/moltzap demo --driver $(DRIVER)
@@ -19,6 +19,10 @@ test: .venv/.dev
 # The slow tests, which `make test` skips. Those that need the release say how to build it.
 trials: .venv/.dev
 	$(BIN)/pytest -n 3 -q tests/trials
+
+# A real small model under `moltzap run`. It downloads llama.cpp and the model, or says why it skips.
+model-trial: .venv/.dev
+	tests/trials/real_model/run
 
 fuzz: .venv/.dev
 	$(BIN)/python -m pip install -q atheris

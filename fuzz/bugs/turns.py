@@ -20,8 +20,8 @@ BUGS = [
     Bug(
         "context-committed-on-peek",
         "presentation.presenter:Presenter._present",
-        "turn = _compose(",
-        "yield from self._checkpoints.commit(peeked); turn = _compose(",
+        "turn = compose_turn(",
+        "yield from self._checkpoints.commit(peeked); turn = compose_turn(",
     ),
     Bug(
         "checkpoint-one-ahead",

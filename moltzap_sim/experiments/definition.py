@@ -93,7 +93,7 @@ class Simulator:
         Trouble with the roster, the router or the ledger raises. The program's own end, good or
         bad, is the result's `exit`. The protocol's invariants are checked if there are `faults`,
         unless `check_invariants` says otherwise. With `stop_on_failure`, a runtime's failure is
-        the program's too.
+        the program's too. So is a model call once the agents have used `token_budget` tokens.
 
         `reuse` is a ledger, complete or killed, or a list of them. An outside call whose request
         is unchanged takes its result from there, so a run can be resumed or forked.
