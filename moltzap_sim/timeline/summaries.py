@@ -20,6 +20,7 @@ from ..ledger import events
 from ..ledger.format import LedgerRecord
 from ..ledger.reading import Ledger
 from .hindsight import Hindsight, Question, members, post_named_by
+from .outside_calls import describe_call
 from .wording import Kind, Note, Summary, clock, content_text, name, value_text
 
 _LONG = 200
@@ -106,11 +107,10 @@ def summarise(record: LedgerRecord, past: Hindsight) -> Summary:
             return Summary("faults", f"{event.kind} of {_names(event.targets)} ends")
         case events.ProblemReported():
             return Summary("faults", f"reports {event.kind}", event.detail)
-        case events.ExternalCalled():
-            notes = [Note("it gives", value_text(event.result))]
-            if event.outcome != "succeeded":
-                notes = [Note(f"it {_was(event.outcome)}", event.error or "", bad=True)]
-            return Summary("external", "calls", event.key, notes)
+        case events.ExternalCalled() | events.ModelCalled() | events.ToolCalled():
+            return describe_call(event)
+        case events.AgentInstructed():
+            return Summary("messages", "is told by its owner", event.text)
         case events.ProgramEnded():
             return Summary("run", event.outcome, event.error or "")
         case events.RuntimeEnded(outcome=outcome):
@@ -239,10 +239,6 @@ def _place(agent: str, address: str, past: Hindsight) -> str:
 def _origin(post: events.PostSent, past: Hindsight) -> str:
     names = members(post.sender, post.to)
     return name(post.sender) + (f" in group {past.groups[names]}" if names in past.groups else "")
-
-
-def _was(outcome: str) -> str:
-    return "fails" if outcome == "failed" else "is cancelled"
 
 
 def _names(addresses: list[str]) -> str:

@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from moltzap_sim import ItemDelivered, PostArrived
+from moltzap_sim import ItemDelivered, PostArrived, model_runtime
 from moltzap_sim.timeline.hindsight import Hindsight, post_named_by
 from moltzap_sim.timeline.page import render_page
 from moltzap_sim.timeline.rows import Layout
 from moltzap_sim.timeline.summaries import lines
 from moltzap_sim.timeline.wording import clock
+from tests.chat_server import call, chat_server, script
 from tests.sim import mishaps, stormy
 from tests.sim.support import Noted, run, society
 
@@ -111,6 +112,22 @@ def test_the_text_timeline_says_the_same(ledger):
     assert 'tells ann "a dropped letter"; dropped by a link policy on its way to ann' in text
     assert 'receives from host "a dropped letter"' not in text
     assert f"{mishaps.LONG}b was silent" in text and "\u202e" not in text
+
+
+def test_a_models_turn_is_told_in_words():
+    def calendar(day: str) -> str:
+        """Look at a day."""
+        return "free"
+
+    async def program(run):
+        await run.agents.bot.instruct("Check Tuesday")
+
+    with chat_server(script(call("calendar", day="tue"), "It is free.")) as server:
+        result = run(program, bot=model_runtime(server.url, "m", functions=[calendar]))
+    text = "\n".join(lines(society.open_ledger(result.ledger)))
+    assert 'is told by its owner "Check Tuesday"' in text
+    assert 'uses the tool "calendar"; with "day: tue"; it gives "free"' in text
+    assert 'hears from its model "It is free."' in text and "tokens in" in text
 
 
 def test_a_killed_runs_ledger_shows_as_unfinished(tmp_path):
