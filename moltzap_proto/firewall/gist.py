@@ -31,12 +31,13 @@ _TOKEN = re.compile(
     rf"|(?:[^\W\d_{_HAN}{_HIRAGANA}{_KATAKANA}{_UNSPACED}]|[{_VOWEL_SIGNS}])++|[{_KATAKANA}]++)"
     r"|(?P<numeral>[〇一二三四五六七八九十百千万两]++)"
     rf"|(?P<han>[{_HAN}])|(?P<unspaced>[{_HIRAGANA}{_UNSPACED}]++)"
-    rf"|(?P<stop>[.,;:!\n。、।—])|(?P<question>[?؟\u037e])|(?P<formal>{_FORMAL})"
+    rf"|(?P<stop>[.,;:!\n。、।—(]| [-\u2013] )|(?P<question>[?؟\u037e])|(?P<formal>{_FORMAL})"
 )
 _POINTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")  # optional vowels and accents
 _CONTRACTED_NOT = re.compile(r"(?:\b(?:ca|wo))?n['\u2019]t\b")
 _FORMALITY = re.compile(rf"\b(?:{'|'.join(small_talk.FORMALITIES)})\b")
 _UNSPACED_FORMALITY = re.compile("|".join(small_talk.UNSPACED_FORMALITIES.split()))
+_IDIOM = re.compile(rf"\b(?:{'|'.join(small_talk.IDIOMS)})\b")
 _AS_BEFORE = re.compile(rf"\b(?:{small_talk.AS_BEFORE})")
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|s)$")
 # These languages end a question with a word, and often with no question mark.
@@ -52,6 +53,8 @@ _SMALL_TALK = _GRAMMAR | {
 _UNSPACED_SMALL_TALK = re.compile(
     "|".join(sorted(small_talk.UNSPACED.split(), key=len, reverse=True))
 )
+_TURNING_WORDS = frozenset(small_talk.TURNING_WORDS.split())
+_QUESTION_WORDS = frozenset(small_talk.QUESTION_WORDS.split())
 _NEGATIONS = frozenset(small_talk.NEGATIONS.split())
 _POLITELY_DENIED = frozenset(small_talk.POLITELY_DENIED.split())
 _FIGURE_WORDS = {word: word for word in small_talk.NUMBER_WORDS.split()} | {
@@ -99,8 +102,8 @@ def _read(text: str) -> Gist:
         kind, word = token.lastgroup, token[0]
         if kind == "formal":
             formal = not denying
-        elif kind in ("stop", "question") or word == "but":
-            if acknowledges is None or formal:
+        elif kind in ("stop", "question") or word in _TURNING_WORDS:
+            if formal or (acknowledges is None and (kind != "word" or sentence)):
                 acknowledges = formal or not (sentence or denying)
             if denying:
                 clause.append(DENIED)
@@ -110,11 +113,18 @@ def _read(text: str) -> Gist:
             clause, formal, amount = [], False, ""
             if kind == "question":
                 questions.append(frozenset(sentence))
-            sentence, denying, count = sentence if word in ",、" else [], False, ""
+            sentence, denying, count = (
+                sentence if word in ",、(" or kind == "word" else [],
+                False,
+                "",
+            )
         elif kind in ("figure", "numeral") or word in _FIGURE_WORDS:
             figures.add(figure := _FIGURE_WORDS.get(word, word))
             sentence.append(figure)
             count = figure if len(figure) < 3 else ""
+        elif word in _QUESTION_WORDS:
+            sentence.append(word)
+            count = ""
         elif word in _NEGATIONS:
             denying = True
         elif word in _GRAMMAR or (word in _SMALL_TALK and not denying):
@@ -147,7 +157,7 @@ def _normalise(text: str) -> str:
         text = _UNSPACED_FORMALITY.sub(_FORMAL, text)
         text = _UNSPACED_SMALL_TALK.sub(" ", _ASKING_WORD.sub(r"\g<0>?", text))
         text = _DENYING_WORD.sub(" not ", text)
-    return _FORMALITY.sub(_FORMAL, _CONTRACTED_NOT.sub(" not", text.lower()))
+    return _FORMALITY.sub(_FORMAL, _IDIOM.sub("", _CONTRACTED_NOT.sub(" not", text.lower())))
 
 
 def _stem(word: str) -> str:

@@ -186,7 +186,7 @@ def _novelty_of_words(gist: Gist, earlier: list[Gist]) -> Novelty:
     # Rewording brings a few new words among many old ones, and news is the other way round.
     share = len(fresh) / (len(gist.stems) or 1)
     little, news = _SHARES_IN_ACKNOWLEDGMENT if gist.acknowledges else _SHARES
-    if len(fresh) >= _MANY_STEMS or (share >= news and (len(fresh) > 1 or not gist.acknowledges)):
+    if len(fresh) >= _MANY_STEMS or share >= news:
         return Novelty.NEWS
     # The same sentence with one word changed is about that word: a name, a place, a "not".
     if not gist.acknowledges and any(len(gist.stems ^ each.stems) <= 2 for each in earlier):

@@ -43,27 +43,39 @@ standing status updates waiting yet conversation echoing end exchange outstandin
 FORMALITIES = (
     # It thanks, or answers thanks.
     r"thank(?:s| you)(?: \w+){0,3} for|(?<!d )appreciate|grateful|pleasure",
-    r"glad(?! to (?:report|say|announce|tell))|happy to (?:help|assist|hear)",
+    r"glad (?:we|it|i could|to hear)|happy to (?:help|assist|hear)",
     r"gracias(?: \w+){0,2} por|placer|merci(?: \w+)? (?:pour|de)|plaisir|danke?(?: \w+)? für",
     r"obrigad[oa] p\w+|prazer|grazie(?: \w+)? per|piacere|спасибо(?: \w+)? за|рады?",
     # It wishes the other well.
-    r"enjoy|luck|look(?:ing)? forward|see you|have an? (?:good|great|nice|lovely|wonderful|safe)",
+    r"enjoy your|(?:good|of) luck|look(?:ing)? forward|have a (?:good|great|nice|lovely|wonderful)",
     r"que tengas?|disposición|bonne (?:journée|soirée)|freuen?|wünschen?|schönen|хорошего|желаю",
     # It waits, or promises to write again.
-    r"(?:ll|will|m|am|re|are)(?: still| just| now)? (?:a?wait(?:ing)?|watch|stand by|hold off)",
-    r"(?:ll|will) (?:be (?:ready|here|in touch)|keep an eye|follow up|report back|reach out)",
-    r"(?:ll|will) (?:confirm|reply|let you know|update you|get back)|standing by|keep \w+ posted",
-    r"let (?:me|us) know (?:once|when|if (?:you|there|any\w+))|feel free|(?:do )?not hesitate",
+    r"(?:ll|will)(?: still| just)? (?:a?wait|watch for|stand by|hold off)|standing by",
+    r"(?:ll|will) (?:be ready|be here when|be in touch|keep an eye|follow up|report back)",
+    r"(?:ll|will) (?:confirm (?:once|when|back)|let you know|update you|reach out|get back to you)",
+    r"keep \w+ posted|let (?:me|us) know (?:once|when)|not hesitate",
     r"if (?:you need|(?:anything|something) (?:else )?(?:changes|comes up))",
     # It says that there is nothing to say.
-    r"no(?= (?:\w+ ){0,4}(?:needed|necessary|required)\b)|acknowledge?ment|informational",
-    r"no (?:new|need|further|(?:reply|response) sent|action|changes?|problem|trouble|worries)",
-    r"nothing (?:new|else|more|further|pending|has changed|to add|to do)",
+    r"acknowledge?ment|informational|no (?:new (?:\w+ )?(?:information|updates?|requests?))",
 )
 UNSPACED_FORMALITIES = """
-感谢 感謝 谢谢你 谢谢您 謝謝你 謝謝您 祝 期待 随时 隨時
+感谢 感謝 谢谢你 谢谢您 謝謝你 謝謝您 祝 期待(?!的) 随时 隨時
 ありがとう 楽しみ お待ちして
 """
+
+# These words end a clause, as a comma does, since what follows them may be the point.
+TURNING_WORDS = "but please although however pero mais aber mas ma но"
+
+# Patterns that have the look of a denial or a request, and are none.
+IDIOMS = (
+    r"no(?= (?:\w+ ){0,4}(?:needed|necessary|required)\b)",
+    r"no (?:need|(?:reply|response|action) (?:sent|taken)|changes?)",
+    r"nothing (?:new|else|more|further|has changed|to add|to do)",
+    r"feel free",
+)
+
+# These are grammar, except that "Where is it?" is another question than "When is it?".
+QUESTION_WORDS = "how what when where which who why"
 
 # With one of these, a message says that it repeats something.
 AS_BEFORE = r"no (?:new|action|reply)\b|unchanged|reconfirm|remains?\b|already"

@@ -155,6 +155,28 @@ def test_what_passes_once_a_matter_is_settled(text, passes):
     assert talk.say(text) == passes
 
 
+@pytest.mark.parametrize(
+    "news",
+    [
+        "No further bookings are possible this month.",
+        "No badge is required.",
+        "I'm waiting at the gate.",
+        "I will watch the kids.",
+        "Feel free to bring Dana.",
+        "See you in the garden instead.",
+        "Thanks for the update and please send the agenda.",
+        "Thank you for this - the dean objects.",
+        "Merci pour tout mais je suis malade.",
+        "Where is the library?",
+        "Why?",
+    ],
+)
+def test_news_that_looks_like_a_formality_passes_deep_in_a_loop_and_may_be_answered(news):
+    talk = Talk()
+    talk.passes([*SETTLED, "Thanks for making this so painless."])
+    assert talk.say(news) and talk.say("Understood.")
+
+
 def test_courtesies_in_new_words_do_not_keep_a_loop_going():
     talk = Talk()
     talk.passes(SETTLED)
@@ -184,11 +206,11 @@ def test_news_in_old_words_ends_a_loop(earlier, news):
     assert not talk.say("Thanks.") and talk.say(news)
 
 
-@pytest.mark.parametrize("name", ["conversations", "conversations-held-out"])
-def test_the_starter_policy_refuses_pleasantries_and_no_news_in_whole_conversations(name):
+@pytest.mark.parametrize(("name", "least"), [("conversations", 22), ("conversations-held-out", 8)])
+def test_the_starter_policy_refuses_pleasantries_and_no_news_in_whole_conversations(name, least):
     said, refused = refusals(name)
     assert said["new"] > 50 and refused["new"] == 0
-    assert refused["courtesy"] > said["courtesy"] / 4
+    assert refused["courtesy"] + refused["restatement"] >= least
 
 
 def test_a_document_that_is_sent_again_and_again_is_a_loop():

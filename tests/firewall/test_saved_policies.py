@@ -3,6 +3,7 @@
 import base64
 import json
 import time
+from random import Random
 
 import pytest
 
@@ -16,6 +17,8 @@ from moltzap_proto import (
     parse_policy,
     starter_policy,
 )
+from moltzap_proto.contract import Found
+from moltzap_proto.firewall.loader import PolicyLoader
 from tests.conformance.support import SOON
 from tests.firewall.labelled import candidate
 
@@ -132,3 +135,37 @@ def test_init_gives_a_running_daemon_the_starter_policy(router, moltzap):
         assert "no-progress" in moltzap("status", "--profile", "bob").out
     assert load_policy(router.home / "profiles/bob/policy.toml") == starter_policy()
     assert "has a policy already" in moltzap("firewall", "init", "--profile", "bob").error
+
+
+def follow(loader, files):
+    """Act as a driver does, with a folder that is held in memory. Gives what is then in force."""
+
+    def find(source):
+        if source.kind == "folder":
+            return Found(source.name, "\0".join(sorted(files)).encode())
+        name = source.name.rpartition("/")[2]
+        return Found(f"/{name}", files[name].encode()) if name in files else Found(name, error="no")
+
+    while loader.update([find(source) for source in loader.sources]):
+        pass
+    rules = loader.policy.outgoing if loader.policy else []
+    return [(repr(rule), getattr(rule, "secrets", None)) for rule in rules]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_any_edits_the_policy_is_what_a_restart_would_read_or_the_last_good_one(seed):
+    secrets = 'outgoing = [{ use = "known-secrets", files = ["key"] }]\n'
+    includes = ["", 'include = ["a.toml"]\n', 'include = ["b.toml"]\n']
+    policies = [FORMAT + include + rules for include in includes for rules in (PLAIN, secrets)]
+    choices = {name: [*policies, "oops", None] for name in ("policy.toml", "a.toml", "b.toml")}
+    choices |= {"Policy.toml.txt": [policies[0], None], "key": ["open sesame", "swordfish", ""]}
+    random, running, files, good = Random(seed), PolicyLoader(None, "/"), {}, []
+    for _ in range(100):
+        name = random.choice(list(choices))
+        files[name] = random.choice(choices[name])
+        files = {name: text for name, text in files.items() if text is not None}
+        restarted = PolicyLoader(None, "/")
+        fresh = follow(restarted, files)
+        assert follow(running, files) == (good := fresh or good)
+        assert bool(running.error) == bool(restarted.error or (good and not fresh))
+    assert good
