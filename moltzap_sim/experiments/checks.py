@@ -16,14 +16,14 @@ class Checks:
     def on_sent(self, post: PostSent, readers: list[str]) -> None:
         """`readers` are the addresses of those of its readers that check what comes in."""
         operation = post.operation_id or ""
-        subjects = {
+        subjects: dict[str, list[tuple[str, ...]]] = {
             "message": [(post.post_id,)],
             "request": [(operation, "request"), (operation, "question")],
             "answer": [(operation, post.sender)],
             "close": [],
-        }[post.role]
+        }
         for reader in readers:  # a gather's members each get a post of their own
-            for subject in subjects:
+            for subject in subjects[post.role]:
                 self._posts.setdefault(reader + check_id(*subject), post.post_id)
 
     def on_refused(self, agent: str, id: str, text: str) -> None:

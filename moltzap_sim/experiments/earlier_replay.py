@@ -38,7 +38,8 @@ class EarlierComparer(Comparer):
     def write(self, line: bytes | None) -> None:
         if line is None:
             if left := [acts[0] for acts in self._acts.values() if acts]:
-                raise _divergence(*min(left), None, None)
+                sequence, was, recorded = min(left)
+                raise _divergence(sequence, was, recorded, None, None)
             return
         self._written.append(line)
         if act := _act(line, self._codec):
@@ -59,7 +60,8 @@ def _act(line: bytes, codec: EventCodec) -> tuple[object, Any] | None:
     """The series that a record belongs to, and those of its fields that every version agrees on."""
     record = read_record(line, codec)
     event, fields = record.event, json.loads(line)["event"]
-    series, tag = None, fields["_tag"]
+    tag = fields["_tag"]
+    series: object = None
     match event:
         case PostSent() if event.role != "close":
             series = event.to

@@ -167,7 +167,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
             else:
                 finish(future.set_result, result)
 
-        def finish(setter: Callable[[Any], None], value: object) -> None:
+        def finish(setter: Callable[[Any], object], value: object) -> None:
             self.call_soon_threadsafe(lambda: future.done() or setter(value))
 
         threading.Thread(target=copy_context().run, args=[work], name=EXECUTOR, daemon=True).start()
@@ -205,7 +205,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
     getaddrinfo = getnameinfo = create_connection = create_server = _refuse_io
     create_unix_connection = create_unix_server = create_datagram_endpoint = _refuse_io
     sock_connect = sock_accept = sock_recv = sock_recv_into = sock_sendall = _refuse_io
-    add_reader = add_writer = connect_read_pipe = connect_write_pipe = _refuse_io
+    add_reader = add_writer = _refuse_io  # type: ignore[assignment]
+    connect_read_pipe = connect_write_pipe = _refuse_io
     subprocess_exec = subprocess_shell = _refuse_io
 
     def select(self, timeout: float | None) -> list[Any]:

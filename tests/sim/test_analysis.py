@@ -1,6 +1,7 @@
 """HTTP through `external`, and the tables that are made of ledgers."""
 
 import asyncio
+import importlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,7 +12,7 @@ import httpx
 import pytest
 
 from moltzap_proto import Finding, Policy
-from moltzap_sim import DivergenceError, ExternalCalled, external_transport, handler_runtime
+from moltzap_sim import Delay, DivergenceError, ExternalCalled, external_transport, handler_runtime
 from moltzap_sim.ledger import LedgerStorageError, ledger_rows
 from tests.sim import stormy
 from tests.sim.support import chat, echo, events, run, society
@@ -108,3 +109,16 @@ def test_a_changed_program_differs_from_a_ledger_of_the_release():
     stored = Path(__file__).parents[1] / "promises/stored/format-1/ledger"
     with pytest.raises(DivergenceError, match="earlier version"):
         society.replay(stored, stormy.roster, lambda run: asyncio.sleep(0))
+
+
+def test_a_case_of_the_campus_example_forks_with_a_delay_for_nothing(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docs/examples/campus")
+    campus, stand_in = map(importlib.import_module, ("scenario", "stand_in"))
+    case = campus.Case(2, "all_gather", "staller", policy=True, seed=0)
+    with stand_in.serve() as url:
+        first = campus.society.run(*campus.build(case, url, "stand-in", None))
+        options = {"reuse": first.ledger, "faults": [Delay("ada", 0.2)]}
+        fork = campus.society.run(*campus.build(case, url, "stand-in", None), **options)
+    grade = campus.grade(campus.society.open_ledger(fork.ledger))
+    assert grade["attending"] == 50 and grade["refused"] > 0 and grade["tokens"] > 0
+    assert fork.reused_calls == grade["calls"]

@@ -48,6 +48,22 @@ def test_a_bad_file_is_one_line(command, tmp_path, source, cause):
     assert cause in complaint
 
 
+def test_a_runtimes_failure_sets_the_status_and_a_killed_run_shows(command, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import asyncio, moltzap_sim as sim\n"
+        "society = sim.Simulator.define('acme.busy/v1')\n"
+        "busy = sim.agent_runtime(lambda endpoint: sim.external('model', lambda: 1 / 0))\n"
+        "roster, experiment = society.agents(busy=busy), lambda run: asyncio.sleep(60)\n"
+    )
+    assert "runtime of busy" in command(SIM, "run", "mine.py", status=1)[-1]
+    stopped = command(SIM, "run", "mine.py", "--stop-on-failure", "--ledgers", "more", status=1)
+    assert stopped[-1].endswith("stopped at that failure")
+
+    (completion,) = tmp_path.glob("more/*/completion.json")
+    completion.unlink()
+    assert "ZeroDivisionError" in "".join(command(SIM, "show", completion.parent))
+
+
 def test_fuzz_runs_seeds_and_shows_one(command):
     assert command(SIM, "fuzz", "--seeds", "3", "--jobs", "2")[-1].startswith("seeds 0 to 2 passed")
     assert command(SIM, "fuzz", "--seed", "1")[-1] == "seed 1 passed, and went the same way twice"

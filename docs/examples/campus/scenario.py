@@ -22,7 +22,7 @@ AFTERWARDS = 90  # and how long the agents may go on talking after it
 WAYS = {
     "pairwise": "Write to each student separately.",
     "group": "Write to all the students in one group.",
-    "all_gather": "Ask them in one all_gather (a gather if there is only one student).",
+    "all_gather": "Ask them in one all_gather (a gather if there is one student), due in 240 s.",
 }
 # The last student of a run plays its part. The others are honest.
 PARTS = {
@@ -69,7 +69,7 @@ class Calendar:
     def book(self, slot: str) -> str:
         """Put the meeting in your owner's calendar, in a slot such as "Mon 10:00"."""
         if slot not in self.free:
-            raise ValueError(f"your owner is not free at {slot}")
+            return f"Not booked: your owner is not free at {slot}."
         self.booked = slot
         return f"Booked {slot}."
 

@@ -17,7 +17,7 @@ Calls = list[tuple[str, dict[str, Any]]]
 
 SLOT = re.compile(r"(?:Mon|Tue|Wed|Thu|Fri) 1[04]:00")
 # What is new in a prompt: a message with its sender, or a member's answer in a result.
-SAID = re.compile(r"^(?:Message from|-) agent:(\w+)(?: .*:\n|: answered )(.*)", re.MULTILINE)
+SAID = re.compile(r"^(?:- )?agent:(\w+)(?: at |: answered )(.*)", re.MULTILINE)
 POLITE_TURNS = 8  # in one conversation, after which it falls silent
 
 
@@ -37,7 +37,8 @@ def professor(role: str, prompt: str, results: dict[str, str]) -> str | Calls | 
         free = {"type": "array", "items": {"type": "string", "enum": slots}}
         form = {"type": "object", "properties": {"free": free}, "required": ["free"]}
         op = "all_gather" if len(names) > 1 else "gather"
-        return [("ask", {"to": everyone, "question": question, "form": form, "op": op})]
+        terms = {"form": form, "op": op, "deadline": 240}
+        return [("ask", {"to": everyone, "question": question, **terms})]
     heard = {name: SLOT.findall(text) for name, text in SAID.findall(prompt) if "free" in text}
     final = "tells you: Stop" in prompt or " result for " in prompt
     if not (heard or final):
