@@ -48,7 +48,7 @@ class Agent:
         self._proxy = proxy
         self._random = state.world.random_for(f"runtime/{self.name}")
         self._store = MemoryKeyValueStore()
-        self._owner = Owner(self.address, state.recorder, state.budget, state.fail)
+        self._owner = Owner(self.address, state.recorder, state.budget)
         self._actor: Actor | None = None
         self._ready = False
         self._ending: RuntimeEnded | None = None

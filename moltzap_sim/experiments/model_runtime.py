@@ -73,10 +73,6 @@ class _RecordedApp(ModelApp):
             task = await self._owner.task(number)
             self._owner.on_reply(number, await self._carry_out(task, str(number), endpoint))
 
-    async def _ask(self, request: dict[str, Any]) -> Completion:
-        self._owner.check_budget()
-        return await super()._ask(request)
-
     def _is_fatal(self, error: Exception) -> bool:
         """Only the simulated network's trouble is outlasted. Any other would pass for slowness."""
         return not isinstance(error, SendError | ServiceRpcError)

@@ -1,9 +1,7 @@
 """The owner of a model agent in a run: it gives tasks, and pays for and records the calls."""
 
 import asyncio
-from collections.abc import Callable
 
-from moltzap_proto import TokenBudgetError
 from moltzap_proto.models.budget import TokenBudget, Usage
 
 from ..errors import SimulatorError
@@ -15,22 +13,15 @@ from .recorder import Recorder
 class Owner:
     """It outlives its agent's crashes, so a restarted agent is given every task again.
 
-    `budget` is the whole run's, and `fail` ends the run.
+    `budget` is the whole run's.
     """
 
-    def __init__(
-        self,
-        address: str,
-        recorder: Recorder,
-        budget: TokenBudget,
-        fail: Callable[[BaseException], None],
-    ) -> None:
+    def __init__(self, address: str, recorder: Recorder, budget: TokenBudget) -> None:
         self.address = address
         self.is_obeyed = False  # whether the agent's runtime takes tasks
         self.spent = 0  # tokens, by this agent
         self._recorder = recorder
         self._budget = budget
-        self._fail = fail
         self._tasks: list[str] = []
         self._replies: dict[int, str] = {}
         self._waiting: list[asyncio.Future[None]] = []
@@ -62,14 +53,6 @@ class Owner:
     def on_runtime_failed(self) -> None:
         self.is_obeyed = False
         self._wake()
-
-    def check_budget(self) -> None:
-        """A spent budget ends the whole run, or its silence would pass for the agents' own."""
-        try:
-            self._budget.check()
-        except TokenBudgetError as error:
-            self._fail(error)
-            raise
 
     def pay(self, model: str, usage: Usage, finish_reason: str | None) -> None:
         self._budget.spend(usage)

@@ -1,13 +1,16 @@
 """What the parts of one run share: its world, its loop, its recorder, and how it has ended."""
 
+from collections.abc import Callable
 from contextvars import copy_context
+from typing import Any
 
 from moltzap_drivers.external import interceptor
-from moltzap_proto import Policy
-from moltzap_proto.models.budget import TokenBudget
+from moltzap_proto import Policy, TokenBudgetError
+from moltzap_proto.models.budget import TokenBudget, Usage
 
 from ..errors import StalledError, describe
 from ..ledger import events
+from ..ledger.analysis import tokens_of
 from ..ledger.catalog import EventCodec
 from ..world.world import World
 from .actors import Actor, adopt
@@ -55,7 +58,7 @@ class RunState:
         self._comparer = sink if isinstance(sink, Comparer) else None
         self.externals = Externals(self.recorder, self._comparer, paid)
         self._context = copy_context()
-        self._context.run(interceptor.set, self.externals.call)
+        self._context.run(interceptor.set, self._call_outside)
         self._context.run(watcher.set, self.threads)
 
     def new_actor(self, address: str | None) -> Actor:
@@ -95,6 +98,21 @@ class RunState:
 
     def _on_thread_awaited(self, agent: str | None) -> None:
         self.recorder.record(agent or "program", events.ThreadAwaited(agent))
+
+    async def _call_outside(
+        self, key: str, fn: Callable[[], Any], request: Any, duration: float
+    ) -> Any:
+        """A spent budget ends the whole run, or its silence would pass for the agents' own."""
+        if key in ("model", "http"):  # the model loop's calls, and those of frameworks
+            try:
+                self.budget.check()
+            except TokenBudgetError as error:
+                self.fail(error)
+                raise
+        result = await self.externals.call(key, fn, request, duration)
+        if key == "http":  # the model loop's are paid by their `Owner`, with estimates if need be
+            self.budget.spend(Usage(*tokens_of(result)))
+        return result
 
     def _step(self) -> None:
         if verdict := self.watchdog.verdict(self.loop):

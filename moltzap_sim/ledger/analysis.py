@@ -51,7 +51,7 @@ def calls(records: Iterable[LedgerRecord]) -> Iterator[Row]:
     """Each outside call, with its tokens if it was to a model."""
     for record in records:
         if isinstance(call := record.event, ExternalCalled):
-            prompt, completion = _tokens(call.result)
+            prompt, completion = tokens_of(call.result)
             yield _place(record) | {
                 "agent": call.agent,
                 "key": call.key,
@@ -95,7 +95,7 @@ def _place(record: LedgerRecord) -> Row:
     return {"sequence": record.logical_sequence, "seconds": record.elapsed_nanos / 1e9}
 
 
-def _tokens(result: Any) -> tuple[int, int]:
+def tokens_of(result: Any) -> tuple[int, int]:
     """Reads the usage of a chat reply, or of the HTTP response that carried or streamed one."""
     if not isinstance(result, dict):
         return 0, 0

@@ -5,6 +5,7 @@ import json
 import sys
 from contextlib import nullcontext
 
+import httpx
 import pytest
 
 import moltzap_sim as sim
@@ -237,3 +238,15 @@ def test_a_task_outlasts_a_network_that_is_down_at_first():
     faults = {"faults": [sim.Partition(["model"], at=0, lasts=50)]}
     result, requests = play(model, lambda _: asyncio.sleep(300), faults, task="Greet other.")
     assert posts(result) == [("agent:other", "Hi")] and len(requests) > 2
+
+
+def test_a_frameworks_calls_count_towards_the_runs_budget():
+    async def program(run):
+        async with httpx.AsyncClient(transport=sim.external_transport()) as client:
+            for _ in range(5):
+                await client.post(server.url, json={"messages": []})
+
+    usage = {"prompt_tokens": 50, "completion_tokens": 10}
+    with chat_server(lambda _: completion({"content": "Hi"}, usage=usage)) as server:
+        result = run(program, {"token_budget": 100})
+    assert len(server.requests) == 2 and isinstance(result.exit.error, TokenBudgetError)
