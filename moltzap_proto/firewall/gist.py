@@ -97,7 +97,7 @@ def _read(text: str) -> Gist:
     clause: list[str] = []
     denying, count, amount, formal = False, "", "", False
     repeats = bool(_AS_BEFORE.search(text.lower()))
-    acknowledges = repeats or None
+    acknowledges: bool | None = repeats or None  # None until the first clause has ended
     for token in _TOKEN.finditer(_normalise(text) + "."):
         kind, word = token.lastgroup, token[0]
         if kind == "formal":
