@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import Struct, structs
 
 import moltzap_proto as proto
-from moltzap_proto import calls
+from moltzap_proto import calls, codec
 from moltzap_proto.addresses import parse_address
+from moltzap_proto.limits import MAX_PAGE
 from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.post import Role
 from moltzap_proto.router.log import read
@@ -151,7 +152,9 @@ class Reads(Checker):
     def _check_inbox(self, addresses: list[str]) -> None:
         whole = list(self.facts.read_all(self._name, calls.ReadInbox()))
         self._compare(calls.ReadInbox(limit=self._limit(len(whole))), whole)
-        for at in addresses[-1:] if len(whole) < 100 else ():
+        # `ReadWaiting` looks through one page of the inbox, and no further.
+        one_page = len(whole) < 100 and len(codec.encode(whole)) < MAX_PAGE
+        for at in addresses[-1:] if one_page else ():
             due = [each for each in whole if proto.values.address_of(each) == at]
             found = self.facts.ask(self._name, calls.ReadWaiting(at))
             self._same(f"what waits at {at}", found.deliveries, due)
