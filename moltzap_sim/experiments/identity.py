@@ -8,8 +8,10 @@ import dataclasses
 import hashlib
 import json
 import re
+from datetime import date, timedelta
 from enum import Enum
 from functools import partial
+from numbers import Number
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -49,6 +51,8 @@ class _Outliner:
             return value.name
         if value is None or isinstance(value, str | int | float):
             return value
+        if isinstance(value, bytes | date | timedelta | Number):
+            return str(value) if not isinstance(value, bytes) else value.hex()
         if len(self._path) > _DEPTH or any(value is outer for outer in self._path):
             return None
         self._path.append(value)

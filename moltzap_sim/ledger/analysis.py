@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Any, TypeAlias
 
 import msgspec
@@ -9,14 +10,14 @@ from msgspec import Struct
 
 from moltzap_proto import render_content
 
-from .events import ExternalCalled, FirewallDecided, PostSent
+from .events import ExternalCalled, FirewallDecided, ModelCalled, PostSent
 from .format import LedgerRecord
 
 Row: TypeAlias = dict[str, Any]
 
 
 class Usage(Struct):
-    """What a run's outside calls have cost. Tokens are as the servers reported them."""
+    """What a run's outside calls have cost, as the run's `token_budget` counts it."""
 
     calls: int = 0
     failed_calls: int = 0
@@ -49,16 +50,22 @@ def transcript(records: Iterable[LedgerRecord]) -> Iterator[Row]:
 
 def calls(records: Iterable[LedgerRecord]) -> Iterator[Row]:
     """Each outside call, with its tokens if it was to a model."""
-    for record in records:
-        if isinstance(call := record.event, ExternalCalled):
-            prompt, completion = tokens_of(call.result)
+    for record, following in pairwise(chain(records, [None])):
+        if record and isinstance(call := record.event, ExternalCalled):
+            # The model loop's own account comes next, with an estimate if the server gave no count.
+            model = following.event if following else None
+            if not (isinstance(model, ModelCalled) and model.agent == call.agent):
+                model = ModelCalled("", "", *tokens_of(call.result))
             yield _place(record) | {
                 "agent": call.agent,
                 "key": call.key,
                 "outcome": call.outcome,
                 "error": call.error,
-                "prompt_tokens": prompt,
-                "completion_tokens": completion,
+                "model": model.model or None,
+                "finish_reason": model.finish_reason,
+                "prompt_tokens": model.prompt_tokens,
+                "completion_tokens": model.completion_tokens,
+                "estimated": model.estimated,
             }
 
 

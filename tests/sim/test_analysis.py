@@ -12,8 +12,17 @@ import httpx
 import pytest
 
 from moltzap_proto import Finding, Policy
-from moltzap_sim import Delay, DivergenceError, ExternalCalled, external_transport, handler_runtime
+from moltzap_sim import (
+    Delay,
+    DivergenceError,
+    ExternalCalled,
+    ModelCalled,
+    external_transport,
+    handler_runtime,
+    model_runtime,
+)
 from moltzap_sim.ledger import LedgerStorageError, ledger_rows
+from tests.chat_server import chat_server
 from tests.sim import stormy
 from tests.sim.support import chat, echo, events, run, society
 
@@ -69,6 +78,15 @@ def test_http_is_retried_recorded_without_keys_and_replayed(server, tmp_path):
 
     server.statuses = [200]
     assert run(program, {"reuse": result.ledger}).exit.value == ([200] * 3, 3)
+
+
+def test_usage_has_the_estimate_for_a_server_that_counts_no_tokens():
+    with chat_server(lambda messages: "Done.") as server:
+        result = run(lambda run: run.agents.ann.instruct("Go"), ann=model_runtime(server.url, "m"))
+    (called,) = events(result, ModelCalled)
+    ledger = society.open_ledger(result.ledger)
+    assert called.estimated and ledger.usage("ann").prompt_tokens == called.prompt_tokens > 0
+    assert ledger.usage("bob").calls == 0
 
 
 def test_tables_have_each_run_once_and_the_same_columns_in_every_row(tmp_path):
