@@ -65,6 +65,8 @@ class ChatModel:
         if self._options.get("tools", ()) is None:
             body = without_tools(body)
         body = {**body, **self._options}
+        if "response_format" in options and not body.get("tools"):  # servers refuse these alone
+            body |= {"tool_choice": None, "parallel_tool_calls": None}
         return {name: value for name, value in body.items() if value is not None}
 
     def chat(self, messages: Sequence[Mapping[str, Any]], **options: Any) -> str:

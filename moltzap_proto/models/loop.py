@@ -36,6 +36,7 @@ from . import prompts
 from .completions import Completion, ToolCall
 from .memory import Chat, Memory
 from .sends import Sends
+from .servers import is_too_long
 from .steadying import Steadying
 from .text_tools import attempts_call, without_tools, written_call
 
@@ -165,10 +166,10 @@ class _Turn:
 
     def run(self, prompt: str) -> Program[str]:
         """Gives the model's last words."""
-        past, text = self._loop.memory.recall(self._address), ""
+        text = ""
         self._tell(prompt)
         for _ in range(MAX_CALLS):
-            text = yield from self._act_on((yield self._ask(past)))
+            text = yield from self._act_on((yield from self._complete()))
             if self._over:
                 break
         else:
@@ -178,6 +179,16 @@ class _Turn:
             if address != self._address:
                 self._loop.memory.keep(address, prompts.sent_earlier(note))
         return text
+
+    def _complete(self) -> Program[Completion]:
+        """A conversation that has outgrown the model's context would otherwise fail for good."""
+        while True:
+            try:
+                completion: Completion = yield self._ask(self._loop.memory.recall(self._address))
+                return completion
+            except MoltZapError as error:
+                if not (is_too_long(error) and self._loop.memory.shorten(self._address)):
+                    raise
 
     def _ask(self, past: Chat) -> AskModel:
         """Many servers cannot offer tools and enforce a format in one call, so a model that has

@@ -20,6 +20,13 @@ class Memory:
     def recall(self, address: str) -> Chat:
         return [message for turn in self._turns.get(address, ()) for message in turn]
 
+    def shorten(self, address: str) -> bool:
+        """Forget the older half of a conversation. False if there was nothing to forget."""
+        turns = self._turns.get(address, [])
+        count = (len(turns) + 1) // 2
+        del turns[:count]
+        return count > 0
+
     def keep(self, address: str, turn: Chat) -> None:
         turns = self._turns[address] = [*self._turns.pop(address, ()), turn]
         while sum(map(len, turns)) > _MESSAGES or len(quote(turns)) > _CHARACTERS:

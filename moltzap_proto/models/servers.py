@@ -20,6 +20,14 @@ _MENTIONS = {
     "response_format": "response.?format|schema|grammar|structured",
     "tools": "tool|function",
 }
+_TOO_LONG = re.compile(
+    r"HTTP 413|HTTP (?:400|422|500).*(?:context.(?:size|length|window)|too long|token count)", re.I
+)
+
+
+def is_too_long(error: Exception) -> bool:
+    """Whether a prompt did not fit. Only the text is read, since a recorded error has no more."""
+    return bool(_TOO_LONG.search(str(error)))
 
 
 class ServerRefusal(Struct, frozen=True):
@@ -49,6 +57,8 @@ class ServerRefusal(Struct, frozen=True):
         """
         invalid = self.status in (400, 422)
         if not invalid and self.status not in (404, 500, 501):
+            return None
+        if is_too_long(self.error()):
             return None
         words = self._words()
         named = (name for name in optional if re.search(_MENTIONS[name], words, re.IGNORECASE))

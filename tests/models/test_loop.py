@@ -250,3 +250,19 @@ def test_a_frameworks_calls_count_towards_the_runs_budget():
     with chat_server(lambda _: completion({"content": "Hi"}, usage=usage)) as server:
         result = run(program, {"token_budget": 100})
     assert len(server.requests) == 2 and isinstance(result.exit.error, TokenBudgetError)
+
+
+def test_a_conversation_that_outgrows_the_context_goes_on():
+    def model(messages):
+        full = Response(400, {"error": "the request exceeds the available context size"})
+        return full if len(messages) > 4 else "Hi"
+
+    async def program(run):
+        conversation = await chat(run, "model")
+        for _ in range(3):
+            await conversation.send("Hello")
+            await conversation.receive(timeout=60)
+
+    result, requests = play(model, program)
+    assert len(posts(result)) == 3
+    assert [len(each["messages"]) for each in requests] == [2, 4, 6, 4]
