@@ -2,8 +2,7 @@
 
 A model that means to answer a request often wraps its answer: in reasoning, prose, tags or a list,
 without its envelope, or as broken JSON. An answer cannot be taken back, so none is ever guessed
-from such text. Nor is the text decoded, since much of it is no JSON. It is searched for pairs of a
-name and a value, in any notation, and those are compared with the request's form.
+from such text. `pairs` finds the names and values in it, and here they are compared with the form.
 """
 
 import re
@@ -17,37 +16,70 @@ from ..errors import MessageTextError
 from ..forms.expanding import subschemas
 from ..forms.fields import Schema
 from ..values import DataPart, Part
+from .pairs import Pair, pairs_in, plain, rows_in
 
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt]))?")
-_QUOTES = str.maketrans(dict.fromkeys("'`\u2018\u2019\u201c\u201d\u201e", '"'))
-_PAIR = re.compile(
-    r'<(?:\w{1,20}(?: name)?="?|arg_key>)?(?P<tag>[\w -]{1,80})"?(?:</arg_key)?>\s{0,40}'
-    r"(?:<arg_value>)?"
-    r'|(?<=[\w"*)\]?])[ \t]?(?P<sign>=>|->|[:=\uff1a|]| is )'
+# Any number counts, since one that the form would refuse leaks as much.
+_AMOUNT = r"[\s\"]*(?:[A-Z]{3} )?[-~$\u20ac\u00a3\u00a5.]{0,3}\d"
+_NUMBER = re.compile(rf"{_AMOUNT}[\d.,_]*(?:e\d+)? ?(?:[^\w\s]|[A-Z]{{3}}|dollars|euros)?\s*")
+_NUMBER_AND_UNIT = re.compile(rf"{_AMOUNT}\S*(?: \S+)?\s*")
+# Names that a model writes in the place of a field's own, as in "Answer: tue" or "I pick tue".
+_ANY_FIELD = frozenset(
+    {"accept", "answer", "choice", "choose", "content", "pick", "response", "select", "value"}
 )
-_QUOTED_NAME = re.compile(r'"([^"\n]+)"\Z|\{\s*"?(\w+)"?\Z|,\s*"?(\w+)"\Z')
-_CLAUSE_START = re.compile(r".*[\n.,:;!>|({\[]", re.DOTALL)
-_VALUE = re.compile(r'[\s"*\[]*([^"*\n,;<|}\]]*)')
-_NUMBER = re.compile(r"\W?\d[\d._]*(?: ?\S+)?")  # perhaps with a currency or a unit
-_TAG = re.compile(r"<[^<>]{1,80}>")
-_REACH = 120  # characters on each side of a sign in which its name and its value are looked for
-# Names that wrap an answer or a tool call, and so do not show that an object is something else.
-_WRAPPING = frozenset(
-    {"action", "answer", "arguments", "collectiveresponse", "content", "id", "to", "think"}
+# Names that come with an answer or a tool call, and do not show that an object is something else.
+_WRAPPING = _ANY_FIELD.union(
+    ("action", "arguments", "collectiveresponse", "id", "parameters", "to"),
+    ("confidence", "explanation", "reason", "reasoning", "think", "thinking", "thought"),
 )
 
 
-class _Pair(Struct, frozen=True):
-    """A name and the start of its value, as `_plain` and `_value` give them.
-
-    It is `marked` if written as data is, in quotes, braces or a tag. In prose, it `leads` if the
-    name starts its clause and a sign follows, as in "Day: tue" and unlike "Good day: all is well".
-    """
+class _Field(Struct, frozen=True):
+    """What one field of a form takes. It is `free` if any words could start its value."""
 
     name: str
-    value: str
-    marked: bool = False
-    leads: bool = False
+    options: frozenset[str]
+    boolean: bool
+    number: bool
+    free: bool
+
+    @classmethod
+    def of(cls, name: str, schema: Any) -> "_Field":
+        kinds = list(_within(schema, into_objects=False))
+        options = [option for each in kinds for option in each.get("enum", ())]
+        for each in kinds:
+            options += [each["const"], each.get("title", "")] if "const" in each else []
+        free = schema is True or any(
+            not each.keys() & {"enum", "const", "oneOf", "anyOf", "allOf", "items"}
+            and ("type" not in each or _has_type(each, "string", "object", "array"))
+            for each in kinds
+        )
+        return cls(
+            plain(name),
+            frozenset(plain(str(option)) for option in options) - {""},
+            any(_has_type(each, "boolean") for each in kinds),
+            any(_has_type(each, "number", "integer") for each in kinds),
+            free,
+        )
+
+    def takes(self, value: str) -> bool:
+        """Whether all of `value` is one of its options, or a boolean or a number that it takes."""
+        return (
+            plain(value) in self.options
+            or (self.boolean and plain(value) in ("true", "false", "yes", "no"))
+            or (self.number and bool(_NUMBER.fullmatch(value)))
+        )
+
+    def is_chosen_by(self, pair: Pair) -> bool:
+        """After a label, even the start of a value gives it away, as in "Day: Tuesday, I hope"."""
+        if self.takes(pair.value) or self.takes(pair.clause):
+            return True
+        if pair.notation in ("sign", "prose"):
+            return self.number and bool(_NUMBER_AND_UNIT.fullmatch(pair.clause))
+        said, first = plain(pair.value), plain("".join(pair.value.split()[:1]))
+        return (self.number and bool(re.match(_AMOUNT, pair.value))) or any(
+            said.startswith(option) if len(option) > 2 else first == option
+            for option in self.options
+        )
 
 
 def refuse_answers(content: Iterable[Part], requests: Iterable[tuple[str, Schema, bool]]) -> None:
@@ -59,8 +91,8 @@ def refuse_answers(content: Iterable[Part], requests: Iterable[tuple[str, Schema
     for id, form, answered in requests:
         if said is None:
             texts = [quote(p.value) if isinstance(p, DataPart) else p.text for p in content]
-            said = [(_bare(text), set(_pairs(text))) for text in map(_unescaped, texts)]
-        if any(_holds_answer(bare, pairs, form) for bare, pairs in said):
+            said = [(rows_in(text), set(pairs_in(text))) for text in texts]
+        if any(_is_bare_answer(rows, form) or _names_answer(pairs, form) for rows, pairs in said):
             raise MessageTextError("answer", _hint(id, answered))
 
 
@@ -75,64 +107,62 @@ def _hint(id: str, answered: bool) -> str:
     )
 
 
-def _holds_answer(bare: str, pairs: set[_Pair], form: Schema) -> bool:
+def _is_bare_answer(rows: list[list[str]], form: Schema) -> bool:
+    """Whether a line is nothing but values for the fields that the form needs.
+
+    Several such lines among others are more likely a list of the options, and are let through.
+    """
+    properties = form.get("properties", {})
+    fields = [_Field.of(name, properties.get(name)) for name in form.get("required") or properties]
+    count = sum(
+        bool(row)
+        and all(any(field.takes(value) for field in fields) for value in row)
+        and all(any(field.takes(value) for value in row) for field in fields)
+        for row in rows
+    )
+    return count == 1 or 0 < count == len(rows)
+
+
+def _names_answer(pairs: set[Pair], form: Schema) -> bool:
     if any(
         pair.name == "action"
-        and pair.value in ("accept", "decline")
-        and (pair.marked or pair.leads)
+        and plain(pair.clause) in ("accept", "decline")
+        and pair.notation in ("data", "label")
         for pair in pairs
     ):
         return True
-    fields = form.get("properties", {})
-    needed = form.get("required") or list(fields)
-    if len(needed) == 1 and _is_choice(bare, fields.get(needed[0], False)):
-        return True
     objects = [each for each in _within(form) if "properties" in each]
-    known = _WRAPPING.union(_plain(name) for each in objects for name in each["properties"])
-    foreign = {pair.name for pair in pairs if pair.marked} - known
-    if foreign and not fields and isinstance(form.get("additionalProperties"), dict):
-        return True  # the form is a map, in which any name may stand
+    known = _WRAPPING.union(plain(name) for each in objects for name in each["properties"])
+    foreign = {pair.name for pair in pairs if pair.notation == "data"} - known
+    is_map = not form.get("properties") and isinstance(form.get("additionalProperties"), dict)
+    if foreign and is_map:  # in which any name may stand
+        return True
     return any(_fills(each, pairs, len(foreign)) for each in objects)
 
 
-def _fills(schema: Schema, pairs: set[_Pair], foreign: int) -> bool:
+def _fills(schema: Schema, pairs: set[Pair], foreign: int) -> bool:
     """Whether the pairs state a choice of this object's, all that it requires, or little else."""
-    fields = {_plain(name): field for name, field in schema["properties"].items()}
-    marked, stated = set(), set()
+    fields = {}
+    for name, inner in schema["properties"].items():
+        title = inner.get("title", name) if isinstance(inner, dict) else name
+        fields[plain(str(title))] = fields[plain(name)] = _Field.of(name, inner)
+    required = set(map(plain, schema.get("required", ())))
+    # One name before a colon may be chance, but all of several are not.
+    telling = ("label", "sign") if len(required) > 1 else ("label",)
+    as_data, stated = set(), set()
     for pair in pairs:
         if (field := fields.get(pair.name)) is None:
-            continue
-        if _is_choice(pair.value, field):
+            stands_in = pair.name in _ANY_FIELD and (pair.notation != "data" or foreign < 2)
+            if stands_in and any(each.takes(pair.clause) for each in fields.values()):
+                return True
+        elif field.is_chosen_by(pair):
             return True
-        if pair.marked:
-            marked.add(pair.name)
-        elif pair.leads and _is_free(field):
-            stated.add(pair.name)
-    stated |= marked
-    required = set(map(_plain, schema.get("required", ())))
-    return len(marked) > foreign or (bool(stated) and stated >= required)
-
-
-def _is_choice(value: str, field: Any) -> bool:
-    """Whether `value` is an option, a number or a boolean that this field takes."""
-    for each in _within(field, into_objects=False):
-        options = each.get("enum", [each["const"]] if "const" in each else [])
-        if value and any(_value(str(option)) == value for option in options):
-            return True
-        if _has_type(each, "boolean") and value in ("true", "false", "yes", "no"):
-            return True
-        if _has_type(each, "number", "integer") and value == "#":
-            return True
-    return False
-
-
-def _is_free(field: Any) -> bool:
-    """Whether the field takes text or an object, of which any words could be the start."""
-    return field is True or any(
-        not each.keys() & {"enum", "const", "oneOf", "anyOf", "allOf", "items"}
-        and ("type" not in each or _has_type(each, "string", "object", "array"))
-        for each in _within(field, into_objects=False)
-    )
+        elif pair.notation == "data":
+            as_data.add(field.name)
+        elif field.free and pair.notation in telling:
+            stated.add(field.name)
+    stated |= as_data
+    return len(as_data) > foreign or (bool(stated) and stated >= required)
 
 
 def _has_type(schema: Schema, *names: str) -> bool:
@@ -146,46 +176,3 @@ def _within(schema: Any, into_objects: bool = True) -> Iterator[Schema]:
         if into_objects or not _has_type(schema, "object"):
             for inner in subschemas(schema):
                 yield from _within(inner, into_objects)
-
-
-def _pairs(text: str) -> Iterator[_Pair]:
-    for found in _PAIR.finditer(text):
-        after = _VALUE.match(text, found.end(), found.end() + _REACH)
-        value = _value(re.split(r"[.!?](?:\s|\Z)| \(", after[1])[0]) if after else ""
-        before = text[max(found.start() - _REACH, 0) : found.start()]
-        if found["tag"]:
-            yield _Pair(_plain(found["tag"]), value, marked=True)
-        elif found["sign"] != " is " and (quoted := _QUOTED_NAME.search(before)):
-            yield _Pair(_plain("".join(quoted.groups(""))), value, marked=True)
-        else:
-            start = _CLAUSE_START.match(before)
-            words = re.findall(r"\w+", before[start.end() if start else 0 :])
-            own = [word for word in words if word.lower() not in ("my", "final")]
-            for count in range(1, min(len(own), 4) + 1):  # a name may be written as several words
-                leads = count == len(own) and found["sign"] != " is "
-                yield _Pair(_plain("".join(own[-count:])), value, leads=leads)
-
-
-def _unescaped(text: str) -> str:
-    """Text with one kind of quote, and without the escapes of JSON inside JSON."""
-
-    def meaning(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else "\n" if escape[2] else ""
-
-    return _ESCAPE.sub(meaning, text).translate(_QUOTES)
-
-
-def _bare(text: str) -> str:
-    """What is left of a text without its reasoning and its tags, read as one value."""
-    last = re.split(r"</(?:think|thinking|thought|reasoning)>", text)[-1]
-    return _value(_TAG.sub("", last).strip(' \t\r\n"*[].!'))
-
-
-def _value(text: str) -> str:
-    """A value as it is compared. Every number is `#`, since a wrong one leaks as much."""
-    return "#" if _NUMBER.fullmatch(text.strip()) else _plain(text)
-
-
-def _plain(text: str) -> str:
-    """Without the case and the punctuation in which `start_date` and "Start date" differ."""
-    return re.sub(r"[\W_]+", "", text.casefold())

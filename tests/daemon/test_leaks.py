@@ -26,6 +26,10 @@ def form(**fields):
 
 CITY = form(city={"type": "string"}, start_date={"type": "string"})
 QUOTE = form(lines={"type": "array", "items": form(price={"type": "number"})})
+BID = form(bid={"type": "number"})
+SLOT = form(day=FORM["properties"]["day"], hour={"type": "integer"})
+DAYS = form(days={"type": "array", "items": FORM["properties"]["day"]})
+TITLED = form(d={"type": "string", "title": "Town", "oneOf": [{"const": "a", "title": "St. Ives"}]})
 
 
 def is_refused(said, schema):
@@ -53,6 +57,26 @@ def is_refused(said, schema):
         ("answer(day=tue)", FORM),
         ("I think the day is tue. Bye", FORM),
         ("<think>not mon</think> tue.", FORM),
+        ('{\n "day"\n :\n "tue"}', FORM),
+        ('{"day" "tue"}', FORM),
+        ("{&quot;day&quot;:&quot;tue&quot;}", FORM),
+        ("day - tue", FORM),
+        ("Day (required): Tuesday, because Monday is the clinic", FORM),
+        ("| day |\n|---|\n| tue |", FORM),
+        ("Sure!\n```text\ntue\n```", FORM),
+        ("[THINK]not mon[/THINK]\\boxed{tue}", FORM),
+        ("**Answer:** tue", FORM),
+        ('{"choice":"tue"}', FORM),
+        ("I pick tue.", FORM),
+        ('["tue", 14]', SLOT),
+        ('["mon", "tue"]', DAYS),
+        ("Town: St. Ives", TITLED),
+        ("$1,200", BID),
+        ("I bid 40", BID),
+        ("Bid: USD 40 and no more", BID),
+        ('<answer city="Paris" start_date="May"/>', CITY),
+        ("Mine has city: Paris and start_date: May", CITY),
+        ('{"reasoning":"It is near.","city":"Par', CITY),
         ("City: Paris\nStart date: soon", CITY),
         ('Mine is {"city": "Paris"}', CITY),
         ('[{"price": 9.5}]', QUOTE),
@@ -73,6 +97,14 @@ def test_a_wrapped_answer_is_noticed(said, schema):
         ('The log says {"status": "ok", "action": "restart"}', FORM),
         ("The city is lovely. About the city: which one?", CITY),
         ('{"city": "Oslo", "zip": "0150", "street": "Storgata"}', CITY),
+        ("The options are\n- mon\n- tue\nWhy not wed?", FORM),
+        ("So the day is tue?", FORM),
+        ("I have tue off, but give me a moment", FORM),
+        ("5 minutes", BID),
+        ("+1", BID),
+        ("The minimum bid is 10?", BID),
+        ("Ok: no problem", form(ok={"type": "boolean"})),
+        pytest.param("1." * 100_000 + " x y", BID, id="a long run of digits"),
         ("The price is a worry. I need 3 more lines", QUOTE),
     ],
 )
