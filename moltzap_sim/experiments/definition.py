@@ -25,7 +25,7 @@ from ..ledger.writing import LedgerWriter
 from ..world.plan import FaultPlan, parse_fault
 from ..world.world import ROUTER
 from .earlier_replay import EarlierComparer
-from .identity import fingerprint, run_id
+from .identity import fingerprint, fingerprints, run_id
 from .replay import Comparer
 from .result import SimulatorRunResult
 from .reuse import PaidCalls
@@ -68,7 +68,7 @@ class Simulator:
                 raise RosterError(f"in a simulation the name {ROUTER} is the router's")
             if not callable(getattr(runtime, "run", None)):
                 raise RosterError(f"{name} is no runtime; use agent_runtime or handler_runtime")
-        return Roster(self.id, runtimes, tuple(map(fingerprint, runtimes.values())))
+        return Roster(self.id, runtimes, fingerprints(runtimes.values()))
 
     def run(
         self,

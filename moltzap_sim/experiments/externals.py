@@ -23,6 +23,10 @@ from .recorder import Recorder
 from .replay import Comparer
 from .reuse import PaidCalls
 
+MODEL_KEYS = ("model", "http")  # the keys of the model loop's calls, and of frameworks'
+_MODEL_GRACE = 30.0  # real seconds for which the end of a run waits for such calls
+_GRACE = 1.0  # and for any others, which may never end
+
 
 class Externals:
     """Makes a run's outside calls and records their results.
@@ -61,9 +65,16 @@ class Externals:
             raise ExternalError(event.error) from (work.exception() if work else None)
         return event.result
 
-    def close(self) -> None:
-        self._save_ended()
-        self._outside.close()
+    def close(self, patient: bool) -> None:
+        """Calls that are still under way are paid for, so a `patient` run waits to save them."""
+        try:
+            if patient and self._unsaved:
+                dear = [work for work, call in self._unsaved.items() if call.key in MODEL_KEYS]
+                wait(self._unsaved, _GRACE)
+                wait(dear, _MODEL_GRACE - _GRACE)
+        finally:
+            self._save_ended()
+            self._outside.close()
 
     def _start(self, event: ExternalCalled, fn: Callable[[], Any]) -> Future[Any]:
         work: Future[Any] = Future()

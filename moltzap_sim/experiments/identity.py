@@ -5,12 +5,16 @@ program count by their code's names and constants, and by the plain values that 
 """
 
 import dataclasses
+import dis
 import hashlib
 import json
 import re
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, timedelta
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Number
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -19,7 +23,9 @@ from msgspec import Struct, structs
 
 _DEPTH = 10
 # Where a server is and how one gets in are no conditions of an experiment, and keys stay private.
-_IGNORED = re.compile(r"(^|_)(key|url|port|token|secrets?|password)$", re.IGNORECASE)
+_IGNORED = re.compile(r"(^|_)(keys?|urls?|ports?|token|secrets?|password)$", re.IGNORECASE)
+_ADDERS = ("append", "extend", "insert", "add", "update", "setdefault")
+_STORES = ("STORE_SUBSCR", "STORE_ATTR", "STORE_DEREF")
 
 
 def run_id(*conditions: object) -> str:
@@ -28,8 +34,17 @@ def run_id(*conditions: object) -> str:
 
 
 def fingerprint(code: object) -> str:
-    """A digest of a runtime or a program, which is the same in every process."""
-    return _digest(_Outliner().outline(code, own=True))
+    """A digest of a program, which is the same in every process.
+
+    It is taken anew for each run, so it leaves out captured values that runs may have changed.
+    """
+    return _digest(_Outliner(fresh=False).outline(code, own=True))
+
+
+def fingerprints(runtimes: Iterable[object]) -> tuple[str, ...]:
+    """A digest of each runtime of a new roster, with the lists and dicts that it has captured."""
+    outliner = _Outliner(fresh=True)
+    return tuple(_digest(outliner.outline(runtime, own=True)) for runtime in runtimes)
 
 
 def _digest(value: object) -> str:
@@ -39,11 +54,14 @@ def _digest(value: object) -> str:
 class _Outliner:
     """Turns an object into JSON that holds no address, and nothing that depends on a hash seed."""
 
-    def __init__(self) -> None:
+    def __init__(self, fresh: bool) -> None:
+        self._fresh = fresh  # whether values that can change count
         self._path: list[object] = []
+        # Many runtimes may share one large value. It is kept here, so that its id stays its own.
+        self._known: dict[tuple[int, bool], tuple[object, str]] = {}
 
     def outline(self, value: Any, own: bool = False) -> Any:
-        """Only an object that is the user's `own` runtime, or a frozen record, is looked into.
+        """Only the user's `own` runtime or handler, and records, are looked into.
 
         Others, such as a client or a framework's agent, hold state that differs in every process.
         """
@@ -55,11 +73,11 @@ class _Outliner:
             return str(value) if not isinstance(value, bytes) else value.hex()
         if len(self._path) > _DEPTH or any(value is outer for outer in self._path):
             return None
-        self._path.append(value)
-        try:
-            return self._look_into(value, own)
-        finally:
+        if (id(value), own) not in self._known:
+            self._path.append(value)
+            self._known[id(value), own] = value, _digest(self._look_into(value, own))
             self._path.pop()
+        return self._known[id(value), own][1]
 
     def _look_into(self, value: Any, own: bool) -> Any:
         outline = self.outline
@@ -77,13 +95,20 @@ class _Outliner:
             case MethodType():
                 return [value.__name__, outline(value.__self__, own=True)]
             case FunctionType():
-                held = value.__code__, value.__defaults__, value.__kwdefaults__, _captured(value)
+                captured = {
+                    name: each
+                    for name, each in _captured(value).items()
+                    if self._fresh or not isinstance(each, list | dict | set)
+                }
+                held = value.__code__, value.__defaults__, value.__kwdefaults__, captured
                 return [value.__qualname__, outline(held)]
             case CodeType():
                 return [value.co_names, outline(value.co_consts)]
             case type():
                 return value.__qualname__
         kind, fields = type(value), {}
+        is_record = dataclasses.is_dataclass(value) or hasattr(kind, "model_fields")  # Pydantic's
+        own = own or (self._fresh and (callable(value) or is_record) and _is_users(kind))
         if isinstance(value, Struct):
             fields = structs.asdict(value)
         elif dataclasses.is_dataclass(value) and (own or _is_frozen(value)):
@@ -97,13 +122,35 @@ def _is_frozen(value: Any) -> bool:
     return bool(value.__dataclass_params__.frozen)
 
 
+def _is_users(kind: type) -> bool:
+    """Whether a class comes from the experiment's own files, and not from a library."""
+    package = kind.__module__.partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package not in sys.stdlib_module_names and "-packages" not in file
+
+
 def _captured(function: FunctionType) -> dict[str, object]:
-    """Its closure, without containers that can change: those often collect what runs have seen."""
-    captured = {}
+    """Its closure, without the variables that it fills, which hold what earlier runs have seen."""
+    captured, filled = {}, _filled(function.__code__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            if not isinstance(cell.cell_contents, list | dict | set):
+        with suppress(ValueError):  # it has not been assigned yet
+            if name not in filled:
                 captured[name] = cell.cell_contents
-        except ValueError:  # it has not been assigned yet
-            continue
     return captured
+
+
+@lru_cache
+def _filled(code: CodeType) -> frozenset[str]:
+    """The captured variables that this code adds to, as in `seen.append(x)` or `calls[x] += 1`.
+
+    Such an expression begins at the same place in the source as the variable does.
+    """
+    variables, changes = {}, set()
+    for step in dis.get_instructions(code):
+        place = step.positions and (step.positions.lineno, step.positions.col_offset)
+        if "_DEREF" in step.opname:
+            variables[place] = step.argval
+        if step.opname in _STORES or (step.opcode in dis.hasname and step.argval in _ADDERS):
+            changes.add(place)
+    inner = [_filled(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return frozenset(variables[place] for place in changes if place in variables).union(*inner)

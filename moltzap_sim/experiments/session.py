@@ -148,7 +148,7 @@ class Session:
                 state.loop.run_ready()
             state.recorder.record(SIMULATOR, events.RunEnded())
         finally:
-            state.externals.close()
+            state.externals.close(patient=not self.interruption)
             state.recorder.open = False
             state.threads.close()
             state.loop.close()

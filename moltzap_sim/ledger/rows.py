@@ -17,53 +17,70 @@ from .reading import Ledger, open_ledger
 Table: TypeAlias = Literal["runs", "messages", "calls", "events"]
 
 _OF_RECORDS = {"messages": analysis.transcript, "calls": analysis.calls, "events": analysis.events}
+_OUTCOMES = ("killed", "interrupted", "failed", "succeeded")  # from the worst attempt to the best
 
 
 def ledger_rows(directory: str | os.PathLike[str], table: Table = "runs") -> list[Row]:
     """Flat rows over every ledger under `directory`, which all have the same columns.
 
-    A run that was repeated or resumed has several ledgers with one id. Only its latest counts, and
-    a finished one before any other, so that `run_id` is a key to join on.
+    A run that was resumed, or repeated to the same records, counts once. `run_id` is a key to join
+    on: sound runs that share an id, though their records differ, have their ledger's path instead.
     """
     if table != "runs" and table not in _OF_RECORDS:
         raise ValueError(f"a table is runs, messages, calls or events, not {table!r}")
-    rows = [
-        row for ledger, outcome in _latest(Path(directory)) for row in _rows(ledger, outcome, table)
-    ]
+    rows = [row for id, ledger in _runs(Path(directory)) for row in _rows(id, ledger, table)]
     blank = dict.fromkeys(name for row in rows for name in row)
     return [blank | row for row in rows]
 
 
-def _latest(directory: Path) -> list[tuple[Ledger, str]]:
-    runs: dict[str, list[tuple[Ledger, str]]] = {}
+def _runs(directory: Path) -> Iterator[tuple[str, Ledger]]:
+    """The ledgers that count, each with its key."""
+    runs: dict[str, list[Ledger]] = {}
     for path in sorted(directory.rglob(MANIFEST)):
         ledger = open_ledger(path, partial=True)
-        ends = [end.outcome for end in ledger.events(ProgramEnded)] if ledger.completion else []
-        runs.setdefault(ledger.manifest.run_id + _conditions(ledger), []).append(
-            (ledger, ends[0] if ends else "killed")
-        )
+        # The first release gave one id to all runs of a seed, so there each ledger is a run.
+        id = str(ledger.ref) if ledger.from_earlier_version else ledger.manifest.run_id
+        runs.setdefault(id, []).append(ledger)
     if not runs:
         raise LedgerStorageError(f"there is no ledger under {directory}")
-    return [max(attempts, key=_rank) for attempts in runs.values()]
+    for id, attempts in runs.items():
+        chosen = _choose(attempts) if len(attempts) > 1 else attempts
+        yield from ((id if len(chosen) == 1 else str(ledger.ref), ledger) for ledger in chosen)
 
 
-def _conditions(ledger: Ledger) -> str:
-    """The first release gave one id to all runs of a seed, so there each ledger is a run."""
-    return str(ledger.ref) if ledger.from_earlier_version else ""
+def _choose(attempts: list[Ledger]) -> list[Ledger]:
+    """Every different run that met no trouble, or else the latest of those that got furthest.
+
+    Sound runs differ if a model has, or a condition that no id can see. Each of them is a result.
+    """
+    attempts.sort(key=lambda each: (_OUTCOMES.index(_outcome(each)), each.manifest.created_at))
+    sound = {
+        ledger.completion.artifacts.records: ledger
+        for ledger in attempts
+        if ledger.completion
+        and _outcome(ledger) == "succeeded"
+        and not (_runtime_failures(ledger) or ledger.usage().failed_calls)
+    }
+    return list(sound.values()) or attempts[-1:]
 
 
-def _rank(attempt: tuple[Ledger, str]) -> tuple[bool, str]:
-    return attempt[1] in ("succeeded", "failed"), attempt[0].manifest.created_at
+def _outcome(ledger: Ledger) -> str:
+    ends = ledger.events(ProgramEnded) if ledger.completion else ()
+    return next((end.outcome for end in ends), "killed")
 
 
-def _rows(ledger: Ledger, outcome: str, table: Table) -> Iterator[Row]:
+def _runtime_failures(ledger: Ledger) -> int:
+    return sum(end.outcome == "failed" for end in ledger.events(RuntimeEnded))
+
+
+def _rows(id: str, ledger: Ledger, table: Table) -> Iterator[Row]:
     manifest = ledger.manifest
     run = {
-        "run_id": _conditions(ledger) or manifest.run_id,
+        "run_id": id,
         "ledger": str(ledger.ref),
         "definition": manifest.definition_id,
         "seed": manifest.seed,
-        "run_outcome": outcome,
+        "run_outcome": _outcome(ledger),
         **analysis.columns("metadata", manifest.metadata),
         **analysis.columns("provenance", manifest.provenance),
     }
@@ -75,6 +92,6 @@ def _rows(ledger: Ledger, outcome: str, table: Table) -> Iterator[Row]:
         "seconds": max((record.elapsed_nanos for record in ledger.records), default=0) / 1e9,
         "posts": refusals.count(None),
         "refused": len(refusals) - refusals.count(None),
-        "runtime_failures": sum(end.outcome == "failed" for end in ledger.events(RuntimeEnded)),
+        "runtime_failures": _runtime_failures(ledger),
         **structs.asdict(ledger.usage()),
     }

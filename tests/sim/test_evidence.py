@@ -1,6 +1,7 @@
 """What a paper rests on: distinct run ids, whole records, and paid calls that are never lost."""
 
 import asyncio
+import dataclasses
 import itertools
 import shutil
 import threading
@@ -10,7 +11,7 @@ import pytest
 
 from moltzap_proto import Credentials, DataPart, Finding, Policy, TextPart
 from moltzap_sim import Delay, FirewallDecided, PostSent, agent_runtime, external, handler_runtime
-from moltzap_sim.ledger import LedgerIncompleteError, LedgerSchemaError
+from moltzap_sim.ledger import LedgerIncompleteError, LedgerSchemaError, ledger_rows
 from tests.sim.support import FORM, answering, chat, echo, events, run, society, value
 
 
@@ -38,6 +39,65 @@ def test_a_run_id_follows_every_condition_and_nothing_else():
 
     first = ids()
     assert len(set(first)) == len(first) and ids() == first
+
+
+@dataclasses.dataclass
+class Bot:
+    day: str
+
+    def __call__(self, message):
+        return self.day
+
+
+@pytest.mark.parametrize("holding", [lambda day: [day], lambda day: {"free": {day}}, Bot])
+def test_a_run_id_follows_what_a_handler_reads_but_not_what_it_collects(holding):
+    seen, counts, total = [], {"calls": 0}, 0
+
+    def id_with(calendar):
+        def handler(message):
+            nonlocal total
+            seen.append(message.text)
+            counts["calls"] += 1
+            total += 1
+            return str(calendar)
+
+        async def program(run):
+            await (await chat(run)).send("go")
+            await asyncio.sleep(1)
+            return len(seen)
+
+        return run(program, echo=handler_runtime(handler)).completion.run_id
+
+    assert id_with(holding("mon")) == id_with(holding("mon")) != id_with(holding("tue"))
+    assert total == 3
+
+
+def test_tables_keep_different_results_that_share_an_id(tmp_path):
+    replies = iter([None, "mon", "mon", "tue", None])
+
+    async def program(run):
+        await external("model", lambda: next(replies).upper())
+
+    assert (
+        len({run(program, {"ledger_directory": tmp_path}).completion.run_id for _ in "12345"}) == 1
+    )
+    rows = ledger_rows(tmp_path)
+    assert [row["run_outcome"] for row in rows] == ["succeeded"] * 2
+    assert len({row["run_id"] for row in rows}) == 2
+
+
+def test_a_call_that_is_under_way_when_the_run_ends_is_not_lost():
+    paid = []
+
+    def model():
+        time.sleep(0.05)
+        paid.append(1)
+
+    async def program(run):
+        call = asyncio.create_task(external("model", model, request="hello"))
+        await asyncio.wait([call], timeout=0.5)
+
+    assert run(program, {"reuse": run(program).ledger}).reused_calls == 1 and paid == [1]
 
 
 @pytest.mark.parametrize(
