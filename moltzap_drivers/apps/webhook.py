@@ -30,7 +30,8 @@ try:
     import httpx
     import standardwebhooks
 except ImportError:
-    raise ServiceConfigError("a webhook needs an extra: pip install 'moltzap[webhook]'") from None
+    _advice = "install MoltZap's webhook extra, or: pip install standardwebhooks"
+    raise ServiceConfigError(f"a webhook must be signed; {_advice}") from None
 
 _MAX_RESPONSE = 2 << 20  # past any reply that could be sent, however it is escaped
 

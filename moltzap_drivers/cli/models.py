@@ -21,7 +21,7 @@ def chat_model(
     if not name:
         raise CommandError("--model-url needs --model NAME")
     if find_spec("httpx") is None:
-        raise CommandError("a model needs httpx: pip install 'moltzap[model]'")
+        raise CommandError("a model needs MoltZap's model extra, or: pip install httpx")
     try:
         ChatProvider(url, name, key_variable)  # which checks them without repeating a misplaced key
     except ValueError as error:
