@@ -5,6 +5,7 @@ import json
 import os
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from moltzap_proto import ChatProvider
 
@@ -57,7 +58,7 @@ def read_instructions(path: Path) -> str:
         raise CommandError(f"cannot read {path}: save it as UTF-8") from None
 
 
-def _option(written: str) -> tuple[str, object]:
+def _option(written: str) -> tuple[str, Any]:
     """A value that is not JSON is text, as in `reasoning_effort=low`."""
     name, equals, value = written.partition("=")
     if not (name and equals) or name in ("base_url", "model", "messages", "api_key", "timeout"):
