@@ -116,7 +116,9 @@ def plot(grades: Grades, label: str, path: Path) -> None:
             for way, policy in dict.fromkeys((case.way, case.policy) for case in grades):
                 means = [average(grades, Case(n, way, part, policy, 0), measure) for n in counts]
                 style = f"C{list(WAYS).index(way)}" + ("x--" if policy else "o-")
-                axes.plot(counts, means, style, label=way + ", starter policy" * policy)
+                shift = 0.12 * (list(WAYS).index(way) - 1)  # so that equal results stay visible
+                shifted = [count + shift for count in counts]
+                axes.plot(shifted, means, style, label=way + ", starter policy" * policy)
     figure.suptitle(f"Agents played by: {label}")
     figure.legend(*rows[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(path)
