@@ -44,9 +44,11 @@ class EarlierComparer(Comparer):
         self._written.append(line)
         if act := _act(line, self._codec):
             acts = self._acts.get(act[0])
-            expected = acts.popleft() if acts else (len(self._written) - 1, None, None)
-            if expected[1] != act[1]:
-                raise _divergence(*expected, act[1], line)
+            sequence, was, recorded = (
+                acts.popleft() if acts else (len(self._written) - 1, None, b"")
+            )
+            if was != act[1]:
+                raise _divergence(sequence, was, recorded, act[1], line)
 
     def lines(self) -> Iterator[bytes]:
         return iter(self._written)
