@@ -12,6 +12,7 @@ import trustme
 import moltzap_drivers
 import moltzap_proto
 from moltzap_drivers import aio, blocking
+from moltzap_drivers.daemons.control import stop_daemon
 from moltzap_proto import Answered, CollectiveResult, Declined
 from tests.chat_server import careless, chat_server
 from tests.conformance.support import FORM, ending, outcomes, respond, text
@@ -92,7 +93,8 @@ def test_the_lunch_example(tmp_path):
         ]
 
 
-def test_the_live_agent_example(router):
+def test_the_live_agent_example(router, request):
+    request.addfinalizer(lambda: stop_daemon("bob", router.home))  # an app leaves it running
     with chat_server(careless) as server, router.open("alice") as alice:
         agent = [sys.executable, ROOT / "docs/examples/live_agent.py", "bob", server.url, "m"]
         with child(agent, router.home):
