@@ -47,6 +47,9 @@ def run(
         list[Path] | None,
         typer.Option(help="Take unchanged outside calls from this ledger, complete or killed."),
     ] = None,
+    token_budget: Annotated[
+        int | None, typer.Option(min=0, help="Fail once the agents have used this many tokens.")
+    ] = None,
 ) -> None:
     """Run an experiment, with the file's faults if it has any, and print its ledger's folder."""
     module = _load(file)
@@ -59,6 +62,7 @@ def run(
         ledger_directory=ledgers,
         stop_on_failure=stop_on_failure,
         reuse=reuse,
+        token_budget=token_budget,
     )
     calls = society.open_ledger(result.ledger).events(ExternalCalled)
     if errors := [call.error for call in calls if call.outcome == "failed"]:

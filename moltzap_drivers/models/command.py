@@ -1,5 +1,6 @@
 """An outside program in the place of a model, such as a coding assistant's command line."""
 
+import hashlib
 import os
 import shlex
 import shutil
@@ -42,9 +43,15 @@ class CommandModel:
             raise ModelError(f"there is no program {self._command[0]!r} that can be run", 404)
 
     def request(self, messages: Sequence[Mapping[str, Any]], **options: Any) -> dict[str, Any]:
-        """What a call gives the program. Its arguments are left out, as they may hold a key."""
+        """What a call gives the program, with a digest of its arguments, which may hold a key.
+
+        The digest keeps a simulation from reusing one script's replies for another. It leaves out
+        the folder of an absolute path, so that a ledger replays on another computer.
+        """
+        name, *rest = (os.path.basename(w) if os.path.isabs(w) else w for w in self._command)
+        digest = hashlib.sha256(ascii(rest).encode()).hexdigest()[:16]
         chat = without_tools({**options, "messages": messages})["messages"]
-        return {"model": os.path.basename(self._command[0]), "prompt": as_one_prompt(chat)}
+        return {"model": os.path.basename(name), "arguments": digest, "prompt": as_one_prompt(chat)}
 
     def complete(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """The program's reply, in the shape of a chat completion. Raises `ModelError`."""

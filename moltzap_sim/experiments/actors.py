@@ -15,6 +15,7 @@ class Actor:
         self.address = address  # None for the program
         self.alive = True
         self.tasks: dict[asyncio.Task[Any], None] = {}
+        self._failed: list[asyncio.Task[Any]] = []
         self._context = context.run(copy_context)
         self._context.run(_current.set, self)
 
@@ -29,6 +30,20 @@ class Actor:
         self.alive = False
         for task in list(self.tasks):
             task.cancel()
+
+    def on_task_done(self, task: asyncio.Task[Any]) -> None:
+        del self.tasks[task]
+        if self.alive and _is_unheard(task):
+            self._failed = [*filter(_is_unheard, self._failed), task]
+
+    def unheard_errors(self) -> list[BaseException]:
+        """What its tasks have raised with nobody to await them. asyncio would only log that."""
+        return [error for task in self._failed if _is_unheard(task) and (error := task.exception())]
+
+
+def _is_unheard(task: asyncio.Task[Any]) -> bool:
+    """asyncio has no public way to ask whether a task's error has been looked at."""
+    return task._log_traceback
 
 
 def current_actor() -> Actor:
@@ -50,4 +65,4 @@ def current_address() -> str | None:
 def adopt(task: asyncio.Task[Any], context: Context | None) -> None:
     if actor := (context and context.get(_current)) or _current.get():
         actor.tasks[task] = None
-        task.add_done_callback(actor.tasks.pop)
+        task.add_done_callback(actor.on_task_done)

@@ -20,7 +20,7 @@ from ..ledger.errors import LedgerError
 from ..ledger.events import RunStarted
 from ..ledger.format import VERSION, LedgerManifest
 from ..ledger.reading import Ledger, open_ledger
-from ..ledger.storage import FolderStorage, LedgerLike, LedgerRef, LedgerStorage, MemoryStorage
+from ..ledger.storage import FolderStorage, LedgerLike, LedgerStorage, MemoryStorage
 from ..ledger.writing import LedgerWriter
 from ..world.plan import FaultPlan, parse_fault
 from ..world.world import ROUTER
@@ -28,7 +28,7 @@ from .earlier_replay import EarlierComparer
 from .identity import fingerprint, fingerprints, run_id
 from .replay import Comparer
 from .result import SimulatorRunResult
-from .reuse import PaidCalls
+from .reuse import PaidCalls, Reusable
 from .runtimes import Runtime
 from .session import Program, Session
 
@@ -85,7 +85,7 @@ class Simulator:
         max_virtual_time: float | None = None,
         check_invariants: bool | None = None,
         stop_on_failure: bool = False,
-        reuse: LedgerLike | Sequence[LedgerLike] | None = None,
+        reuse: Reusable | Sequence[Reusable] | None = None,
         token_budget: int | None = None,
     ) -> SimulatorRunResult:
         """Run `async def program(run)` among the roster. Times are virtual seconds.
@@ -95,8 +95,8 @@ class Simulator:
         unless `check_invariants` says otherwise. With `stop_on_failure`, a runtime's failure is
         the program's too. So is a model call once the agents have used `token_budget` tokens.
 
-        `reuse` is a ledger, complete or killed, or a list of them. An outside call whose request
-        is unchanged takes its result from there, so a run can be resumed or forked.
+        `reuse` is a ledger, complete or killed, or a list or folder of them. An outside call whose
+        request is unchanged takes its result from there, so a run can be resumed or forked.
         """
         self._check(roster, program)
         if not isinstance(seed, int) or isinstance(seed, bool):
@@ -117,9 +117,7 @@ class Simulator:
         )
         notes = _as_json("provenance", provenance), _as_json("metadata", metadata)
         code = roster.fingerprints, fingerprint(program)
-        paid = PaidCalls(
-            [reuse] if isinstance(reuse, LedgerRef | str | os.PathLike) else reuse or ()
-        )
+        paid = PaidCalls(reuse)
         codec = EventCodec(self._catalog.classes)
         manifest = LedgerManifest(
             VERSION,

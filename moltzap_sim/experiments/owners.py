@@ -55,7 +55,8 @@ class Owner:
         self._wake()
 
     def pay(self, model: str, usage: Usage, finish_reason: str | None) -> None:
-        self._budget.spend(usage)
+        if usage.estimated:  # the run has counted what the server reported
+            self._budget.spend(usage)
         self.spent += usage.total
         counts = usage.prompt_tokens, usage.completion_tokens
         self.record(ModelCalled(self.address, model, *counts, finish_reason, usage.estimated))

@@ -2,12 +2,18 @@
 
 import hashlib
 import json
+import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeAlias
 
 from ..ledger.events import ExternalCalled
-from ..ledger.reading import open_ledger, read_paid_calls
-from ..ledger.storage import LedgerLike
+from ..ledger.format import MANIFEST
+from ..ledger.reading import Ledger, open_ledger, read_paid_calls
+from ..ledger.storage import LedgerLike, LedgerRef
+
+Reusable: TypeAlias = LedgerLike | Ledger
 
 
 class PaidCalls:
@@ -17,11 +23,11 @@ class PaidCalls:
     first order. Where two ledgers have the same call, the one that is listed first counts.
     """
 
-    def __init__(self, ledgers: Iterable[LedgerLike] = ()) -> None:
+    def __init__(self, ledgers: Reusable | Iterable[Reusable] | None = None) -> None:
         self.taken = 0
         self._results: dict[bytes, list[object]] = {}
         self._used: Counter[bytes] = Counter()
-        for ledger in ledgers:
+        for ledger in _each(ledgers):
             found: dict[bytes, dict[int, object]] = {}
             for call in read_paid_calls(open_ledger(ledger, partial=True)):
                 found.setdefault(_subject(call), {})[call.occurrence] = call.result
@@ -39,6 +45,21 @@ class PaidCalls:
         found = self._results.get(subject, [])[position : position + 1]
         self.taken += len(found)
         return found
+
+
+def _each(given: Reusable | Iterable[Reusable] | None) -> Iterator[LedgerLike]:
+    """A folder that holds ledgers stands for them all, such as every attempt at a run."""
+    if isinstance(given, Ledger):
+        yield given.ref
+    elif isinstance(given, LedgerRef):
+        yield given
+    elif isinstance(given, str | os.PathLike):
+        yield from sorted(Path(given).rglob(MANIFEST), key=lambda path: path.parent) or [given]
+    elif isinstance(given, Iterable):
+        for each in given:
+            yield from _each(each)
+    elif given is not None:
+        raise TypeError(f"reuse takes ledgers, such as result.ledger, not {type(given).__name__}")
 
 
 def _subject(call: ExternalCalled) -> bytes:

@@ -140,6 +140,10 @@ class Session:
     def _wind_down(self) -> None:
         state = self.state
         try:
+            for actor in state.actors:
+                for error in actor.unheard_errors():
+                    error.add_note(f"raised by a task of {actor.label} that nothing awaited")
+                    self.failures.append(error)
             for agent in self.agents.values():
                 agent._kill("stopped")
             for _ in range(_CANCELLATIONS):

@@ -14,7 +14,7 @@ from ..ledger.analysis import tokens_of
 from ..ledger.catalog import EventCodec
 from ..world.world import World
 from .actors import Actor, adopt
-from .externals import Externals
+from .externals import MODEL_KEYS, Externals
 from .judging import Judge
 from .loop import VirtualLoop
 from .proxy import EndpointProxy
@@ -49,6 +49,7 @@ class RunState:
         self.recorder = Recorder(run_id, world.schedule, codec, sink, self.abort)
         self.events = Events(self.recorder)
         self.budget = TokenBudget(settings.token_budget)
+        self._costly = set(MODEL_KEYS)  # the keys of calls that are known to use tokens
         self.watchdog = Watchdog(world, settings.max_virtual_time)
         self.proxies: dict[str, EndpointProxy] = {}
         self.actors: list[Actor] = []
@@ -103,15 +104,16 @@ class RunState:
         self, key: str, fn: Callable[[], Any], request: Any, duration: float
     ) -> Any:
         """A spent budget ends the whole run, or its silence would pass for the agents' own."""
-        if key in ("model", "http"):  # the model loop's calls, and those of frameworks
+        if key in self._costly:
             try:
                 self.budget.check()
             except TokenBudgetError as error:
                 self.fail(error)
                 raise
         result = await self.externals.call(key, fn, request, duration)
-        if key == "http":  # the model loop's are paid by their `Owner`, with estimates if need be
-            self.budget.spend(Usage(*tokens_of(result)))
+        if (usage := Usage(*tokens_of(result))).total:  # or else an `Owner` may pay an estimate
+            self.budget.spend(usage)
+            self._costly.add(key)
         return result
 
     def _step(self) -> None:

@@ -13,6 +13,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache, wraps
 from types import FrameType
@@ -81,6 +82,14 @@ class Threads:
         if not (self._closed or module == "concurrent.futures.process"):
             self.watched[thread] = _Watched(thread)
 
+    def watch_pool(self, pool: ThreadPoolExecutor) -> None:
+        """A pool that a whole sweep shares has threads that are older than this run."""
+        for thread in list(pool._threads):
+            if thread in self.watched:
+                self.watched[thread].agent = current_address()
+            elif thread is not threading.current_thread():
+                self.watch(thread)
+
     def on_call(self, handle: object) -> None:
         """Another thread has asked the loop to run something. This is called on that thread."""
         thread = threading.current_thread()
@@ -148,11 +157,17 @@ def _is_idle_in_pool(frame: FrameType) -> bool:
 
 @cache
 def _hear_of_new_threads() -> None:
-    """Wrap `Thread.start`, which changes nothing outside a run.
+    """Wrap `Thread.start` and a thread pool's `submit`, which changes nothing outside a run.
 
-    Python has no other way to learn who has started a thread, and runs may share a process.
+    Python has no other way to learn who has given a thread work, and runs may share a process.
     """
-    start = threading.Thread.start
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+    @wraps(submit)
+    def submit_watched(pool: ThreadPoolExecutor, /, *args: Any, **kwargs: Any) -> Any:
+        if threads := watcher.get():
+            threads.watch_pool(pool)
+        return submit(pool, *args, **kwargs)
 
     @wraps(start)
     def start_watched(thread: threading.Thread) -> None:
@@ -161,3 +176,4 @@ def _hear_of_new_threads() -> None:
         start(thread)
 
     threading.Thread.start = start_watched  # type: ignore[assignment, method-assign]
+    ThreadPoolExecutor.submit = submit_watched  # type: ignore[assignment, method-assign]

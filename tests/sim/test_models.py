@@ -134,3 +134,29 @@ def test_a_provider_may_give_any_mapping():
 
     echo = sim.handler_runtime(text, policy=Policy(text_rules=[RULE], provider=judge))
     assert run(program, echo=echo).exit.value == "hello"
+
+
+def test_a_fork_with_another_command_takes_none_of_its_replies(tmp_path):
+    async def program(run):
+        conversation = await chat(run)
+        await conversation.send("Hello")
+        return text(await conversation.receive())
+
+    def fork(command, **options):
+        result = run(program, options, echo=sim.command_runtime(command))
+        return result.exit.value, result.reused_calls
+
+    assert fork("echo honest", ledger_directory=tmp_path) == ("honest", 0)
+    assert fork("echo liar", ledger_directory=tmp_path, reuse=tmp_path) == ("liar", 0)
+    assert fork("echo liar", reuse=tmp_path) == ("liar", 1)
+
+
+@pytest.mark.parametrize("key", ["model", "mine"])
+def test_a_budget_counts_calls_that_are_written_by_hand(key):
+    async def program(run):
+        for _ in range(5):
+            await sim.external(key, lambda: {"usage": {"input_tokens": 90, "output_tokens": 10}})
+
+    result = run(program, {"token_budget": 150})
+    assert "200 used" in str(result.exit.error)
+    assert society.open_ledger(result.ledger).usage().total_tokens == 200

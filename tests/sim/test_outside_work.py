@@ -1,6 +1,7 @@
 """Work outside the virtual loop is waited for and recorded, or refused loudly."""
 
 import asyncio
+import queue
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 import pytest
 
-from moltzap_sim import SimulatorError, ThreadAwaited, external, handler_runtime
+from moltzap_sim import SimulatorError, ThreadAwaited, agent_runtime, external, handler_runtime
 from moltzap_sim.experiments import threads
 from tests.sim.support import chat, events, run, society, text, value
 
@@ -95,12 +96,38 @@ def test_what_cannot_be_waited_for_ends_the_run_though_it_is_swallowed(reach, mo
 
 def test_a_call_from_a_thread_that_the_run_did_not_start_is_refused():
     async def program(run):
-        pool.submit(asyncio.get_running_loop().call_soon_threadsafe, print).result()
+        loops.put(asyncio.get_running_loop())
+        older.join()
         await asyncio.sleep(1)
 
+    loops = queue.Queue()
+    older = threading.Thread(target=lambda: loops.get().call_soon_threadsafe(print))
+    older.start()
+    assert "does not wait for" in str(run(program).exit.error)
+
+
+def test_a_pool_that_runs_share_is_waited_for_in_each():
+    async def polling(message):
+        work = pool.submit(slow)
+        while not work.done():
+            await asyncio.sleep(30)
+        return work.result()
+
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(int).result()
-        assert "does not wait for" in str(run(program).exit.error)
+        results = [value(ask, echo=handler_runtime(polling)) for _ in range(2)]
+    assert results == [("done", 30)] * 2
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+def test_an_error_in_a_task_that_nothing_awaits_is_a_failure(awaited):
+    async def hasty(endpoint):
+        task = asyncio.create_task(external("model", lambda: 1 / 0))
+        await asyncio.sleep(5)
+        if awaited:
+            await asyncio.gather(task, return_exceptions=True)
+
+    result = run(lambda run: asyncio.sleep(10), echo=agent_runtime(hasty))
+    assert ["ZeroDivision" in str(error) for error in result.failures] == [True] * (not awaited)
 
 
 def test_a_background_thread_is_left_behind_with_a_warning(monkeypatch):
