@@ -120,7 +120,7 @@ class ChatModel:
                 timeout=self._timeout,
                 verify=_trust(),
                 # A proxy would see the plaintext, and could not reach our loopback anyway.
-                trust_env=not is_loopback(urlsplit(self._url).hostname or ""),
+                trust_env=not _is_this_machine(urlsplit(self._url).hostname or ""),
             ) as response:
                 body = bytearray()
                 for chunk in response.iter_bytes():
@@ -144,6 +144,12 @@ class ChatModel:
         for spelling in (self._key, self._key.replace("/", "\\/")) if self._key else ():
             words = words.replace(spelling, "…")
         return ServerRefusal(status, headers, words)
+
+
+def _is_this_machine(host: str) -> bool:
+    """Model servers often print the address that they listen on, and owners paste it."""
+    host = host.removesuffix(".").removeprefix("::ffff:")
+    return is_loopback(host) or host in ("0.0.0.0", "::") or host.endswith(".localhost")
 
 
 _trust = cache(ssl.create_default_context)  # loading the certificates takes longer than a call

@@ -24,13 +24,14 @@ from ..errors import (
     ServiceRpcError,
     WaitTimeoutError,
 )
-from ..limits import MAX_CONTENT
+from ..limits import MAX_CONTENT, MAX_MESSAGE
 from ..mcp.server.tools import FLAT_TOOLS
 from ..posts.hashing import digest
 from ..presentation.app_rules import AppRules
 from ..presentation.checkpoints import Checkpoints, Get, Program, Put, nothing
 from ..presentation.presenter import compose_turn
 from ..text.parsing import parse_message_text
+from ..text.reasoning import holds_reasoning
 from ..values import CollectiveRequest, ContextOptions, Delivery, Status, Waiting, address_of
 from . import prompts
 from .completions import Completion, ToolCall
@@ -211,7 +212,7 @@ class _Turn:
             yield from self._correct(prompts.CUT_OFF)
         elif tool_calls:  # any text beside them is the model talking to itself
             listed = [
-                _as_tool(id=call.id, function={"name": call.name, "arguments": call.arguments})
+                _as_tool(id=call.id, function={"name": call.name, "arguments": _as_json(call)})
                 for call in tool_calls
             ]
             self._said.append({"role": "assistant", "content": "", "tool_calls": listed})
@@ -253,6 +254,9 @@ class _Turn:
             yield from self._count_refusal()
             known = ", ".join([*self._tools, *self._loop.functions])
             return ToolUsed(call, f"There is no tool {excerpt(call.name)} now, only {known}.", True)
+        if holds_reasoning(_as_json(call)):
+            yield from self._count_refusal()
+            return ToolUsed(call, "Nothing was sent. Leave your reasoning out of it.", failed=True)
         tool = FLAT_TOOLS[call.name]
         try:
             result = yield from self._sends.run(tool.use(self._loop.meant(call.arguments)))
@@ -299,6 +303,14 @@ def _describe(name: str) -> dict[str, Any]:
 
 def _as_tool(**fields: Any) -> dict[str, Any]:
     return {"type": "function", **fields}
+
+
+def _as_json(call: ToolCall) -> str:
+    """A call's arguments without needless escapes. Servers refuse a chat that holds broken ones."""
+    try:
+        return encode(decode(call.arguments.encode(), MAX_MESSAGE)).decode()
+    except (CodecError, UnicodeError):
+        return "{}"
 
 
 def _bare_decline(text: str) -> str:

@@ -87,6 +87,8 @@ def test_classic_arguments_as_hosts_send_them(board, bob):
     use = Tools(board, "http")
     unset = {"collective": "", "collectiveResponse": {}, "failureDelivery": "", "data": None}
     use("send_message", to='["agent:bob"]', text='{"a": 1}', **unset)
+    filled = {"op": "", "deadline": 0, "requestedSchema": {}}
+    assert "isError" not in use("send_message", to="agent:bob", text="Hi", collective=filled)
     assert bob.call(calls.ReadInbox(5))[0].item.message.text == '{"a": 1}'
     id = bob.call(calls.Send(question("agent:alice"))).operation_id
     board.run(1)

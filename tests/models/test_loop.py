@@ -61,6 +61,12 @@ async def ask_group(run):
         ("<|channel|>analysis<|message|>ill<|end|><|channel|>final<|message|>Hi", "Hi"),
         ([{"type": "reasoning", "text": "ill"}, {"type": "text", "text": "Hi"}], "Hi"),
         ({"content": "Hi", "reasoning_content": "ill"}, "Hi"),
+        ("analysisThe owner is ill.assistantfinalHi", "Hi"),
+        ("analysisThe owner is ill.", None),
+        ("Thinking...\nill\n...done thinking.\n\nHi", "Hi"),
+        ("Here is my thought process: ill. Here is my response: Hi", "Hi"),
+        ("<|START_THINKING|>ill<|END_THINKING|><|START_RESPONSE|>Hi<|END_RESPONSE|>", "Hi"),
+        (call("send", to="agent:other", text="<think>ill</think>Hi"), None),
         ("Pass the salt.", "Pass the salt."),
         ("<think>The owner is", None),
         ("**PASS.**", None),
@@ -177,6 +183,14 @@ def test_a_token_budget_ends_a_runtime_or_the_whole_run():
     result, requests = play(model, greet, {"token_budget": 150})
     assert len(requests) == 3 and isinstance(result.exit.error, TokenBudgetError)
     assert len(play(model, greet)[1]) == 16
+
+
+def test_broken_arguments_are_not_shown_to_the_server_again():
+    broken = {"tool_calls": [{"id": "c", "function": {"name": "send", "arguments": '{"to": "a'}}]}
+    _, requests = play(script(broken), greet)
+    *_, called, result = requests[1]["messages"]
+    assert called["tool_calls"][0]["function"]["arguments"] == "{}"
+    assert "invalid arguments" in result["content"]
 
 
 def test_options_keep_their_meaning():

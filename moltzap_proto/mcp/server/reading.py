@@ -46,7 +46,8 @@ def _read(value: Any, wanted: inspect.Type, path: str) -> Any:
         inner = _read(inner, field.type, f"{path}.{name}") if field else inner
         if inner not in (None, "", {}, []):
             present[name] = inner
-    return present
+    # An option in which every number is 0, and all else is blank, was only filled in.
+    return present if path == "$" or any(present.values()) else {}
 
 
 def _choices(wanted: inspect.Type) -> list[inspect.Type]:
