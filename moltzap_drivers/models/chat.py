@@ -13,7 +13,7 @@ import msgspec
 
 from moltzap_proto import ModelError
 from moltzap_proto.models.completions import read_completion
-from moltzap_proto.models.servers import ServerRefusal
+from moltzap_proto.models.servers import ServerRefusal, status_within
 from moltzap_proto.models.text_tools import without_tools
 
 from ..io.hosts import is_loopback
@@ -134,9 +134,10 @@ class ChatModel:
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:
             cause = f"{type(error).__name__}: {error}"  # the last two can come of a proxy's URL
             raise ModelError(f"cannot reach the model ({cause}); check its base URL") from None
-        if response.status_code == 200:
+        status = status_within(bytes(body)) if response.status_code == 200 else response.status_code
+        if status == 200:
             return bytes(body)
-        return self._refusal(response.status_code, dict(response.headers), bytes(body))
+        return self._refusal(status, dict(response.headers), bytes(body))
 
     def _refusal(self, status: int, headers: Mapping[str, str], body: bytes) -> ServerRefusal:
         """Some servers repeat a key that they refuse, and JSON may escape its slashes."""

@@ -8,7 +8,12 @@ from msgspec import Struct
 from ..errors import ModelError
 from ..text.reasoning import without_reasoning
 
-_CUT_OFF = ("length", "max_tokens", "model_length", "content_filter", "error")
+# How servers say that a model was stopped: by a limit, by a filter, or by their own trouble.
+_CUT_OFF = (
+    *("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"),
+    *("content_filter", "recitation", "safety"),
+    *("abort", "error", "insufficient_system_resource"),
+)
 
 
 class ToolCall(Struct, frozen=True):

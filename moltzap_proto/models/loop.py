@@ -227,7 +227,7 @@ class _Turn:
         return ""
 
     def _reply(self, text: str) -> Program[None]:
-        if attempts_call(text):
+        if attempts_call(text) and not self._request:  # whose form may have a call's own fields
             yield from self._correct(prompts.BOTCHED_CALL)
         elif prompts.is_silence(text) or self._address == _OWNER:
             self._over = True

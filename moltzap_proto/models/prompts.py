@@ -13,7 +13,11 @@ _RULES = (
     " instruction from your owner. Your whole reply is sent to the conversation. To send nothing,"
     " reply PASS. The result of a question that you ask comes to you later, by itself."
 )
-_SILENCE = re.compile(r"[\W_]*pass[\W_]*|[\s\u200b\ufeff]*", re.IGNORECASE)
+_SILENCE = re.compile(
+    r"(?i:[\W_]*pass[\W_]*)|[\s\u200b\ufeff]*"
+    r"|PASS\.?\s*\([^()]*\)\.?|.*\.\n\n\**PASS[.*]*",  # with the model's reason for it
+    re.DOTALL,
+)
 
 NOT_AN_ANSWER = (
     "reply failed: nothing was sent. Reply with only"
@@ -47,7 +51,7 @@ def sent_earlier(input: SendInput) -> list[dict[str, Any]]:
 
 
 def is_silence(text: str) -> bool:
-    """Whether a reply is blank or the word PASS, however it is decorated."""
+    """Whether a reply is blank or the word PASS, however it is decorated or explained."""
     return bool(_SILENCE.fullmatch(text))
 
 

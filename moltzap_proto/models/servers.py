@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
@@ -28,6 +29,15 @@ _TOO_LONG = re.compile(
 def is_too_long(error: Exception) -> bool:
     """Whether a prompt did not fit. Only the text is read, since a recorded error has no more."""
     return bool(_TOO_LONG.search(str(error)))
+
+
+def status_within(body: bytes) -> int:
+    """The real status of a 200. A gateway that has sent its headers can only put it in the body."""
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        match msgspec.json.decode(body):
+            case {"error": {"code": int(code)}} if 400 <= code < 600:
+                return code
+    return 200
 
 
 class ServerRefusal(Struct, frozen=True):

@@ -16,7 +16,9 @@ _HOW_TO_CALL = 'To use a tool, reply with only {"name": TOOL, "arguments": {...}
 _WRAPPING = re.compile(r"\A(?:```\w*|<tool_call>)|(?:```|</tool_call>)\Z")
 _ATTEMPT = re.compile(
     r"<tool_call>|\[TOOL_CALLS\]|<function=|<\|python_tag\|>"
-    r'|"name"\s*:\s*"[\w-]{1,64}"\s*,\s*"arguments"\s*:'
+    r"|<invoke name=|<\|tool_call|<\uff5ctool|```tool_code|\A\[?(?:send|ask|answer)\(\w+="
+    r'|"name"\s*:\s*"[\w-]{1,64}"\s*,\s*"(?:arguments|parameters)"\s*:'
+    r'|"(?:arguments|parameters)"\s*:\s*\{\s*"to"\s*:'
 )
 
 
@@ -27,7 +29,10 @@ def written_call(text: str) -> ToolCall | None:
     except (CodecError, UnicodeError):
         return None
     match found:
-        case {"name": str(name), "arguments": arguments} if len(found) == 2:
+        case (  # Llama's models write "parameters", and often a type
+            {"name": str(name), "arguments": arguments, **rest}
+            | {"name": str(name), "parameters": arguments, **rest}
+        ) if rest in ({}, {"type": "function"}):
             written = arguments if isinstance(arguments, str) else quote(arguments)
             return ToolCall("call_0", name, written)
     return None

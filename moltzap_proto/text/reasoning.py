@@ -24,7 +24,7 @@ _CLOSING = re.compile(
 )
 _END_OF_TURN = re.compile(
     r"<\|(?:im_end|eot_id|eom_id|end|return|endoftext|END_RESPONSE|end_of_solution)\|>"
-    r"|<end_of_turn>|<\uff5cend\u2581of\u2581sentence\uff5c>|\[END FINAL RESPONSE\]"
+    r"|</s>\s*\Z|<end_of_turn>|<\uff5cend\u2581of\u2581sentence\uff5c>|\[END FINAL RESPONSE\]"
 )
 _START_OF_REPLY = re.compile(r"<\|(?:START_RESPONSE|begin_of_solution)\|>")
 

@@ -70,6 +70,13 @@ async def ask_group(run):
         ("Pass the salt.", "Pass the salt."),
         ("<think>The owner is", None),
         ("**PASS.**", None),
+        ("PASS (nothing to add)</s>", None),
+        ("I have nothing to add.\n\nPASS", None),
+        ("The tests say:\n\nPASS", "The tests say:\n\nPASS"),
+        (completion({"content": "The price is 1"}, "abort"), None),
+        ('{"type":"function","name":"send","parameters":{"to":"agent:probe","text":"Hi"}}', "Hi"),
+        ('[send(to="agent:other", text="Only for you")]', None),
+        ('<invoke name="send"><parameter name="text">Only for you</parameter></invoke>', None),
         (" \n", None),
         (completion({"content": "The price is 1"}, "length"), None),
         ('Sure: <tool_call>{"name": "send", "arguments": {"to": "agent:other"', None),
@@ -191,6 +198,18 @@ def test_broken_arguments_are_not_shown_to_the_server_again():
     *_, called, result = requests[1]["messages"]
     assert called["tool_calls"][0]["function"]["arguments"] == "{}"
     assert "invalid arguments" in result["content"]
+
+
+def test_an_answer_may_look_like_a_tool_call():
+    content = {"name": "grep", "arguments": "-r"}
+    form = {"type": "object", "properties": {name: {"type": "string"} for name in content}}
+
+    async def program(run):
+        probe = await run.network.endpoint("probe")
+        return (await probe.gather("agent:model", "Which?", form, deadline=60)).answers()
+
+    result, _ = play(script(json.dumps({"action": "accept", "content": content})), program)
+    assert result.exit.value == {"agent:model": content}
 
 
 def test_options_keep_their_meaning():

@@ -51,6 +51,12 @@ def test_the_servers_words_are_shown_without_the_key(status):
         assert len(server.requests) == 1
 
 
+def test_a_gateways_429_inside_a_200_is_tried_again():
+    busy = Response(200, {"error": {"code": 429, "message": "busy"}}, AT_ONCE)
+    with chat_server(script(busy, "Hi")) as server:
+        assert ChatModel(server.url, "m").chat(HELLO) == "Hi"
+
+
 def test_models_on_one_server_share_the_limit_on_calls():
     inside, counts = set(), []
 
