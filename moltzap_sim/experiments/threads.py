@@ -161,7 +161,8 @@ def _hear_of_new_threads() -> None:
 
     Python has no other way to learn who has given a thread work, and runs may share a process.
     """
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @wraps(submit)
     def submit_watched(pool: ThreadPoolExecutor, /, *args: Any, **kwargs: Any) -> Any:
