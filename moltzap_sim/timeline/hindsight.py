@@ -47,6 +47,9 @@ class Question(Struct):
     closed_by: str | None = None
     seen_by: str = ""
     result_at: int | None = None  # when the requester got the result
+    down: dict[str, str] = field(
+        default_factory=dict
+    )  # runtimes that were dead at its end, and how
 
 
 class Hindsight:
@@ -63,6 +66,7 @@ class Hindsight:
         self._arrivals: dict[tuple[str, str], Fate] = {}
         self._shaped: dict[tuple[str, str], tuple[events.ItemShaped, int]] = {}
         self._withheld: set[tuple[str, str]] = set()
+        self._down: dict[str, str] = {}  # by agent: "failed" or "crashed"
         for record in records:
             self.record_count, self.end = self.record_count + 1, record.elapsed_nanos
             self._learn(record)
@@ -129,6 +133,12 @@ class Hindsight:
         match event := record.event:
             case events.CollectiveStarted():
                 self.questions[event.operation_id] = Question(len(self.questions) + 1, event)
+            case events.CollectiveEnded() if event.operation_id in self.questions:
+                self.questions[event.operation_id].down = dict(self._down)
+            case events.RuntimeEnded(outcome="failed" | "crashed"):
+                self._down[name(event.agent)] = event.outcome
+            case events.RuntimeReady():
+                self._down.pop(name(event.agent), None)
             case events.PostSent():
                 self._on_post(event)
             case events.PostCommitted():

@@ -201,7 +201,8 @@ def _outcome(entry: MemberOutcome, question: Question, past: Hindsight) -> Note:
     elif request and past.fate(request, member).state == "lost":
         why = "never got the question"
     else:
-        why = "was silent"
+        down = question.down.get(member)  # or the machinery's trouble would pass for a choice
+        why = f"was silent, and its runtime had {down}" if down else "was silent"
     return Note(f"{member} {why}", bad=True)
 
 

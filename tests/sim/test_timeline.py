@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from moltzap_sim import ItemDelivered, PostArrived, model_runtime
+from moltzap_proto import SendInput
+from moltzap_sim import ItemDelivered, PostArrived, handler_runtime, model_runtime
 from moltzap_sim.timeline.hindsight import Hindsight, post_named_by
 from moltzap_sim.timeline.page import render_page
 from moltzap_sim.timeline.rows import Layout
@@ -14,7 +15,7 @@ from moltzap_sim.timeline.summaries import lines
 from moltzap_sim.timeline.wording import clock
 from tests.chat_server import call, chat_server, script
 from tests.sim import mishaps, stormy
-from tests.sim.support import Noted, run, society
+from tests.sim.support import FORM, Noted, echo, run, society
 
 CHROMIUM = shutil.which("chromium")
 RELEASED = Path(__file__).parents[1] / "promises/stored/format-1/ledger"
@@ -105,6 +106,19 @@ def test_an_ending_names_each_member_and_a_decision_gives_its_text_and_reason(le
     assert find(rows, "withholds the text from host some gossip")[1] == reasons
     assert find(rows, "refuses to send its text to host some gossip of my own")[1] == reasons
     assert "hunter2" not in render_page(ledger)
+
+
+def test_an_ending_tells_a_dead_runtime_from_a_silent_agent():
+    async def program(run):
+        probe = await run.network.endpoint("probe")
+        await probe.send(SendInput("agent:ann", "Hello"))
+        await probe.gather("group:ann,bob,probe", "Which day?", FORM, deadline=60)
+
+    result = run(program, ann=handler_runtime(lambda message: 1 / 0), bob=echo)
+    assert find(rows_of(society.open_ledger(result.ledger)), "gather ends")[1] == [
+        "ann was silent, and its runtime had failed",
+        "bob was silent",
+    ]
 
 
 def test_the_text_timeline_says_the_same(ledger):
