@@ -51,6 +51,7 @@ class Host:
         self.latest = defaultdict(int)  # the highest message that was begun, by address
         self.not_before = {}  # when an attempt may begin, by token and attempt
         self.parked = []  # as found at the latest start
+        self.tries = defaultdict(int)  # by text, since the endpoint's own count may be wrong
         self.handled = 0
         self.lives = 0
 
@@ -112,7 +113,8 @@ class Host:
     async def work(self, app, name, message):
         kind, attempt = message.text.split()[0], app.delivery.attempt
         await asyncio.sleep(self.random.choice([0, 0.1, 2]))
-        if attempt > 2 * ATTEMPTS:
+        self.tries[message.text] += 1
+        if self.tries[message.text] > 3 * ATTEMPTS:
             self.expect(False, "parked", f"{message.text} is still being tried")
             return None
         if kind == "deadly":

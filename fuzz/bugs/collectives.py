@@ -78,4 +78,16 @@ BUGS = [
         "now <= item.deadline_at",
         "True",
     ),
+    Bug(
+        "agenda-sleeps-through-sooner-row",
+        "kernel.agenda:Agenda.add",
+        "sooner = time < self.earliest",
+        "sooner = self.earliest == math.inf",
+    ),
+    Bug(
+        "second-answer-reported-as-sent",
+        "collectives.answering:Answering.prepare",
+        "if request.receipt and request.answer == fingerprint:",
+        "if request.receipt:",
+    ),
 ]

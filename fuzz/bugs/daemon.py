@@ -23,4 +23,10 @@ BUGS = [
         "_HOST.fullmatch",
         "_HOST.match",
     ),
+    Bug(
+        "lost-ask-reply-not-given-back",
+        "mcp.server.dispatch:Server.hang_up",
+        "[*visit.calls, visit.unconfirmed]",
+        "visit.calls",
+    ),
 ]

@@ -55,4 +55,16 @@ BUGS = [
         "True",
     ),
     Bug("page-loses-its-cursor", "kernel.paging:read_page", "more or len(rows) > limit", "False"),
+    Bug(
+        "crossed-cancel-gives-nothing-back",
+        "kernel.hostcalls:HostCalls._reply",
+        "self._undo.put(call.id, call.on_cancel)",
+        "pass",
+    ),
+    Bug(
+        "key-not-looked-up-after-wait",
+        "endpoint.sender:Sender._enqueue",
+        "if (receipt := (yield from keyed.find())):",
+        "if (receipt := None):",
+    ),
 ]

@@ -53,4 +53,10 @@ BUGS = [
         "self._remove(*found)",
         "pass",
     ),
+    Bug(
+        "withdrawn-gather-tells-nobody",
+        "collectives.gather:Gather.finish",
+        "closed_by in ('enough', 'withdrawn')",
+        "closed_by == 'enough'",
+    ),
 ]

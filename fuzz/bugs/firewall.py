@@ -79,4 +79,10 @@ BUGS = [
         "attach(candidates.message(base, message.sender, message.content), message)",
         "candidates.message(base, message.sender, message.content)",
     ),
+    Bug(
+        "outgoing-rules-miss-unconfirmed",
+        "firewall.outgoing:OutgoingFilter.on_multicast",
+        "ids.add(receipt.post_id)",
+        "pass",
+    ),
 ]

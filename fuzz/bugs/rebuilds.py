@@ -30,4 +30,10 @@ BUGS = [
         "False",
     ),
     Bug("send-during-rebuild", "mailbox.rebuild:Rebuild.wait", "while self.active", "while False"),
+    Bug(
+        "rebuild-offers-answered-request",
+        "collectives.requests:Requests.restore_answer",
+        "yield from self._box.inbox.retract(format_id('pst', request.post))",
+        "yield from ()",
+    ),
 ]

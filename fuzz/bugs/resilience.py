@@ -59,4 +59,10 @@ BUGS = [
         " < self.",
         " < 0 * self.",
     ),
+    Bug(
+        "call-timer-ignores-progress",
+        "link.client:Client._waiting_since",
+        "max(self._called_at, self.socket.progress_at)",
+        "self._called_at",
+    ),
 ]

@@ -23,4 +23,10 @@ BUGS = [
         "self._allowances.get(name) or ",
         "",
     ),
+    Bug(
+        "promise-forgotten-by-next-transaction",
+        "router.log:Advance.apply",
+        "bool(self.syncing) or (clock.promised and time == clock.time)",
+        "bool(self.syncing)",
+    ),
 ]

@@ -35,4 +35,10 @@ BUGS = [
         "if position > ",
         "if 0 > ",
     ),
+    Bug(
+        "turn-coalesces-past-a-request",
+        "presentation.presenter:_coalesce",
+        "messages = takewhile(lambda other: isinstance(other.item, Multicast), onward)",
+        "messages = filter(lambda other: isinstance(other.item, Multicast), onward if isinstance(first.item, Multicast) else ())",
+    ),
 ]

@@ -28,4 +28,16 @@ BUGS = [
         "{delivery.delivery_token}",
         "{delivery.delivery_token}{delivery.attempt}",
     ),
+    Bug(
+        "retry-delay-in-milliseconds",
+        "mailbox.attempts:Attempts.retry",
+        "round(after * 1000)",
+        "round(after)",
+    ),
+    Bug(
+        "leaving-worker-keeps-attempt-running",
+        "endpoint.offers:Offers.hand_back",
+        "if hold.counted and (not died):",
+        "if hold.counted and died:",
+    ),
 ]

@@ -36,7 +36,7 @@ class ClientRun:
         self.received = []  # by this run of the client's process
         self.ever_received = set()
         self.waiting = None
-        self.attached = self.struck = False
+        self.attached = self.struck = self.daemon_crashed = False
         world.observe(self.watch)
         self.attach()
 
@@ -45,6 +45,8 @@ class ClientRun:
             self.attached, self.received = False, []
         elif name == "client" and type(happening) is Started:
             self.world.schedule.after(0, self.attach)
+        elif name == "bob" and type(happening) is Crashed:
+            self.daemon_crashed = True
 
     def then(self, request, handle):
         call = self.world.call("client", request)
@@ -102,6 +104,12 @@ class ClientRun:
         if self.random.random() < 0.4:
             self.world.schedule.after(self.random.uniform(0.98, 1.03), give_up)
 
+    def die_asking(self):
+        """The result is on its way to a client that dies, so it must go back into the inbox."""
+        self.ask()
+        self.struck, now = True, self.world.now
+        self.world.plan([Crash("client", at=now + self.random.uniform(1, 1.02), lasts=0.5)])
+
     def stop_waiting(self):
         """A cancelled wait must consume nothing."""
         self.say()
@@ -119,8 +127,9 @@ class ClientRun:
     def play(self):
         world, random = self.world, self.random
         world.run(1)
-        moves = [self.say, self.send, self.ask, self.stop_waiting, self.strike]
-        for move in random.choices(moves, [3, 3, 1, 2, random.choice([0, 1, 3])], k=20):
+        moves = [self.say, self.send, self.ask, self.stop_waiting, self.strike, self.die_asking]
+        weights = [3, 3, 1, 2, random.choice([0, 1, 3]), random.choice([0, 0, 2])]
+        for move in random.choices(moves, weights, k=20):
             if self.attached or move == self.say:
                 move()
             world.run(random.choice([0, 0.002, 0.3]))
@@ -143,6 +152,9 @@ class ClientRun:
             expect(f"the posts of {text}, which ended with {call.error},", posts, due)
             if text in self.abandoned and not self.struck:
                 expect(f"the inbox's results of the abandoned {text}", results[text], posts)
+            orphaned = text.startswith("question") and isinstance(call.error, proto.ClosedError)
+            if orphaned and not self.daemon_crashed:
+                expect(f"the inbox's results of {text}, whose asker died,", results[text], posts)
 
     def compare_reads(self):
         world, random = self.world, self.random

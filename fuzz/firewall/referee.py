@@ -4,6 +4,7 @@ from collections import Counter
 
 import moltzap_proto as proto
 from moltzap_proto import calls
+from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.post import Role
 from moltzap_sim.invariants.checker import Facts, InvariantError
 from moltzap_sim.invariants.oracle import address
@@ -28,6 +29,7 @@ class Referee:
         self._freeing = set()  # marks whose release has been asked for
         self._freed = set()  # and has been confirmed
         self._assessed = Counter()
+        self._posted = {}  # the ids of Bob's own stored messages, by address
         self._restarts = 0
         self._wrong = []  # found inside a rule, where an exception would count as the rule's own
         world.observe(self._watch)
@@ -43,6 +45,10 @@ class Referee:
         """A rule is shown who really speaks, and the admitted messages that came before."""
         if self._stops(repr(candidate.history), self._freeing):
             self._wrong.append(("withheld", f"a rule was shown {candidate.history!r:.500}"))
+        if candidate.direction == "outgoing":
+            shown = {message.post_id for message in candidate.history}
+            if missing := self._posted.get(candidate.address, set()) - shown:
+                self._wrong.append(("true-candidate", f"a send was judged without {missing}"))
         marks = marks_in(candidate.text)
         if candidate.direction == "outgoing" or candidate.kind != "message" or not marks:
             return
@@ -82,14 +88,22 @@ class Referee:
                 self._on_reply(request, happening)
             case proto.Notice("decided", decision) if decision.refusal:
                 self.stopped += [decision.check_id] * (decision.direction == "incoming")
-            case proto.Notice("posted") if self._enforcing:
-                if marks := stopping(repr(happening), "OWN"):
-                    raise InvariantError("withheld", f"Bob has posted {marks}")
+            case proto.Notice("posted", posted):
+                self._on_posted(posted)
         given = type(happening) in (proto.Reply, proto.Notice, proto.Report)
         if given and not isinstance(request, calls.ReadWithheld):
             said = repr(happening) + str(getattr(happening, "error", ""))
             if marks := self._stops(said, self._freeing):
                 raise InvariantError("withheld", f"Bob was given {marks} in {said[:500]}")
+
+    def _on_posted(self, posted):
+        """A message counts for the rules from now on, though the router may not have it yet."""
+        draft = posted.draft
+        if self._enforcing and (marks := stopping(repr(posted), "OWN")):
+            raise InvariantError("withheld", f"Bob has posted {marks}")
+        if draft.role is Role.MESSAGE and b'"collective"' not in draft.body:
+            at = address(tuple(card.name for card in draft.readers), "bob")
+            self._posted.setdefault(at, set()).add(format_id("pst", posted.id))
 
     def _on_reply(self, request, reply):
         if isinstance(reply.error, proto.FirewallSendError):

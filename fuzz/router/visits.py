@@ -187,6 +187,8 @@ class Visits:
         client, version = self.online[name]
         posts = [bad, good] if flaw else [good]
         promised = client.call("sync", {})["time"]  # often in the very millisecond of the post
+        if random.random() < 0.3:
+            self.connect(third)  # the promise must outlast another's transaction
         result = self.demand(
             client, "append", {"posts": posts}, reason if version == 1 else None, flaw
         )

@@ -101,6 +101,7 @@ class Inbox:
     def __init__(self) -> None:
         self.tokens: dict[Source, str] = {}
         self.former_tokens: dict[Source, str] = {}  # from before its store was lost
+        self.answered: set[Source] = set()  # requests, as the log showed when its store was lost
         self.present: set[str] = set()  # seen since the last power cut
         self.released: set[Source] = set()  # the host may have acknowledged these
         self.acknowledging: set[str] = set()
@@ -150,6 +151,11 @@ class Inboxes(Checker):
             case Replaced():
                 self._inboxes[name] = Inbox()
                 self._inboxes[name].former_tokens = inbox.former_tokens | inbox.tokens
+                self._inboxes[name].answered = {
+                    ("request", question.id)
+                    for entry, question in self.oracle.questions.items()
+                    if any(each.author == name for each in self.log.replies(entry, Role.ANSWER))
+                }
 
     def on_reply(self, name: str, call: proto.Call, reply: proto.Reply) -> None:
         inbox = self._inboxes[name]
@@ -228,6 +234,8 @@ class Inboxes(Checker):
             None,
         }:
             self.fail("same-token", f"{name} got the {kind} {id} under a second token")
+        if origin in inbox.answered and name not in self.facts.liars:
+            self.fail("asked-once", f"{name}'s rebuilt store offers {id}, which it had answered")
         if token in inbox.gone:
             self.fail("acknowledged-stays-gone", f"{name} was offered the {kind} {id} again")
         entry = self.oracle.by_post_id.get(getattr(item, "post_id", id))
