@@ -39,6 +39,7 @@ BUGS = [
         "turn-coalesces-past-a-request",
         "presentation.presenter:_coalesce",
         "messages = takewhile(lambda other: isinstance(other.item, Multicast), onward)",
-        "messages = filter(lambda other: isinstance(other.item, Multicast), onward if isinstance(first.item, Multicast) else ())",
+        "messages = filter(lambda other: isinstance(other.item, Multicast),"
+        " onward if isinstance(first.item, Multicast) else ())",
     ),
 ]
