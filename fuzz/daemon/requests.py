@@ -71,6 +71,16 @@ def _try_session(world):
     expect("a session that has ended", _post(world, "ping", **session).status, 404)
 
 
+def _without_help(value):
+    """A tool adds advice and readable times for its model. The rest must be the call's reply."""
+    if isinstance(value, list):
+        return [_without_help(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    kept = (key for key in value if key != "advice" and not key.endswith("Utc"))
+    return {key: _without_help(value[key]) for key in kept}
+
+
 def _try_reading(world):
     for name, arguments, request in [
         ("status", {}, calls.ReadStatus()),
@@ -80,7 +90,7 @@ def _try_reading(world):
         ("read_conversation", {"address": "agent:alice"}, calls.ReadTranscript("agent:alice")),
     ]:
         found = _tool(world, name, **arguments)["structuredContent"]
-        expect(name, found, _as_json(world.ask("bob", request)))
+        expect(name, _without_help(found), _as_json(world.ask("bob", request)))
     later = _tool(world, "read_conversation", address="agent:alice", after=found["checkpoint"])
     expect("what follows a checkpoint", later["structuredContent"]["items"], [])
     for delivery in world.ask("bob", calls.ReadInbox()):
