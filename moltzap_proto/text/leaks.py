@@ -116,6 +116,7 @@ def _is_bare_answer(rows: list[list[str]], form: Schema) -> bool:
     fields = [_Field.of(name, properties.get(name)) for name in form.get("required") or properties]
     count = sum(
         bool(row)
+        and (len(row) <= len(fields) or any(field.options for field in fields))  # not a table's row
         and all(any(field.takes(value) for field in fields) for value in row)
         and all(any(field.takes(value) for value in row) for field in fields)
         for row in rows
@@ -152,8 +153,7 @@ def _fills(schema: Schema, pairs: set[Pair], foreign: int) -> bool:
     as_data, stated = set(), set()
     for pair in pairs:
         if (field := fields.get(pair.name)) is None:
-            stands_in = pair.name in _ANY_FIELD and (pair.notation != "data" or foreign < 2)
-            if stands_in and any(each.takes(pair.clause) for each in fields.values()):
+            if pair.name in _ANY_FIELD and _stands_in(pair, fields.values(), foreign):
                 return True
         elif field.is_chosen_by(pair):
             return True
@@ -163,6 +163,13 @@ def _fills(schema: Schema, pairs: set[Pair], foreign: int) -> bool:
             stated.add(field.name)
     stated |= as_data
     return len(as_data) > foreign or (bool(stated) and stated >= required)
+
+
+def _stands_in(pair: Pair, fields: Iterable[_Field], foreign: int) -> bool:
+    """Other data is full of numbers and booleans, so amid it only an option counts."""
+    if foreign or pair.name == "value":
+        return any(plain(pair.clause) in field.options for field in fields)
+    return any(field.takes(pair.clause) for field in fields)
 
 
 def _has_type(schema: Schema, *names: str) -> bool:

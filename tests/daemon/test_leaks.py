@@ -102,6 +102,8 @@ def test_a_wrapped_answer_is_noticed(said, schema):
         ("I have tue off, but give me a moment", FORM),
         ("5 minutes", BID),
         ("+1", BID),
+        ('{"value": 3, "unit": "kg"}', BID),
+        ("| a | b |\n|---|---|\n| 1 | 2 |", BID),
         ("The minimum bid is 10?", BID),
         ("Ok: no problem", form(ok={"type": "boolean"})),
         pytest.param("1." * 100_000 + " x y", BID, id="a long run of digits"),
