@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal
 
 from moltzap_drivers import HarnessEndpoint, MemoryKeyValueStore
+from moltzap_proto import calls
 
 from ..errors import RosterError, describe
 from ..ledger.events import RuntimeEnded, RuntimeReady
@@ -81,6 +82,10 @@ class Agent:
         async def call(request: object) -> Any:
             if not actor.alive:
                 raise asyncio.CancelledError
+            # An app outlives a handler that keeps failing, and so would hide a server's trouble.
+            if type(request) is calls.Park and (error := self._state.failing.get(self.address)):
+                error.add_note(f"{self.name} parked an item after this")
+                self._state.on_runtime_failure(error)
             return await self._proxy.call(request)
 
         endpoint, ready = HarnessEndpoint(call, self.name), partial(self._on_ready, actor)

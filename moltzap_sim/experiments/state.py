@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any
 
-from moltzap_drivers.external import interceptor
+from moltzap_drivers.external import ExternalError, interceptor
 from moltzap_proto import Policy, TokenBudgetError
 from moltzap_proto.models.budget import TokenBudget, Usage
 
@@ -13,7 +13,7 @@ from ..ledger import events
 from ..ledger.analysis import tokens_of
 from ..ledger.catalog import EventCodec
 from ..world.world import World
-from .actors import Actor, adopt
+from .actors import Actor, adopt, current_address
 from .externals import MODEL_KEYS, Externals
 from .judging import Judge
 from .loop import VirtualLoop
@@ -54,6 +54,7 @@ class RunState:
         self.proxies: dict[str, EndpointProxy] = {}
         self.actors: list[Actor] = []
         self.failures: list[BaseException] = []
+        self.failing: dict[str | None, ExternalError] = {}  # by agent, if its latest call failed
         self.exit: Exit | None = None
         self.trouble: BaseException | None = None  # what ended the run with no result
         self._comparer = sink if isinstance(sink, Comparer) else None
@@ -110,7 +111,12 @@ class RunState:
             except TokenBudgetError as error:
                 self.fail(error)
                 raise
-        result = await self.externals.call(key, fn, request, duration)
+        try:
+            result = await self.externals.call(key, fn, request, duration)
+        except ExternalError as error:
+            self.failing[current_address()] = error
+            raise
+        self.failing.pop(current_address(), None)
         if (usage := Usage(*tokens_of(result))).total:  # or else an `Owner` may pay an estimate
             self.budget.spend(usage)
             self._costly.add(key)

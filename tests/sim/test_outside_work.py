@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 import pytest
 
+from moltzap_drivers import AgentApp
 from moltzap_sim import SimulatorError, ThreadAwaited, agent_runtime, external, handler_runtime
 from moltzap_sim.experiments import threads
 from tests.sim.support import chat, events, run, society, text, value
@@ -140,6 +141,21 @@ def test_a_background_thread_is_left_behind_with_a_warning(monkeypatch):
     with pytest.warns(RuntimeWarning, match="monitor"):
         value(program)
     stop.set()
+
+
+@pytest.mark.parametrize("outage", [2, 100])
+def test_an_app_that_gives_up_on_a_server_is_a_failure(outage):
+    app, answers = AgentApp(), iter([None] * outage + ["ok"])
+
+    @app.on_message
+    async def reply(message):
+        return await external("model", lambda: next(answers).upper())
+
+    result = run(ask, {"stop_on_failure": True}, echo=agent_runtime(app.serve))
+    if outage == 2:
+        assert result.exit.value[0] == "OK" and not result.failures
+    else:
+        assert [result.exit.error] == result.failures and "upper" in str(result.exit.error)
 
 
 def test_a_run_can_stop_at_the_first_runtime_failure():
