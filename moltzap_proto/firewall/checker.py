@@ -59,8 +59,13 @@ class IncomingChecker:
     def persist(self, attempt: Callable[[], Steps[list[Candidate]]]) -> Steps[None]:
         """Repeat an attempt until nothing awaits the provider. Its lane waits, to keep order."""
         pause, strikes = _FIRST_PAUSE, 0
-        while awaiting := (yield from attempt()):
-            if (yield from self._evaluator.provider_works(awaiting[0])):
+        while True:
+            busy_before = self._evaluator.queue.busy_replies
+            if not (awaiting := (yield from attempt())):
+                return
+            # A failure is never the text's fault if the provider was turning requests away.
+            was_busy = self._evaluator.queue.busy_replies > busy_before
+            if not was_busy and (yield from self._evaluator.provider_works(awaiting[0])):
                 strikes += 1
                 if strikes == _STRIKES:
                     return

@@ -85,7 +85,7 @@ class RuleEvaluator:
     def provider_works(self, like: Candidate) -> Steps[bool]:
         """Whether the provider can judge a harmless text, which shows where a failure lies."""
         policy = self._watcher.policy
-        if self.queue.busy or not (policy and policy.provider):
+        if not (policy and policy.provider):
             return False
         trial = structs.replace(
             like, kind="message", text=_TRIAL_TEXT, history=[], form=None, content=None

@@ -43,7 +43,7 @@ class ProviderQueue:
 
     def __init__(self, kernel: Kernel) -> None:
         self.failing = False  # whether the latest assessment to end has failed
-        self.busy = False  # whether it said that the provider has too much to do
+        self.busy_replies = 0  # how often the provider has said that it has too much to do
         self._kernel = kernel
         self._ids = itertools.count(1)
         self._queues: dict[str, deque[Assessment]] = {"outgoing": deque(), "incoming": deque()}
@@ -85,7 +85,8 @@ class ProviderQueue:
             if lacking := [rule.id for rule in rules if not read_judgment(event.judgments, rule)]:
                 assessment.error = f"it gave no valid judgment on {', '.join(lacking)}"
         self._note_time(assessment, self._kernel.now - assessment.sent_at)
-        self.failing, self.busy = bool(assessment.error), bool(_BUSY.search(event.error or ""))
+        self.failing = bool(assessment.error)
+        self.busy_replies += bool(_BUSY.search(event.error or ""))
         if self.failing:
             self._slots = 1
         else:
