@@ -14,15 +14,15 @@ from ..mailbox.mailbox import Mailbox
 from ..schema.endpoint import DECISIONS
 from ..values import Decision, Page, PolicyStatus, PolicySummary, Problem, Status, TextRule
 from .builtin import BuiltIn, KnownSecrets
+from .evaluator import RuleEvaluator
 from .history import Histories
+from .incoming import IncomingFilter
 from .known_secrets import SecretFinder
 from .loader import PolicyLoader
 from .names import NameFilter
-from .watcher import PolicyWatcher
-from .evaluator import RuleEvaluator
-from .incoming import IncomingFilter
 from .outgoing import OutgoingFilter
 from .policy import Policy, Rule, rule_id
+from .watcher import PolicyWatcher
 
 
 class Firewall:

@@ -54,7 +54,9 @@ def _each(given: Reusable | Iterable[Reusable] | None) -> Iterator[LedgerLike]:
     elif isinstance(given, LedgerRef):
         yield given
     elif isinstance(given, str | os.PathLike):
-        yield from sorted(Path(given).rglob(MANIFEST), key=lambda path: path.parent) or [Path(given)]
+        yield from sorted(Path(given).rglob(MANIFEST), key=lambda path: path.parent) or [
+            Path(given)
+        ]
     elif isinstance(given, Iterable):
         for each in given:
             yield from _each(each)
