@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+ECHO = (EXAMPLES / "echo.py").read_text()
+HELLO_LINE = ECHO.partition('"hello"')[0].count("\n") + 1
 SIM = Path(sys.executable).with_name("moltzap-sim")
 
 
@@ -28,7 +30,7 @@ def test_run_show_and_replay(command, tmp_path):
     assert command(SIM, "replay", EXAMPLES / "echo.py", ledger)[0].startswith("The replay matches")
 
     changed = tmp_path / "changed.py"
-    changed.write_text((EXAMPLES / "echo.py").read_text().replace("hello", "howdy"))
+    changed.write_text(ECHO.replace("hello", "howdy"))
     (complaint,) = command(SIM, "replay", changed, ledger, status=1)
     assert "howdy" in complaint
 
@@ -38,7 +40,7 @@ def test_run_show_and_replay(command, tmp_path):
     [
         ("society = 1", "it lacks roster"),
         ("def (", "SyntaxError"),
-        ((EXAMPLES / "echo.py").read_text().replace('"hello"', "1 / 0"), "mine.py, line 12"),
+        (ECHO.replace('"hello"', "1 / 0"), f"mine.py, line {HELLO_LINE}"),
     ],
     ids=["incomplete", "broken", "failing"],
 )
