@@ -135,7 +135,7 @@ class Society(RuleBasedStateMachine):
         request = next(each.entry for each in questions if member in each.entry.members)
         if how == "answer":
             Cheat(self.world, name).answer_badly(request)
-            self.model.post_answer(name, operation, "invalid")
+            self.model.answer_badly(name, operation)
         elif operation.op == "all_gather":
             Cheat(self.world, name).close(request, b'{"keys":{}}' if how == "close" else b"{}")
             if how == "close":

@@ -93,11 +93,23 @@ class Model:
         if not valid:
             return "answer-invalid"
         operation.said[member] = answer
-        self.post_answer(member, operation, answer)
+        self._post_answer(member, operation, answer)
         return None
 
-    def post_answer(self, member: str, operation: Operation, answer: str) -> None:
-        """Also for an `invalid` one, which only a cheat can send. A member's first counts."""
+    def answer_badly(self, member: str, operation: Operation) -> None:
+        """A cheat answers behind its endpoint's back.
+
+        The endpoint meets the answer in the log, as a store from a backup would. Unless it has
+        answered already, it takes that answer for its own, and no longer offers the request.
+        """
+        if member not in operation.said:
+            operation.said[member] = "invalid"
+            inbox = self.agents[member].inbox
+            inbox[:] = [item for item in inbox if item != operation.request(member)]
+        self._post_answer(member, operation, "invalid")
+
+    def _post_answer(self, member: str, operation: Operation, answer: str) -> None:
+        """Only a member's first answer counts."""
 
         def reach_router() -> None:
             if self.round <= operation.last_round:

@@ -196,7 +196,10 @@ class Inboxes(Checker):
                     self.fail("kept-until-acknowledged", f"{name} has lost the {' '.join(origin)}")
             for entry in self.oracle.contents:
                 due = self._due(name, entry)
-                if due and due not in inbox.tokens and not self._is_spared(name, due):
+                if not due or due in inbox.tokens or self._is_spared(name, due):
+                    continue
+                # A rebuild announces items only at its end, and the host may know them already.
+                if inbox.former_tokens.get(due) not in inbox.acknowledging:
                     self.fail("exactly-once", f"{name} never got {entry}")
 
     def _check_offered(self, name: str, unread: list[Source]) -> None:

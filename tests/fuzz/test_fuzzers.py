@@ -37,7 +37,8 @@ def test_swarms_keep_every_promise(start):
 
 
 def test_the_world_agrees_with_the_model():
-    machine.explore(15, derandomize=True, database=None)
+    # Shrinking a failure takes minutes, so that is left to `python -m fuzz.machine`.
+    machine.explore(15, derandomize=True, database=None, phases=[Phase.generate])
 
 
 def test_the_model_alone_notices_a_bug_and_shrinks_it():

@@ -39,3 +39,12 @@ def test_the_model_agrees_with_the_core_and_not_with_a_bug(bug, story):
     play(*story)
     with planted(BUGS[bug]), pytest.raises(AssertionError):
         play(*story)
+
+
+def test_an_answer_made_behind_an_endpoints_back_becomes_its_own():
+    society = Unchecked()
+    society.ask(group=["alice", "bob"], share=False, rounds=6, enough=None, mishap=None)
+    society.cheat(pick=0, how="answer")
+    assert "request" not in [item.kind for item in society.model.agents["bob"].inbox]
+    society.answer(pick=0, day="mon", mishap=None)  # which the model expects to be refused
+    society.heal_and_converge()
