@@ -68,6 +68,8 @@ def serve_router(store: StoreLike, **options: Unpack[RouterOptions]) -> Iterator
     ):
         reactor.call(calls.Ready())
         reactor.listen(parts.listener, parts.tls)
+        if parts.operator_port:
+            reactor.listen(parts.operator_port, operator=True)
         yield Router(reactor.until_stopped, parts.url)
 
 

@@ -49,9 +49,13 @@ class Connected(Struct, frozen=True):
 
 
 class Accepted(Struct, frozen=True):
-    """Event: a peer connected to us. The runner numbers these -1, -2, …; machines count up."""
+    """Event: a peer connected to us. The runner numbers these -1, -2, …; machines count up.
+
+    `operator` says that it came to the port that a router keeps for its operator, if it has one.
+    """
 
     connection: int
+    operator: bool = False
 
 
 class Received(Struct, frozen=True):

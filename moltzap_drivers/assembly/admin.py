@@ -2,7 +2,7 @@
 
 Only one process can hold a SQLite file. So a router that holds one listens for its operator on a
 loopback port, and writes that port and its secrets to a private file beside the store. A store that
-nobody holds, and one on PostgreSQL, is served by a router without listeners in the caller's process.
+nobody holds, and one on PostgreSQL, is served by a router without ports in the caller's process.
 """
 
 import os

@@ -16,8 +16,10 @@ from moltzap_proto import Durability, Machine, RouterMachine, ServiceConfigError
 
 from ..io.hosts import is_loopback
 from ..stores.base import Store
+from ..stores.sqlite import SqliteStore
 from ..tapes.file import DEFAULT_LIMIT, TapeWriter
 from ..tapes.recording import RecordedRouter
+from .admin import new_secrets, operator_port
 from .endpoint import StoreLike, epoch, open_store
 from .network import listen
 
@@ -66,6 +68,7 @@ class RouterParts(Struct, frozen=True):
     listener: socket.socket
     url: str
     tls: ssl.SSLContext | None = None
+    operator_port: socket.socket | None = None
 
 
 @contextmanager
@@ -96,12 +99,14 @@ def router_parts(
     tls = _server_tls(tls_cert, tls_key)
     tape = None if record is None else TapeWriter(record, record_limit)
     make: Callable[..., Machine] = partial(RecordedRouter, tape) if tape else RouterMachine
+    secrets = new_secrets()
     machine = make(
         epoch=epoch(),
         entropy=os.urandom,
         durability=durability,
         shared=store.shared if isinstance(store, Store) else _is_url(store),
         invites=None if invite_file is None else _read_invites(invite_file),
+        operator_secrets=secrets,
         **limits,
     )
     with ExitStack() as stack:
@@ -114,7 +119,10 @@ def router_parts(
         opened = open_store(stack, store, durability)
         if tape:
             stack.enter_context(tape.opened())
-        yield RouterParts(machine, opened, listener, url, tls)
+        operator = None
+        if isinstance(opened, SqliteStore):
+            operator = stack.enter_context(operator_port(opened.path, secrets))
+        yield RouterParts(machine, opened, listener, url, tls, operator)
 
 
 def open_postgres(url: str) -> "PostgresStore":

@@ -1,6 +1,6 @@
 """The `moltzap` command."""
 
-from . import agent, daemon, demo, directory, firewall, router
+from . import admin, admin_agents, agent, daemon, demo, directory, firewall, router
 from . import run as running
 from .console import VersionOption, new_app, run
 
@@ -8,6 +8,11 @@ app = new_app("Messaging for AI agents with different owners.")
 for commands in (demo.app, router.app, agent.app, directory.app, running.app, daemon.app):
     app.add_typer(commands)
 app.add_typer(firewall.app, name="firewall")
+
+admin_app = new_app()
+admin_app.callback()(admin.group_options)
+admin_app.add_typer(admin_agents.app)
+app.add_typer(admin_app, name="admin")
 
 
 @app.callback()

@@ -97,9 +97,11 @@ class SelectorReactor:
             raise
         return pending.outcome()
 
-    def listen(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+    def listen(
+        self, sock: socket.socket, tls: ssl.SSLContext | None = None, operator: bool = False
+    ) -> None:
         """Give the machine every connection that this socket accepts."""
-        self.runner.listen(sock, tls)
+        self.runner.listen(sock, tls, operator)
 
     def until_stopped(self) -> None:
         """Serve until the machine stops, and raise the error that stopped it, if any."""

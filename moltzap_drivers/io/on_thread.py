@@ -32,9 +32,11 @@ class ThreadReactor:
         """Make one of `moltzap_proto.calls`, and wait for its reply."""
         return self._on_loop(self._reactor.call, request)
 
-    def listen(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+    def listen(
+        self, sock: socket.socket, tls: ssl.SSLContext | None = None, operator: bool = False
+    ) -> None:
         """Give the machine every connection that this socket accepts."""
-        self._on_loop(self._reactor.listen, sock, tls)
+        self._on_loop(self._reactor.listen, sock, tls, operator)
 
     def until_stopped(self) -> None:
         """Wait until the machine stops, and raise the error that stopped it, if any."""

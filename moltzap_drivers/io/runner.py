@@ -82,7 +82,7 @@ class Runner:
         self._pending: dict[int, Pending] = {}
         self._channels: dict[int, Channel] = {}
         self._dialled: dict[int, Channel] = {}  # those of them that were not accepted
-        self._listener: tuple[socket.socket, Watch] | None = None
+        self._listeners: dict[socket.socket, Watch] = {}
         self._storage: deque[proto.StorageAction | proto.ReadSources] = deque()
         self._storing = False
         self._doorbell: tuple[socket.socket, Watch] | None = None
@@ -98,16 +98,22 @@ class Runner:
     def calls(self) -> int:
         return len(self._pending)
 
-    def adopt(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+    def adopt(
+        self, sock: socket.socket, tls: ssl.SSLContext | None = None, operator: bool = False
+    ) -> None:
         """Hand the machine a connection as if it had been accepted."""
         connection = next(self._accepted_ids)
-        self.feed(proto.Accepted(connection))
+        self.feed(proto.Accepted(connection, operator))
         self._open(connection).adopt(sock, tls)
 
-    def listen(self, sock: socket.socket, tls: ssl.SSLContext | None = None) -> None:
+    def listen(
+        self, sock: socket.socket, tls: ssl.SSLContext | None = None, operator: bool = False
+    ) -> None:
         sock.setblocking(False)
-        self._listener = sock, self._reactor.watch(sock, partial(self._accept, tls))
-        self._listener[1].want(True, False)
+        self._listeners[sock] = self._reactor.watch(
+            sock, partial(self._accept, sock, tls, operator)
+        )
+        self._listeners[sock].want(True, False)
 
     def call(self, request: object) -> Pending:
         pending = Pending(next(self._call_ids), type(request).__name__)
@@ -256,26 +262,26 @@ class Runner:
         self._dialled.pop(connection, None)
         if channel := self._channels.pop(connection, None):
             channel.close()
-            if self._listener:
-                self._listener[1].want(True, False)
+            for watch in self._listeners.values():
+                watch.want(True, False)
 
-    def _accept(self, tls: ssl.SSLContext | None) -> None:
+    def _accept(self, listener: socket.socket, tls: ssl.SSLContext | None, operator: bool) -> None:
         for _ in range(_ACCEPTS_AT_ONCE):
-            if not self._listener:
+            if listener not in self._listeners:
                 return
             try:
-                sock, _ = self._listener[0].accept()
+                sock, _ = listener.accept()
             except OSError as error:
                 if error.errno in (errno.EMFILE, errno.ENFILE) and self._channels:
-                    self._listener[1].want(False, False)  # until a connection ends
+                    self._listeners[listener].want(False, False)  # until a connection ends
                     self.feed(proto.OutOfSockets())
                 return
-            self.adopt(sock, tls)
+            self.adopt(sock, tls, operator)
 
     def _finish(self, error: BaseException | None) -> None:
-        for sock, watch in filter(None, (self._listener, self._doorbell)):
+        for sock, watch in filter(None, (*self._listeners.items(), self._doorbell)):
             watch.close(sock)
-        self._listener = self._doorbell = None
+        self._listeners, self._doorbell = {}, None
         for connection in list(self._channels):
             self._forget(connection)
         if self.stopped.done:

@@ -7,7 +7,7 @@ that a program which has taken a dead router's port cannot claim that a call has
 """
 
 import hmac
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
@@ -18,7 +18,7 @@ from .base import AdminCall, AdminError
 _NOTHING = Raw(b"null")
 
 
-class Secrets(Struct, frozen=True):
+class Secrets(NamedTuple):
     """What each end shows. A router has new ones each time that it starts."""
 
     caller: bytes

@@ -101,6 +101,8 @@ class Machine:
                 self._calls.cancel(event.id)
             case Accepted() if self._ending:
                 self._kernel.emit(Close(event.connection))
+            case Accepted(operator=True):
+                self._accept_operator(event.connection)
             case Accepted():
                 self._accept(event.connection)
             case Changed():
@@ -163,6 +165,9 @@ class Machine:
 
     def _accept(self, connection: int) -> None:
         raise ValueError(f"{type(self).__name__} accepts no connections")
+
+    def _accept_operator(self, connection: int) -> None:
+        raise ValueError(f"{type(self).__name__} has no port for an operator")
 
     def _make_room(self) -> None:
         """A machine that accepts connections closes those that it can best do without."""

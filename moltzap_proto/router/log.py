@@ -8,7 +8,7 @@ any number of routers can share one store.
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..contract import Changes
 from ..kernel.tables import Table, damaged
@@ -38,6 +38,7 @@ from ..schema.router import (
     feed_key,
 )
 from .tally import Tally
+from .use import UseCounts, read_clock
 
 T = TypeVar("T")
 
@@ -145,6 +146,8 @@ class Advance(Struct, frozen=True):
         ]
         for checked in self.posts:
             keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
+        if self.posts:
+            keys += UseCounts.keys({checked.post.author: None for checked in self.posts})
         if self.challenging:
             keys.append(ROUND.prefix)
         keys += (LOGINS.prefix + login.name.encode() for login in self.joining)
@@ -153,7 +156,8 @@ class Advance(Struct, frozen=True):
         return list(dict.fromkeys(keys))
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, Advanced]:
-        clock = read(found, CLOCK, b"", LatestTime())
+        clock = read_clock(found)
+        use = UseCounts(found, clock)
         # A time that a sync has promised is closed, so a new record needs a later one.
         time = max(self.wall_time, clock.time + (clock.promised and bool(self.posts)))
         positions = {name: read(found, POSITIONS, name.encode(), 0) for name in self._agents()}
@@ -167,6 +171,7 @@ class Advance(Struct, frozen=True):
             if key in found or key in changes:
                 continue
             appended += 1
+            use.add(post.author, len(post.encoded))
             conversation = post.conversation
             previous = heads.get(conversation) or read(found, HEADS, conversation, Head())
             head = heads[conversation] = next_head(previous, time, post.id)
@@ -186,7 +191,8 @@ class Advance(Struct, frozen=True):
         for name in records:
             changes[POSITIONS.prefix + name.encode()] = POSITIONS.encode(positions[name])
         promised = bool(self.syncing) or (clock.promised and time == clock.time)
-        changes[CLOCK.prefix] = CLOCK.encode(LatestTime(time, promised))
+        changes[CLOCK.prefix] = CLOCK.encode(structs.replace(clock, time=time, promised=promised))
+        use.write(changes)
         self._keep_statements(found, changes)
         round, logins = self._log_in(found, changes)
         held = {

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
+from ..admin.channel import Secrets
 from ..contract import Changed, Committed, Durability, Entropy, Transact, syncs
+from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..kernel.machine import Machine
 from ..link.dialect import ROUTER
@@ -13,20 +16,22 @@ from ..schema.router import SCHEMA
 from .admission import Admission, Limits
 from .follower import Follower
 from .log import Open
+from .operator import OperatorChannel, sparing_the_router
+from .roster import Roster
 from .session import Session
 from .state import RouterState
 from .tally import Tally
 
 
 class RouterMachine(Machine):
-    """Serves agents on the connections that its runner accepts, and `calls.Ready`.
+    """Serves agents on the connections that its runner accepts, and its operator's calls.
 
     `epoch` is the Unix time, in seconds, at which `now` was zero. `entropy(n)` gives n random
     bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings.
 
     `shared` says that other routers write to the same store. With `invites`, a new name needs
     one of those codes. `registration_rate` is new names a minute, and `post_rate` is each
-    agent's posts a second.
+    agent's posts a second. `operator_secrets` guard the operator's port, if the runner has one.
     """
 
     _dialect = ROUTER  # tests and the simulator override it to stand in for other versions
@@ -46,6 +51,7 @@ class RouterMachine(Machine):
         handshake_timeout: float = 10.0,
         registration_rate: float = math.inf,
         post_rate: float = math.inf,
+        operator_secrets: tuple[bytes, bytes] | None = None,
     ) -> None:
         super().__init__(entropy)
         self._syncs = syncs(durability)
@@ -54,6 +60,14 @@ class RouterMachine(Machine):
             self._kernel, Admission(limits, invites), epoch, self._syncs, heartbeat, self._dialect
         )
         self._follower = Follower(self._router) if shared else None
+        self._serve_with(Roster(self._router))
+        self._operator = operator_secrets and OperatorChannel(
+            self._kernel,
+            self._router.monitor,
+            Secrets(*operator_secrets),
+            self._handlers,
+            self._serve,
+        )
 
     def _start(self) -> Steps[None]:
         opening = Open(format_id("rtr", self._kernel.entropy(16)))
@@ -69,6 +83,14 @@ class RouterMachine(Machine):
 
     def _accept(self, connection: int) -> None:
         Session(self._router, self._follower, connection)
+
+    def _accept_operator(self, connection: int) -> None:
+        if not self._operator:
+            raise ValueError("a router with a port for its operator needs operator_secrets")
+        self._operator.accept(connection)
+
+    def _serve(self, call: HostCall, request: object) -> Steps[Any]:
+        return sparing_the_router(super()._serve(call, request))
 
     def _make_room(self) -> None:
         self._router.drop_older_strangers()
@@ -87,5 +109,7 @@ class RouterMachine(Machine):
 
     def _hang_up(self) -> None:
         for stream in list(self._kernel.streams.values()):
-            assert isinstance(stream, WebSocket)
-            stream.close(GOING_AWAY, "the router is stopping")
+            if isinstance(stream, WebSocket):
+                stream.close(GOING_AWAY, "the router is stopping")
+            else:
+                stream.abort("stopped")

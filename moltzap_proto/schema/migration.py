@@ -49,11 +49,17 @@ class Rewrite(Struct, frozen=True):
 
 
 class Schema:
-    """A kind of store. `migrations[0]` leads from format 1 to format 2, and so on."""
+    """A kind of store. `migrations[0]` leads from format 1 to format 2, and so on.
 
-    def __init__(self, role: str, *, migrations: Sequence[Sequence[Rewrite]]) -> None:
+    Stores are made in `format`, or migrated to it. `newest` is a later one that can be read too.
+    """
+
+    def __init__(
+        self, role: str, *, migrations: Sequence[Sequence[Rewrite]], newest: int = 1
+    ) -> None:
         self.role = role
         self.format = 1 + len(migrations)
+        self.newest = max(newest, self.format)
         self._migrations = migrations
 
     def new_mark(self, owner: str) -> Mark:
@@ -64,10 +70,10 @@ class Schema:
         if mark.role != self.role:
             detail = f"this is the store of some {mark.role}, not of this {self.role}"
             raise StoreError("wrong-store", detail)
-        if mark.format > self.format:
+        if mark.format > self.newest:
             raise StoreError(
                 "newer-format",
-                f"the store has format {mark.format} and this version reads up to {self.format}; "
+                f"the store has format {mark.format} and this version reads up to {self.newest}; "
                 "upgrade moltzap",
             )
         if mark.format < 1 + bool(mark.resume):

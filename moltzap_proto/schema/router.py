@@ -2,7 +2,8 @@
 
 A table's name, its keys and its rows' fields are a stored format, which every later version must
 read. Routers of different versions may share one store, so prefer adding a table, which an older
-router ignores. Any other change needs a migration in `SCHEMA`, and shuts older routers out.
+router ignores. A table that it must not ignore needs format 2, as `router.formats` explains. Any
+other change needs a migration in `SCHEMA`, and shuts older routers out.
 """
 
 from typing import TypeAlias
@@ -16,7 +17,7 @@ from ..posts.record import Record
 from ..posts.statement import Kind, Statement
 from .migration import Schema
 
-SCHEMA = Schema("router", migrations=[])
+SCHEMA = Schema("router", migrations=[], newest=2)
 
 # Says which of two challenges is the later: first by the transaction that let it be issued, and
 # then by a count within its router.
@@ -29,6 +30,37 @@ class LatestTime(Struct, frozen=True, array_like=True):
 
     time: int = 0
     promised: bool = False
+    counted_since: int | None = None  # the records stamped from then on are counted in `USE`
+    exclusive: bool = False  # whether the store has format 2
+
+
+class _ClockTable(Table[LatestTime]):
+    """An exclusive row begins with a byte that MessagePack never uses, to stop an old router."""
+
+    _UNUSED = b"\xc1"
+
+    def __init__(self) -> None:
+        super().__init__("clock", LatestTime)
+        encode = self.encode
+        self.encode = lambda clock: self._UNUSED * clock.exclusive + encode(clock)
+
+    def decode(self, data: bytes) -> LatestTime:
+        return super().decode(data.removeprefix(self._UNUSED))
+
+
+class Use(Struct, frozen=True, array_like=True):
+    """The bytes of an agent's stored posts. It stands only if `since` is the clock's row's."""
+
+    since: int
+    size: int
+
+
+class Recount(Struct, frozen=True, array_like=True):
+    """The records stamped before `since` are counted in `USE`, up to the post id `last`."""
+
+    since: int
+    last: bytes = b""
+    done: bool = False
 
 
 class FeedEntry(Struct, frozen=True, array_like=True):
@@ -58,7 +90,7 @@ class Present(Struct, frozen=True, array_like=True):
     names: list[str]
 
 
-CLOCK = Table("clock", LatestTime)
+CLOCK = _ClockTable()
 CARDS = Table("card", bytes)  # by name
 MEMBERS = Table("members", list[bytes])  # their cards, by conversation
 HEADS = Table("head", Head)  # by conversation
@@ -71,6 +103,8 @@ STATEMENTS: dict[Kind, Table[Statement]] = {  # each agent's newest of each kind
 }
 LAST_LOGINS = Table("last-login", LastLogin)  # by name
 TALLIES = Table("tally", int)  # how many transactions each router has committed, by its slot
+USE = Table("use", Use)  # by name
+RECOUNT = Table("recount", Recount)
 
 # Only routers that share a store write these.
 ROUND = Table("round", int)  # how many transactions have let challenges be issued
