@@ -56,6 +56,12 @@ class ChatModel:
         self._limit = max_concurrent_calls
         self._options = {"model": model, **options}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Version 0.1 pickled a header in place of the key, and had no retries or limit."""
+        header = state.pop("_headers", {}).get("Authorization", "")
+        defaults = ChatModel("", "", api_key=header.removeprefix("Bearer "))
+        vars(self).update(vars(defaults) | state)
+
     def __repr__(self) -> str:
         return f"ChatModel(model={self._options['model']!r})"
 

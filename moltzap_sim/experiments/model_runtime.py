@@ -25,12 +25,13 @@ class _ModelRuntime(Struct, frozen=True):
 
     model: ChatModel | CommandModel
     instructions: str
-    task: str | None
-    functions: Sequence[Callable[..., Any]]
-    token_budget: int | None
     context: ContextOptions | None
     duration: float
     policy: Policy | None
+    # These come last and have defaults, so that a roster pickled by version 0.1 still loads.
+    task: str | None = None
+    functions: Sequence[Callable[..., Any]] = ()
+    token_budget: int | None = None
 
     def __post_init__(self) -> None:
         # So that a mistake in these shows where it was made, and not in the run.
@@ -113,7 +114,7 @@ def model_runtime(
     chat = ChatModel(base_url, model, api_key=api_key, **options)
     firewall = as_policy(policy)
     return _ModelRuntime(
-        chat, instructions, task, functions, token_budget, context, duration, firewall
+        chat, instructions, context, duration, firewall, task, functions, token_budget
     )
 
 
@@ -135,5 +136,5 @@ def command_runtime(
     """
     program, firewall = CommandModel(command, timeout=timeout), as_policy(policy)
     return _ModelRuntime(
-        program, instructions, task, list(functions), token_budget, context, duration, firewall
+        program, instructions, context, duration, firewall, task, list(functions), token_budget
     )

@@ -7,6 +7,7 @@ import pytest
 import moltzap_sim as sim
 from moltzap_drivers import blocking, load_policy
 from moltzap_proto import FirewallSendError, Load, parse_form
+from tests.chat_server import chat_server
 from tests.trials.release.programs import samples
 from tests.trials.release.support import PROGRAMS
 
@@ -95,3 +96,17 @@ def test_the_loaded_values_still_work(pickles, old, release):
     result = society.run(roster, idle)
     result.raise_for_failure()
     assert len(list(society.open_ledger(result.ledger).events(sim.RuntimeReady))) == 3
+
+
+def test_a_pickled_model_still_calls_its_server(old):
+    with chat_server(lambda messages: "Tuesday") as server:
+        program = (
+            "import pickle, sys, moltzap_sim\n"
+            "runtime = moltzap_sim.model_runtime(sys.argv[1], 'small', api_key='sesame')\n"
+            "pickle.dump(runtime, sys.stdout.buffer)"
+        )
+        with old.spawn("-c", program, server.url) as process:
+            runtime = pickle.loads(process.communicate()[0])
+        assert runtime.model.chat([{"role": "user", "content": "Which day?"}]) == "Tuesday"
+    ((_, headers, _),) = server.requests
+    assert headers["Authorization"] == "Bearer sesame"
