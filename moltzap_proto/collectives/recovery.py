@@ -162,7 +162,7 @@ class Recovery:
         conversation = yield from self._box.conversations.find(id)
         assert conversation
         record = yield from self._box.conversations.record(id, sequence)
-        card = yield from self._box.contacts.require(author)
+        card = yield from self._box.conversations.card(conversation, author)
         return Certified(conversation, record, parse_post(record.post), card, forked, None)
 
 

@@ -13,7 +13,7 @@ from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Card, Fault, conversation_id
 from ..posts.post import Head, parse_post, post_id
 from ..posts.record import MAX_TIME, Record, next_head
-from ..schema.endpoint import Bookmark, Membership
+from ..schema.endpoint import Bookmark
 
 
 class BrokenFeed(Exception):
@@ -45,14 +45,7 @@ def _introduce(box: Mailbox, record: Record) -> Steps[Conversation]:
         and conversation_id(cards) == record.conversation
     ):
         raise BrokenFeed("a conversation begins without its members' cards")
-    trusted = True
-    for card in cards:
-        try:
-            yield from box.contacts.pin(card.encoded)
-        except Fault as fault:
-            trusted = False
-            box.problems.report(fault.kind, fault.detail)
-    return box.conversations.introduce(record.conversation, Membership(names, trusted))
+    return (yield from box.conversations.introduce(record.conversation, cards))
 
 
 def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Steps[Certified]:
@@ -62,7 +55,7 @@ def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Step
     post = parse_post(record.post)
     if post.conversation != conversation.id or post.author not in conversation.members:
         raise Fault("post-unverified", "it belongs to another conversation")
-    author = yield from box.contacts.require(post.author)
+    author = yield from box.conversations.card(conversation, post.author)
     ours = (yield from box.outbox.confirm(post)) if post.author == box.me else None
     if not ours:  # bytes that we find in our own outbox need no further proof
         post.verify(author)

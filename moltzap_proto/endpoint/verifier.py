@@ -43,7 +43,7 @@ class Verifier:
         box = self._box
         conversation = yield from box.conversations.find(id)
         assert conversation
-        cards = yield from box.contacts.known(conversation.members)
+        cards = (yield from box.conversations.cards(conversation)) if conversation.trusted else {}
         if conversation_id(cards.values()) != id:
             self._note("card-changed", f"{conversation.address} is not among the pinned cards")
             return
@@ -72,7 +72,7 @@ class Verifier:
         post = parse_post(record.post)
         if post.conversation != conversation.id or post.author not in conversation.members:
             raise Fault("post-unverified", "it belongs to another conversation")
-        author = yield from box.contacts.require(post.author)
+        author = yield from box.conversations.card(conversation, post.author)
         post.verify(author)
         if post.seen != previous and not (
             post.seen.sequence < record.sequence
@@ -81,7 +81,7 @@ class Verifier:
             raise Fault("history-fork", "its author saw another history")
         shown = yield from box.journal.get(MESSAGES, conversation.id + number(record.sequence))
         if shown:
-            body = read_body(post.open(post.unwrap(box.identity, author)))
+            body = read_body(post.open(post.unwrap(conversation.identity or box.identity, author)))
             signed = conversation.message(record, post, body)
             # The first release stored a message without the keys that it did not know.
             plain = structs.replace(signed, reply_to=None, metadata={})

@@ -24,11 +24,11 @@ class Certified(Struct, frozen=True):
     from_outbox: bool = False  # whether it is one that we were waiting for
 
     def open(self, reader: Identity) -> tuple[bytes, bytes]:
-        """The content key and the body."""
+        """The content key and the body. An older conversation is read with our key of the time."""
         self.check_history()
         if self.opened:
             return self.opened
-        key = self.post.unwrap(reader, self.author)
+        key = self.post.unwrap(self.conversation.identity or reader, self.author)
         return key, self.post.open(key)
 
     def open_answer(self, mailbox: Mailbox) -> tuple[bytes, bytes] | tuple[None, None]:

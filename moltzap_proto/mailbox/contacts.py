@@ -1,45 +1,71 @@
 """Peers' cards, which hold the public keys that posts are sealed for and checked against.
 
-The first card that the router shows for a name is pinned: stored, and never replaced. So a router
-can lie about an agent only before the first contact with it.
+The first card that the router shows for a name is pinned: stored, and trusted from then on. So a
+router can lie about an agent only before the first contact with it. It can say later that a key is
+revoked, and offer another, but only the agent's owner can pin that one; see `endpoint.trust`.
 """
 
 from collections.abc import Iterable
+from enum import Enum, auto
+from typing import Literal
 
 from ..kernel.bounded import BoundedMap
 from ..kernel.journal import Journal
 from ..kernel.kernel import Steps
 from ..kernel.tables import damaged
 from ..link import messages
-from ..posts.identity import Card, Fault
+from ..posts.identity import Card, Fault, Identity, pack_name
 from ..schema.endpoint import CARDS
+from ..schema.keys import CARD_STATES, LATER_CARDS, CardState, LaterCards
 from .problems import Problems
 from .uplink import Uplink
 
 
-class Contacts:
-    """The pinned cards, and the look-ups that add to them."""
+class Trust(Enum):
+    """What becomes of a new post by some card."""
 
-    def __init__(self, journal: Journal, uplink: Uplink, problems: Problems, own: Card) -> None:
+    PINNED = auto()  # it is delivered
+    UNCONFIRMED = auto()  # it is held, since the owner has not trusted the card
+    RETIRED = auto()  # it is refused, since the owner has gone on to a later card
+
+
+class Contacts:
+    """The pinned cards, the look-ups that add to them, and what is known of other cards."""
+
+    def __init__(self, journal: Journal, uplink: Uplink, problems: Problems, me: Identity) -> None:
         self._journal = journal
         self._uplink = uplink
         self._problems = problems
-        self._own = own
-        self._cache: BoundedMap[str, Card] = BoundedMap(1024)
+        self._me = me
+        self._first: BoundedMap[str, Card] = BoundedMap(1024)
+        self._later: BoundedMap[str, LaterCards] = BoundedMap(1024)
+        self._states: BoundedMap[bytes, CardState] = BoundedMap(1024)
+        self.any_changed = False  # until a key changes, which is rare, no row about that is read
 
-    def pinned(self, name: str) -> Steps[Card | None]:
-        card = self._own if name == self._own.name else self._cache.get(name)
+    def load(self) -> Steps[None]:
+        rows, _ = yield from self._journal.scan(CARD_STATES, limit=1)
+        self.any_changed = bool(rows)
+
+    def first(self, name: str) -> Steps[Card | None]:
+        """The card that was pinned at the first contact, which is kept for good."""
+        card = self._me.first.card if name == self._me.name else self._first.get(name)
         if card is None and (encoded := (yield from self._journal.get(CARDS, name.encode()))):
             card = Card.stored(encoded)
-            self._cache.put(name, card)
+            self._first.put(name, card)
         return card
 
+    def pinned(self, name: str) -> Steps[Card | None]:
+        if name == self._me.name:
+            return self._me.card
+        later = (yield from self.later(name)).pinned
+        return Card.stored(later) if later else (yield from self.first(name))
+
     def require(self, name: str) -> Steps[Card]:
-        """The card of a member of a conversation that we trust."""
-        card = yield from self.pinned(name)
-        if card is None:
-            raise damaged(f"the card of {name} is missing")
-        return card
+        """The pinned card of a member of a conversation that we trust."""
+        return _required(name, (yield from self.pinned(name)))
+
+    def require_first(self, name: str) -> Steps[Card]:
+        return _required(name, (yield from self.first(name)))
 
     def known(self, names: Iterable[str]) -> Steps[dict[str, Card]]:
         """The pinned cards among these names, in the order given."""
@@ -61,19 +87,74 @@ class Contacts:
         for encoded in found.cards:
             try:
                 if Card.stored(encoded).name in missing:
-                    yield from self.pin(encoded)
+                    yield from self.meet(encoded)
             except Fault as fault:
                 self._problems.report(fault.kind, fault.detail)
         return (yield from self.known(names))
 
-    def pin(self, encoded: bytes) -> Steps[None]:
-        """Trust a card from now on, unless it is invalid or its name already has another."""
-        claimed = Card.stored(encoded)
-        pinned = yield from self.pinned(claimed.name)
-        if pinned is None:
-            self._cache.put(claimed.name, Card.checked(encoded))
-            self._journal.put(CARDS, claimed.name.encode(), encoded)
+    def meet(self, encoded: bytes) -> Steps[None]:
+        """Pin a card if its name has none yet. Raises a `Fault` if the card is invalid."""
+        first = yield from self.first(Card.stored(encoded).name)
+        if first and first.encoded == encoded:
+            return
+        card = Card.checked(encoded)
+        if first is None:
+            self._first.put(card.name, card)
+            self._journal.put(CARDS, card.name.encode(), encoded)
             self._journal.sync()
-        elif pinned != claimed:
-            detail = f"the router shows a new key for {pinned.name}; the pinned one stays"
-            raise Fault("card-changed", detail)
+
+    def trust_in(self, card: Card) -> Steps[Trust]:
+        if card == (yield from self.pinned(card.name)):
+            return Trust.PINNED
+        return Trust.RETIRED if (yield from self.state(card)).retired else Trust.UNCONFIRMED
+
+    def obstacle(self, card: Card) -> Steps[Literal["key-revoked", "key-changed"] | None]:
+        """Why nothing may be sealed for this card, if that is so."""
+        if card == self._me.card:
+            return None
+        if card != (yield from self.pinned(card.name)) or (yield from self.offered(card.name)):
+            return "key-changed"
+        return "key-revoked" if (yield from self.state(card)).revoked else None
+
+    def offered(self, name: str) -> Steps[Card | None]:
+        """The card that the router gives as the name's new one, until the owner trusts it."""
+        encoded = (yield from self.later(name)).offered
+        if not encoded or (card := Card.stored(encoded)) == (yield from self.pinned(name)):
+            return None
+        state = yield from self.state(card)
+        return None if state.revoked or state.retired else card
+
+    def later(self, name: str) -> Steps[LaterCards]:
+        row = self._later.get(name) if self.any_changed else LaterCards()
+        if row is None:
+            row = (yield from self._journal.get(LATER_CARDS, name.encode())) or LaterCards()
+            self._later.put(name, row)
+        return row
+
+    def set_later(self, name: str, row: LaterCards) -> None:
+        """Call it in a step that also gives one of the name's cards a state."""
+        self._journal.put(LATER_CARDS, name.encode(), row)
+        self._later.put(name, row)
+
+    def state(self, card: Card) -> Steps[CardState]:
+        row = self._states.get(card.encoded) if self.any_changed else CardState()
+        if row is None:
+            row = (yield from self._journal.get(CARD_STATES, card_key(card))) or CardState()
+            self._states.put(card.encoded, row)
+        return row
+
+    def set_state(self, card: Card, row: CardState) -> None:
+        self.any_changed = True
+        self._journal.put(CARD_STATES, card_key(card), row)
+        self._states.put(card.encoded, row)
+
+
+def card_key(card: Card) -> bytes:
+    """A card's key in `CARD_STATES`, and the start of its keys in `HELD_ITEMS`."""
+    return pack_name(card.name) + card.short_hash
+
+
+def _required(name: str, card: Card | None) -> Card:
+    if card is None:
+        raise damaged(f"the card of {name} is missing")
+    return card

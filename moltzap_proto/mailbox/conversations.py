@@ -1,6 +1,10 @@
-"""Each conversation's chain of records, and the messages in it that the host may read."""
+"""Each conversation's chain of records, and the messages in it that the host may read.
 
-from collections.abc import Mapping
+A conversation is among a fixed set of cards, so a member's new key begins a new one. An address
+names only the members, and can therefore have several conversations.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..addresses import agent_address, format_address
 from ..kernel.bounded import BoundedMap
@@ -8,7 +12,7 @@ from ..kernel.journal import Journal
 from ..kernel.kernel import Steps
 from ..kernel.tables import number
 from ..posts.body import Body
-from ..posts.identity import Card, conversation_id
+from ..posts.identity import Card, Fault, Identity, conversation_id
 from ..posts.post import Head, Post
 from ..posts.record import Record
 from ..posts.window import Window
@@ -25,21 +29,29 @@ from ..schema.endpoint import (
     Membership,
     post_key,
 )
+from ..schema.keys import LATER_CONVERSATIONS
 from ..values import Message
+from .contacts import Contacts
+from .problems import Problems
 
 _WINDOWS = 256
 
 
 class Conversation:
-    """One conversation as it is held in memory: its members, and the end of its chain."""
+    """One conversation as it is held in memory: its members, and the end of its chain.
 
-    __slots__ = ("activity", "address", "id", "members", "trusted", "window")
+    `identity` is ours here, which may be a former one, or None if we lack that card's secret.
+    """
 
-    def __init__(self, id: bytes, membership: Membership, head: Head, me: str) -> None:
+    __slots__ = ("activity", "address", "id", "identity", "later", "members", "trusted", "window")
+
+    def __init__(self, id: bytes, membership: Membership, head: Head, me: Identity) -> None:
         self.id = id
         self.members = membership.names
         self.trusted = membership.trusted
-        self.address = format_address(self.members, me)
+        self.address = format_address(self.members, me.name)
+        self.later = {card.name: card for card in map(Card.stored, membership.cards)}
+        self.identity = me.with_card(self.later.get(me.name, me.first.card))
         self.window = Window(head)
         self.activity = Activity()
 
@@ -65,8 +77,12 @@ class Conversations:
     Do not keep a `Conversation` across a wait: it may be evicted meanwhile, and go stale.
     """
 
-    def __init__(self, journal: Journal, me: str) -> None:
+    def __init__(
+        self, journal: Journal, contacts: Contacts, problems: Problems, me: Identity
+    ) -> None:
         self._journal = journal
+        self._contacts = contacts
+        self._problems = problems
         self._me = me
         self._active: BoundedMap[bytes, Conversation] = BoundedMap(_WINDOWS)
         self.serial = 0  # of the latest message admitted
@@ -87,11 +103,61 @@ class Conversations:
     def among(self, cards: Mapping[str, Card]) -> Steps[Conversation]:
         """The conversation of these members, in ASCII order. It may have no record yet."""
         id = conversation_id(cards.values())
-        return (yield from self.find(id)) or self._activate(id, Membership(tuple(cards)), Head())
+        if conversation := (yield from self.find(id)):
+            return conversation
+        later = yield from self._later(cards.values())
+        return self._activate(id, Membership(tuple(cards), True, later), Head())
 
-    def introduce(self, id: bytes, membership: Membership) -> Conversation:
+    def at(self, members: Iterable[str]) -> Steps[list[bytes]]:
+        """The ids of an address's conversations, oldest first, or none if a member is unknown.
+
+        The first is that of the members' first cards. It may have no record, but it never changes.
+        """
+        cards = []
+        for name in members:
+            if (card := (yield from self._contacts.first(name))) is None:
+                return []
+            cards.append(card)
+        first = conversation_id(cards)
+        if not (self._contacts.any_changed or self._me.former):
+            return [first]
+        return [first, *((yield from self._journal.get(LATER_CONVERSATIONS, first)) or ())]
+
+    def card(self, conversation: Conversation, member: str) -> Steps[Card]:
+        """A member's card in this conversation, which need not be the one that is pinned now."""
+        return conversation.later.get(member) or (yield from self._contacts.require_first(member))
+
+    def cards(self, conversation: Conversation) -> Steps[dict[str, Card]]:
+        cards = {}
+        for member in conversation.members:
+            cards[member] = yield from self.card(conversation, member)
+        return cards
+
+    def introduce(self, id: bytes, cards: Sequence[Card]) -> Steps[Conversation]:
+        """Store who is in a conversation, and pin the cards of those whom we meet here first."""
+        names, trusted = tuple(card.name for card in cards), True
+        for card in cards:
+            try:
+                yield from self._contacts.meet(card.encoded)
+                if card != (yield from self._contacts.pinned(card.name)):
+                    detail = f"the router shows a new key for {card.name}; the pinned one stays"
+                    raise Fault("card-changed", detail)
+            except Fault as fault:
+                trusted = False
+                self._problems.report(fault.kind, fault.detail)
+        membership = Membership(names, trusted, (yield from self._later(cards)) if trusted else ())
+        if membership.cards and id not in (ids := (yield from self.at(names))):
+            self._journal.put(LATER_CONVERSATIONS, ids[0], [*ids[1:], id])
         self._journal.put(MEMBERS, id, membership)
         return self._activate(id, membership, Head())
+
+    def _later(self, cards: Iterable[Card]) -> Steps[tuple[bytes, ...]]:
+        """Those of these cards that are not the first that was pinned for their name."""
+        later = []
+        for card in cards:
+            if card != (yield from self._contacts.first(card.name)):
+                later.append(card.encoded)
+        return tuple(later)
 
     def extend(self, conversation: Conversation, record: Record, genuine: Post | None) -> None:
         """Store the next record. Even a bad post stays in the chain, but it is not `genuine`."""

@@ -40,7 +40,7 @@ class Mailbox:
         heartbeat: float | None,
         dialect: Dialect,
     ) -> None:
-        self._owner = f"{identity.name} ({identity.card.agent_id}) at {router_id}"
+        self._owner = f"{identity.name} ({identity.first.card.agent_id}) at {router_id}"
         self.kernel = kernel
         self.identity = identity
         self.me = identity.name
@@ -48,11 +48,11 @@ class Mailbox:
         self.clock = RouterClock(kernel, journal, epoch)
         self.problems = Problems(kernel, journal)
         self.uplink = Uplink(kernel, identity, self.clock, url, router_id, heartbeat, dialect)
-        self.contacts = Contacts(journal, self.uplink, self.problems, identity.card)
+        self.contacts = Contacts(journal, self.uplink, self.problems, identity)
         self.capabilities = Capabilities(
             journal, self.uplink, self.contacts, self.problems, identity
         )
-        self.conversations = Conversations(journal, self.me)
+        self.conversations = Conversations(journal, self.contacts, self.problems, identity)
         self.outbox = Outbox(kernel, journal, self.uplink, identity)
         self.rebuild = Rebuild(kernel, journal, self.uplink)
         self.inbox = Inbox(kernel, journal, identity.token_key, self.rebuild)
@@ -73,5 +73,5 @@ class Mailbox:
                 detail = f"this store belongs to {mark.owner}, not to {self._owner}"
                 raise StoreError("wrong-store", detail)
             yield from SCHEMA.migrate(shared=False)
-        for part in (self.clock, self.rebuild, self.problems, self.inbox):
+        for part in (self.clock, self.rebuild, self.problems, self.inbox, self.contacts):
             yield from part.load()

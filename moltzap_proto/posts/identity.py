@@ -1,6 +1,6 @@
 """Who an agent is: its secret keys, and the card that shows their public halves to others."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from nacl import bindings as sodium
@@ -18,6 +18,7 @@ _CLAIM_SIZE = NAME_SIZE + 32 + 32
 _CARD = domain("card")
 _WRAP = domain("wrap")
 _CONVERSATION = domain("conversation")
+_FINGERPRINT = domain("fingerprint")
 
 
 class Fault(Exception):
@@ -38,6 +39,10 @@ def pack_name(name: str) -> bytes:
 
 def unpack_name(field: bytes) -> str:
     return field.rstrip(b"\0").decode("latin-1")
+
+
+def format_fingerprint(short_hash: bytes) -> str:
+    return short_hash.hex("-", 2)
 
 
 class Card(Struct, frozen=True):
@@ -85,6 +90,15 @@ class Card(Struct, frozen=True):
     def agent_id(self) -> str:
         return format_id("agt", self.signing_key)
 
+    @property
+    def short_hash(self) -> bytes:
+        return digest(_FINGERPRINT, self.encoded)[:16]
+
+    @property
+    def fingerprint(self) -> str:
+        """The short hash as people compare it: eight groups of four hexadecimal digits."""
+        return format_fingerprint(self.short_hash)
+
     def signed(self, message: bytes, signature: bytes) -> bool:
         if len(signature) != SIGNATURE_SIZE:
             return False
@@ -96,20 +110,33 @@ class Card(Struct, frozen=True):
 
 
 class Identity:
-    """Our own keys and card, which all follow from the agent's name and its 32 secret bytes."""
+    """Our own keys and card, which all follow from the agent's name and its 32 secret bytes.
 
-    def __init__(self, name: str, seed: bytes) -> None:
+    An agent whose name was reissued keeps its `former` secrets, oldest first, to read its history.
+    """
+
+    def __init__(self, name: str, seed: bytes, former: Sequence[bytes] = ()) -> None:
         check_name(name)
         if len(seed) != SEED_SIZE:
             raise ServiceConfigError(f"an agent's secret must be {SEED_SIZE} bytes")
         public, self._signing = sodium.crypto_sign_seed_keypair(digest(domain("sign"), seed))
         self._exchange = digest(domain("exchange"), seed)
         self._shared: BoundedMap[bytes, bytes] = BoundedMap(1024)
-        self.token_key = digest(domain("token"), seed)
+        self.former = [Identity(name, each) for each in former]
+        # Delivery tokens must stay valid when the key changes.
+        self.token_key = digest(domain("token"), former[0] if former else seed)
         self.memo_key = digest(domain("memo"), seed)
         claim = pack_name(name) + public + sodium.crypto_scalarmult_base(self._exchange)
         self.name = name
         self.card = Card(name, claim + self.sign(_CARD + claim))
+
+    @property
+    def first(self) -> "Identity":
+        return self.former[0] if self.former else self
+
+    def with_card(self, card: Card) -> "Identity | None":
+        """The identity, present or former, that has this card."""
+        return next((each for each in (self, *self.former) if each.card == card), None)
 
     def sign(self, message: bytes) -> bytes:
         return sodium.crypto_sign(message, self._signing)[:SIGNATURE_SIZE]

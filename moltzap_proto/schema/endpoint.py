@@ -53,7 +53,7 @@ class PeerCapabilities(Struct, frozen=True, array_like=True):
 
 BOOKMARK = Table("feed", Bookmark)
 CLOCK_SKEW = Table("skew", float)  # the router's clock minus our wall clock, for starting offline
-CARDS = Table("card", bytes)  # pinned cards, by name
+CARDS = Table("card", bytes)  # the first card pinned for each name; `keys` has later ones
 PEER_CAPABILITIES = Table("capabilities", PeerCapabilities)  # by name
 PROBLEMS = Table("problems", list[Problem], json=True)
 
@@ -61,10 +61,14 @@ PROBLEMS = Table("problems", list[Problem], json=True)
 
 
 class Membership(Struct, frozen=True, array_like=True):
-    """Who is in a conversation. It is not `trusted` if a card is invalid or not the pinned one."""
+    """Who is in a conversation. It is not `trusted` if a card is invalid.
+
+    A member's card here is the first that was pinned for its name, unless it is among `cards`.
+    """
 
     names: tuple[str, ...]
     trusted: bool = True
+    cards: tuple[bytes, ...] = ()
 
 
 class Activity(Struct, frozen=True, array_like=True):
