@@ -7,6 +7,7 @@ import sys
 from . import profiles, sections
 from .report import machine, table
 from .rig import BenchmarkError
+from .systems import RELEASE
 
 SECTIONS = {
     "gather": sections.gather,
@@ -46,6 +47,11 @@ def _parse():
     amount("--seconds", 0.15, 0.01, 60, "the length of a turn of gathers")
     amount("--history", 2000, 1, 100_000, "messages in the shorter history")
     amount("--group", 256, 3, 256, "members of the all_gather")
+    parser.add_argument(
+        "--against",
+        metavar="COMMIT",
+        help="compare CPU time with this commit's, even with --no-peers (the release)",
+    )
     parser.add_argument("--no-peers", dest="peers", action="store_false", help="install nothing")
     parser.add_argument(
         "--profile",
@@ -53,6 +59,7 @@ def _parse():
         help="instead of comparing, print where this process's CPU goes",
     )
     options = parser.parse_args()
+    options.against = options.against or (RELEASE if options.peers else None)
     possible = {None: [*SECTIONS], "daemon": ["mcp"]}.get(options.profile, ["gather", "messages"])
     options.sections = options.sections or possible[: 1 if options.profile else None]
     if not set(options.sections) <= set(possible):

@@ -82,6 +82,8 @@ def main(program, role, arguments):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))  # 255 stores and sockets
     threading.Thread(target=_listen, args=[Sampler()], daemon=True).start()
+    if library := os.environ.get("SPEED_LIBRARY"):  # an earlier commit's code, in place of today's
+        sys.path.insert(0, library)
     module = importlib.import_module(f"{__package__}.programs.{program}")
     running = getattr(module, role)(**json.loads(arguments))
     if inspect.iscoroutine(running):

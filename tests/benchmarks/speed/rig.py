@@ -62,6 +62,7 @@ class Rig(ExitStack):
         super().__init__()
         self.title = title
         self.children = {}
+        self.environment = {}
         self._expected = 0
         build = ROOT / "build"  # not /tmp, which may be in memory and make a sync free
         build.mkdir(exist_ok=True)
@@ -75,7 +76,7 @@ class Rig(ExitStack):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 cwd=ROOT,
-                env=os.environ | _QUIET | {"MOLTZAP_CONFIG_HOME": self.folder},
+                env=os.environ | _QUIET | {"MOLTZAP_CONFIG_HOME": self.folder} | self.environment,
                 process_group=0,  # Ctrl-C is for the run, which ends its children in order
             )
         )
@@ -96,7 +97,8 @@ class Rig(ExitStack):
                 reply["seconds"] = finished - reply["started"]
                 reply["rate"] = reply["done"] / reply["seconds"]
         used = {role: seconds - before[role] for role, seconds in self._cpu().items()}
-        return reply | {"cpu": {role: 1000 * used[role] / reply["done"] for role in used}}
+        cpu = {role: 1000 * used[role] / reply["done"] for role in used}
+        return reply | {"cpu": cpu, "all_cpu": sum(cpu.values())}
 
     def _cpu(self):
         return {role: child.ask("cpu") for role, child in self.children.items()}

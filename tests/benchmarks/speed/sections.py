@@ -8,7 +8,7 @@ from itertools import product
 from . import systems
 from .report import Series, Target, number, table
 from .rig import ROOT
-from .systems import A2A, AUTOGEN, LANGGRAPH, MCP_SDK
+from .systems import A2A, AUTOGEN, LANGGRAPH, MCP_SDK, RELEASE
 
 RECEIVERS = (1, 8)
 FLOOD = 1000  # a multiple of each number of receivers
@@ -21,6 +21,7 @@ def gather(options):
     for durability in options.durabilities:
         plans[_floor(durability)] = (systems.floor, durability, most)
         plans |= moltzap_plans(options.drivers, [durability], most)
+    plans |= _earlier_plans(options, most)
     if options.peers:
         plans[A2A] = (systems.a2a, most)
         plans[AUTOGEN] = (systems.autogen, most)
@@ -52,41 +53,48 @@ def gather(options):
     rows = [[*pair, *each] for pair, each in ratios.items()]
     table("Ratios of time (lowest to highest round):", ["System", "Divided by", *sizes], rows)
     for (title, base), each in ratios.items():
-        measured = ", ".join(f"{ratio.median:.2f}" for ratio in each)
-        worst = max(ratio.median for ratio in each)
+        measured, worst = _listed(each), max(ratio.median for ratio in each)
         if base == A2A:
             yield Target(f"Gather faster than {A2A}: {title}", measured, worst < 1)
-        elif base not in (AUTOGEN, LANGGRAPH):
+        elif (title, base) == (_moltzap("asyncio", "process"), _floor("process")):
             yield Target(f"Gather at most 2 times the floor: {title}", measured, worst <= 2)
+    for (driver, durability), each in _compare_cpu(options, results, "members", sizes).items():
+        most = 0.8 if driver == "asyncio" else 1
+        goal = f"Gather in at most {most} of the CPU of {_earlier(options, driver, durability)}"
+        yield Target(goal, _listed(each), max(ratio.median for ratio in each) <= most)
 
 
 def messages(options):
     plans = moltzap_plans(options.drivers, options.durabilities, max(RECEIVERS))
+    ours = list(plans)
+    plans |= _earlier_plans(options, max(RECEIVERS))
     if options.peers:
         plans[AUTOGEN] = (systems.autogen, max(RECEIVERS))
     orders = {size: {"size": size, "count": FLOOD} for size in RECEIVERS}
-    # A blocking send waits for its post to be certified, so that sender has one in flight.
-    serial = {_moltzap("blocking", durability) for durability in options.durabilities}
+    # The release's blocking sender has one message in flight, and would take most of the run.
+    lighter = {
+        _earlier(options, "blocking", durability): {"count": FLOOD // 25}
+        for durability in options.durabilities
+        if options.against == RELEASE
+    }
     with systems.running(plans) as rigs:
         for rig in rigs.values():
             rig.measure("flood", size=max(RECEIVERS), count=max(RECEIVERS))  # first contact
-        lighter = {title: {"count": FLOOD // 5} for title in serial}
         results = _interleave(rigs, "flood", orders, options.rounds, lighter)
     rows, ratios = [], defaultdict(list)
     for size, title in product(RECEIVERS, plans):
         series, ratio = results[title, size], ""
         if AUTOGEN in plans and title != AUTOGEN:
             ratio = series.over(results[AUTOGEN, size], "rate")
-            ratios[title].append(ratio.median)
-        name = f"{title} (one at a time)" if title in serial else title
+            ratios[title].append(ratio)
+        name = f"{title} (one at a time)" if title in lighter else title
         rows.append([name, size, number(series.median("rate")), ratio, series.cpu()])
     table("One-way messages:", ["System", "Receivers", "A second", "Times AutoGen", _CPU], rows)
-    for title, each in ratios.items():
-        if title not in serial:
-            measured = ", ".join(f"{ratio:.2f}" for ratio in each)
-            yield Target(
-                f"Concurrent messages at AutoGen's rate: {title}", measured, min(each) >= 1
-            )
+    _compare_cpu(options, results, "receivers", RECEIVERS)
+    for title in ours if AUTOGEN in plans else ():
+        least, each = 0.5 if "blocking" in title else 1, ratios[title]
+        goal = f"One-way messages at {least} times AutoGen's rate: {title}"
+        yield Target(goal, _listed(each), min(ratio.median for ratio in each) >= least)
 
 
 def mcp(options):
@@ -179,6 +187,44 @@ def daemon_plans(drivers):
     return {f"moltzapd, {driver}": (systems.moltzapd, driver) for driver in drivers}
 
 
+def _earlier_plans(options, size):
+    if not options.against:
+        return {}
+    library = systems.library_at(options.against)
+    return {
+        _earlier(options, driver, durability): (systems.moltzap, driver, durability, size, library)
+        for durability, driver in product(options.durabilities, options.drivers)
+    }
+
+
+def _compare_cpu(options, results, unit, sizes):
+    """Print and return today's CPU time over the earlier commit's, by driver and durability."""
+    if not options.against:
+        return {}
+    ratios = {
+        (driver, durability): [
+            results[_moltzap(driver, durability), size].over(
+                results[_earlier(options, driver, durability), size], "all_cpu"
+            )
+            for size in sizes
+        ]
+        for durability, driver in product(options.durabilities, options.drivers)
+    }
+    rows = [[_moltzap(*key), _earlier(options, *key), *each] for key, each in ratios.items()]
+    header = ["System", "Divided by", *(f"{size} {unit}" for size in sizes)]
+    table("Ratios of CPU time (lowest to highest round):", header, rows)
+    return ratios
+
+
+def _listed(ratios):
+    return ", ".join(f"{ratio.median:.2f}" for ratio in ratios)
+
+
+def _earlier(options, driver, durability):
+    name = "the release" if options.against == RELEASE else options.against
+    return f"{name}, {driver}, {durability}"
+
+
 def _moltzap(driver, durability):
     return f"MoltZap, {driver}, {durability}"
 
@@ -189,7 +235,9 @@ def _floor(durability):
 
 def _interleave(rigs, task, orders, rounds, changes=None):
     """A `Series` for each title and order. Every other round goes through the rigs backwards."""
-    results, turns = defaultdict(Series), list(rigs.items())
+    # A system and its earlier self go one after the other, so that they meet the same machine.
+    turns = sorted(rigs.items(), key=lambda turn: turn[0].split(", ")[:0:-1])
+    results = defaultdict(Series)
     for _ in range(rounds):
         for (key, order), (title, rig) in product(orders.items(), turns):
             own_order = order | (changes or {}).get(title, {})

@@ -1,12 +1,17 @@
 """How each system is installed and started."""
 
+import io
 import subprocess
 import sys
+import tarfile
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from .rig import ROOT, BenchmarkError, Rig
 
+RELEASE = "9005021"  # the commit of version 0.1
 A2A = "a2a-sdk 1.4.1"
 LANGGRAPH = "LangGraph 1.3.6, SQLite"
 AUTOGEN = "autogen-ext 0.7.5, gRPC"
@@ -39,7 +44,9 @@ def floor(rig, durability, size):
     rig.start("floor", "requester", port=port, **shared)
 
 
-def moltzap(rig, driver, durability, size):
+def moltzap(rig, driver, durability, size, library=None):
+    """With a `library` from `library_at`, the same programs run on that code."""
+    rig.environment["SPEED_LIBRARY"] = str(library or "")
     url = rig.start("commands", "router", driver=driver, durability=durability)
     program = "on_blocking" if driver == "blocking" else "on_aio"
     shared = {"url": url, "driver": driver, "durability": durability}
@@ -73,6 +80,30 @@ def autogen(rig, size):
     port = int(rig.start("peer_autogen", "router", python))
     rig.start("peer_autogen", "members", python, port=port, size=size)
     rig.start("peer_autogen", "requester", python, port=port)
+
+
+def library_at(commit):
+    """A folder with MoltZap's packages as they were at a commit, which is made on first use.
+
+    They run on today's interpreter and dependencies, so that only our own code differs.
+    """
+    folder = ROOT / "build" / "peers" / _git("rev-parse", f"{commit}^{{commit}}").decode().strip()
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=folder.parent))
+        archive = _git("archive", commit, "moltzap_proto", "moltzap_drivers", "moltzap_sim")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(draft, filter="data")
+        draft.rename(folder)
+    return folder
+
+
+def _git(*arguments):
+    done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True)
+    if done.returncode:
+        cause = done.stderr.decode().partition("\n")[0]
+        raise BenchmarkError(f"{cause}\nA shallow clone needs: git fetch --unshallow")
+    return done.stdout
 
 
 def _python_for(program):

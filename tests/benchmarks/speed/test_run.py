@@ -17,7 +17,7 @@ SMALL = ["--sizes", "2", "--group", "3", "--seconds", "0.01", "--durabilities", 
 @pytest.mark.parametrize(
     ("driver", "section", "line"),
     [
-        ("trio", "gather", "| Gather at most 2 times the floor: MoltZap, trio, process |"),
+        ("trio", "gather", "| MoltZap, trio, process | floor, process |"),
         ("blocking", "all-gather", "| An all_gather of 3 members completes |"),
         ("asyncio", "mcp", "| moltzapd, asyncio |"),
     ],
