@@ -231,11 +231,13 @@ class Scan(Struct, frozen=True):
 class Commit(Struct, frozen=True):
     """Action: write all of these or none (None deletes), and answer with `Committed`.
 
-    With `sync`, this commit and all before it must survive a power cut.
+    With `sync`, this commit and all before it must survive a power cut. With `erase`, no copy of
+    any row that was ever deleted or overwritten should remain in the store's files afterwards.
     """
 
     changes: Changes
     sync: bool
+    erase: bool = False
 
 
 class Transaction(Protocol):

@@ -43,6 +43,8 @@ class Store(ABC):
                     found = dict(self.load(action.transaction.keys()))
                     changes, result = action.transaction.apply(found)
                 self.write(changes)
+            if isinstance(action, Commit) and action.erase:
+                self.erase()
             return Committed(result)
         except StoreError as error:
             return StoreFailed(error)
@@ -61,6 +63,9 @@ class Store(ABC):
     def changed(self) -> Changed:
         """What other writers have changed since the last call."""
         return Changed()
+
+    def erase(self) -> None:  # noqa: B027
+        """Wipe whatever the store's files still hold of rows that were deleted or overwritten."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of the store."""

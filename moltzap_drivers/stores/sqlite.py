@@ -16,7 +16,7 @@ from pathlib import Path
 
 import msgspec
 
-from moltzap_proto import Durability, Load, Scan, StorageAction, StorageEvent, StoreError
+from moltzap_proto import Commit, Durability, Load, Scan, StorageAction, StorageEvent, StoreError
 
 from .base import Row, Store, up_to
 from .files import atomically
@@ -88,6 +88,8 @@ class SqliteStore(Store):
             return super().execute(action)
 
     def blocks(self, action: StorageAction) -> bool:
+        if isinstance(action, Commit) and action.erase:
+            return True
         if isinstance(action, Load | Scan) or not self._syncs:
             return False
         return action.sync or self._logged >= _FOLD_AFTER
@@ -146,11 +148,28 @@ class SqliteStore(Store):
             self._logged = _FOLD_AFTER  # on a full disk, a checkpoint lets the -wal file be reused
             raise self._explain(error) from None
 
+    def erase(self) -> None:
+        """Write the file anew from the rows that are left, and empty the -wal file.
+
+        SQLite's `secure_delete` would not do. It slows every commit, and it cannot reach what was
+        deleted while it was off.
+        """
+        try:
+            self._fold({})
+            self._db.execute("vacuum")
+            self._db.execute("pragma wal_checkpoint(truncate)").fetchall()
+        except sqlite3.Error as error:
+            self._logged = _FOLD_AFTER
+            raise self._explain(error) from None
+        finally:
+            with suppress(OSError):
+                self._file = os.stat(self._full_path)  # it may have shrunk
+
     def _check_file(self) -> None:
         """Refuse to write if the file has been removed, or a backup put over it, while we hold it.
 
         SQLite would go on as if nothing had happened, and confirm commits that no later start can
-        read. The file never shrinks by our doing. An overwrite of the same size goes unnoticed.
+        read. Only `erase` makes the file shrink. An overwrite of the same size goes unnoticed.
         """
         try:
             found = os.stat(self._full_path)
