@@ -22,11 +22,15 @@ from ..values import Value
 T = TypeVar("T")
 
 MAX_APPEND = 256
+MAX_MARKS = 64  # that a `hello` lists
 BATCH_SIZE = 16 * KIB  # of the posts in one message, unless a single one is larger
 _PROOF = domain("proof")
 
 Name: TypeAlias = Annotated[str, Meta(max_length=32)]
 Position: TypeAlias = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
+Hash: TypeAlias = Annotated[bytes, Meta(min_length=32, max_length=32)]
+MarkId: TypeAlias = Annotated[bytes, Meta(max_length=16)]
+Stamp: TypeAlias = Annotated[int, Meta(ge=0, lt=MAX_TIME)]
 Reason: TypeAlias = Annotated[str, Meta(pattern=r"\A[a-z-]{1,40}\Z")]
 RequestId: TypeAlias = int | Annotated[str, Meta(max_length=128)]
 
@@ -103,6 +107,7 @@ class Hello(Value, frozen=True):
     proof: bytes
     position: Position = 0
     hash: bytes = NO_HASH
+    marks: Annotated[tuple[MarkId, ...], Meta(max_length=MAX_MARKS)] = ()  # the restores it passed
 
 
 class Time(Value, frozen=True):
@@ -116,6 +121,7 @@ class Welcome(Time, frozen=True):
 
     capabilities: tuple[str, ...] = ()  # the router's
     statement: Statement | None = None  # the agent's capabilities, as the router holds them
+    breaks: Annotated[int, Meta(ge=0)] = 0  # how many the agent must pass before it appends
 
 
 class Append(Value, frozen=True):
@@ -188,6 +194,41 @@ class Feed(Value, frozen=True):
 
     after: Position
     records: list[Record]
+
+
+class BreakHead(Value, frozen=True):
+    """Where one conversation stands at a break, with the `cards` of its members."""
+
+    conversation: Hash
+    sequence: Annotated[int, Meta(ge=1, lt=2**47)]
+    hash: Hash
+    cards: Annotated[list[bytes], Meta(max_length=MAX_MEMBERS)]
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes up."""
+        return 160 * len(self.cards) + 128
+
+
+class Break(Value, frozen=True):
+    """A page of a break, after which the feed goes on from `position`.
+
+    At a `restore` the router has lost what came after that position, and at a `gap` it has deleted
+    what came before. The pages list the conversations in the order of their ids, each those that
+    follow `after`. No later record has a stamp before `stamp`.
+    """
+
+    kind: Literal["restore", "gap"]
+    position: Position
+    hash: Hash
+    stamp: Stamp
+    id: MarkId = b""  # of a restore's mark
+    previous: MarkId = b""  # the store's mark before this one
+    time: Stamp = 0  # of the restore
+    crossed: bool = False  # the agent has gone past this mark already, in link version 1
+    after: Annotated[bytes, Meta(max_length=32)] = b""
+    heads: tuple[BreakHead, ...] = ()
+    more: bool = False
 
 
 def in_batches(entries: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:

@@ -12,13 +12,14 @@ from ..link import messages
 from ..link.websocket import CONGESTED, SocketState, WebSocket
 from ..posts.record import Record
 from ..schema.router import FEEDS, RECORDS, feed_key
+from .breaks import PendingBreak
 from .tally import went_back
 
 _BATCH = 512
 
 
 class FeedSender:
-    """Sends one connection the records of its agent's feed, from `position` on and without a gap.
+    """Sends one connection the records of its agent's feed, from `position` on, and its `breaks`.
 
     It holds only how far it has sent, and where the feed ends. A slow reader's records wait in the
     store, and so cost the router no memory.
@@ -35,7 +36,11 @@ class FeedSender:
         position: int,
         hash: bytes,
         on_store_failed: Callable[[StoreError], None],
+        breaks: Sequence[PendingBreak] = (),
     ) -> None:
+        if breaks and breaks[0].at_once:
+            position, hash = breaks[0].page.position, breaks[0].page.hash
+        self._breaks = deque(breaks)
         self.on_store_failed = on_store_failed
         self._kernel = kernel
         self._socket = socket
@@ -64,20 +69,21 @@ class FeedSender:
         keeping_up = self._sent == self._written_here == end - len(newest) and self._has_room()
         if newest:
             self._written_here = end
-        if newest and keeping_up and sum(record.size for record in newest) <= MAX_PAGE:
+        size = sum(record.size for record in newest)
+        if newest and keeping_up and size <= MAX_PAGE and not self._breaks:
             self._push(newest)
         self.pump()
 
     def after(self, position: int, then: Callable[[], None]) -> None:
-        """Call `then` once every record up to `position` has been pushed."""
+        """Call `then` once every break, and every record up to `position`, has been pushed."""
         self._waiting.append((position, then))
         self.extend(position)
 
     def pump(self) -> None:
         """Send more, if the feed has more and the connection has room."""
-        while self._waiting and self._waiting[0][0] <= self._sent:
+        while self._waiting and self._waiting[0][0] <= self._sent and not self._breaks:
             self._waiting.popleft()[1]()
-        if self._sent < self._end and self._has_room():
+        if (self._sent < self._end or self._breaks) and self._has_room():
             self._reading = True
             self._kernel.spawn(self._catch_up())
 
@@ -104,14 +110,29 @@ class FeedSender:
         if self._socket.state is not SocketState.OPEN:
             return
         try:
-            self._push((yield from self._read()))
+            ahead = self._breaks[0] if self._breaks else None
+            if ahead and (ahead.at_once or self._sent >= ahead.page.position):
+                yield from self._send_break(ahead)
+            else:
+                self._push((yield from self._read(ahead.page.position if ahead else self._end)))
         except StoreError as error:
             self.on_store_failed(error)
         self._reading = False
         self.pump()
 
-    def _read(self) -> Steps[list[Record]]:
-        start, stop = feed_key(self._name, self._sent + 1), feed_key(self._name, self._end + 1)
+    def _send_break(self, pending: PendingBreak) -> Steps[None]:
+        """Send the next few pages of the first break."""
+        pages = yield from pending.read()
+        for page in pages:
+            self._socket.send(messages.notification("break", page))
+        if page.more:
+            self._breaks[0] = pending.following(page)
+        else:
+            self._breaks.popleft()
+            self._sent, self._hash = page.position, page.hash
+
+    def _read(self, end: int) -> Steps[list[Record]]:
+        start, stop = feed_key(self._name, self._sent + 1), feed_key(self._name, end + 1)
         index: Loaded = yield Scan(start, stop, _BATCH, MAX_PAGE)
         keys: list[bytes] = []
         size = 0

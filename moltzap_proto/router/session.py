@@ -16,8 +16,10 @@ from ..link.handshake import HttpResponse, ServerSocket
 from ..link.messages import Challenge, Empty, Envelope, Refusal
 from ..link.websocket import CloseInfo
 from ..posts.identity import Card, Fault
+from ..schema.restores import RESTORES
 from ..schema.router import FEEDS, LAST_LOGINS, LOGINS, NO_SERIAL, POSITIONS, STATEMENTS, feed_key
 from .agent_calls import BYTES_A_UNIT, AgentCalls, Methods, Respond
+from .breaks import marks_ahead
 from .call_queue import CALL_WEIGHT, CallQueue
 from .feed import FeedSender
 from .follower import Follower
@@ -227,16 +229,17 @@ class Session:
         entry_key = feed_key(name, params.position)
         # Storage answers come in order, so no append of ours falls between this and the join.
         key, tables = name.encode(), (POSITIONS, _CAPABILITIES, LAST_LOGINS, LOGINS)
-        loaded: Loaded = yield Load([entry_key, *(table.prefix + key for table in tables)])
+        loaded: Loaded = yield Load(
+            [entry_key, RESTORES.prefix, *(table.prefix + key for table in tables)]
+        )
         found = dict(loaded.rows)
         entry = FEEDS.decode(found[entry_key]) if entry_key in found else None
-        if params.position and (entry is None or entry.hash != params.hash):
-            raise Refusal(
-                "feed-mismatch",
-                f"the router lacks record {params.position} of {name}'s feed: its store has gone "
-                "back, as after a restore, so the latest posts may never reach their readers; tell "
-                "its operator, and rejoin with a new store, as the operations page describes",
-            )
+        in_step = not params.position or (entry is not None and entry.hash == params.hash)
+        restores = read(found, RESTORES, b"", [])
+        breaks = (yield from marks_ahead(restores, params, in_step)) if params.version >= 2 else []
+        lacks_a_mark = params.marks and params.marks[-1] not in [each.id for each in restores]
+        if not breaks and (lacks_a_mark or not in_step):
+            raise _feed_mismatch(params)
         stated = found.get(_CAPABILITIES.prefix + key)
         login = NO_SERIAL
         if self._follower:
@@ -253,9 +256,10 @@ class Session:
         self._card, self._version, self.socket.message_limit = card, params.version, MAX_MESSAGE
         self.socket.reads_silently = params.version < 2
         self._queue.allowance = self._router.admission.allowance(name)
-        respond(self._welcome(params.version, stated, time))
+        respond(self._welcome(params.version, stated, time, len(breaks)))
+        start = params.position, params.hash
         self.feed = FeedSender(
-            self._kernel, self.socket, name, params.position, params.hash, self.on_store_failed
+            self._kernel, self.socket, name, *start, self.on_store_failed, breaks
         )
         calls = AgentCalls(self._router, self, self._queue, self.feed, card, params.version)
         self._methods = calls.methods
@@ -263,11 +267,25 @@ class Session:
         if self._follower:
             self._follower.look_at(name)  # what was written while we waited told us nothing
 
-    def _welcome(self, version: int, stated: bytes | None, time: int) -> messages.Welcome:
+    def _welcome(
+        self, version: int, stated: bytes | None, time: int, breaks: int
+    ) -> messages.Welcome:
         if version < 2:
             return messages.Welcome(time)
         statement = _CAPABILITIES.decode(stated) if stated else None
-        return messages.Welcome(time, self._router.dialect.capabilities, statement)
+        return messages.Welcome(time, self._router.dialect.capabilities, statement, breaks)
+
+
+def _feed_mismatch(hello: messages.Hello) -> Refusal:
+    """For an agent that has more than the store, with no mark to tell it how to go on."""
+    remedy = "its operator must mark the store as restored, as the page on backups describes"
+    if hello.version < 2:
+        remedy = "tell its operator, and upgrade moltzap or else rejoin with a new store"
+    return Refusal(
+        "feed-mismatch",
+        f"the router lacks what {hello.name} has of its feed at record {hello.position}: its store "
+        f"has gone back, so the latest posts may not reach their readers; {remedy}",
+    )
 
 
 def _decode_call(data: bytes) -> Envelope:
