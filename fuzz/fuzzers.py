@@ -7,6 +7,7 @@ never ends.
 
 import signal
 import traceback
+from collections.abc import Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -39,7 +40,7 @@ class _Spinning(KeyboardInterrupt):
     """A seed has used up its time. Neither the core nor an event loop swallows an interrupt."""
 
 
-def first_failure(fuzzer: str, seeds: range) -> Failure | None:
+def first_failure(fuzzer: str, seeds: Sequence[int]) -> Failure | None:
     if fuzzer == "swarm":
         outcomes = (
             Failure(each.seed, each.broken, each.failure) if each.broken else None

@@ -19,12 +19,15 @@ class Bug(Struct, frozen=True):
     tuple of those if the bug takes several. `right` must occur exactly once in each. It is matched
     against `ast.unparse` of the function without its docstring, so layout and comments are free to
     change, and so is everything outside that function.
+
+    A bug that needs a rare situation names the swarm's `theme` that brings it about.
     """
 
     name: str
     where: str | tuple[str, ...]
     right: str
     wrong: str
+    theme: str | None = None
 
 
 class MovedError(Exception):

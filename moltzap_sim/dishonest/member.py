@@ -13,7 +13,7 @@ from moltzap_proto.link import messages
 from moltzap_proto.posts.body import Body, Terms, decode_body
 from moltzap_proto.posts.identity import Card, conversation_id
 from moltzap_proto.posts.identity import Fault as BadPost
-from moltzap_proto.posts.post import NO_HASH, Draft, Head, Role, Sealed, seal
+from moltzap_proto.posts.post import NO_HASH, Draft, Head, Role, Sealed, parse_post, seal
 
 from ..router_log import Entry, RouterLog
 from ..world.faults import Fault
@@ -39,6 +39,7 @@ class Liar:
         self._trick = self.TRICKS[trick]
         self._random = world.random_for(f"liar/{name}/{trick}/{world.steps}")
         self._log = RouterLog(world, self._consider)
+        self._forged: set[bytes] = set()  # the ids of the posts that it has slipped in
 
     def double_answer(self, cue: Entry) -> bool:
         """Two answers that differ, of which only the first may count."""
@@ -184,17 +185,17 @@ class Liar:
             {"requested_schema": {"type": "object", "properties": {_BAIT: {"type": _BAIT}}}},
             {"enough": random.choice([-1, 1, 2**64])},
         ]
-        if random.random() < 0.5:
+        if random.random() < 0.35:
             self._append(self._seal(cue, random.choice(bodies)))
         else:
             self._append(self._request(cue, **random.choice(wrong)))
         return True
 
     def oversize(self, cue: Entry) -> bool:
-        """A message whose content is exactly at the limit, or one byte over it."""
+        """A message whose content is exactly at the limit, and another that is one byte over it."""
         room = MAX_CONTENT - len(codec.encode([TextPart("")]))
-        text = "x" * (room + self._random.choice([0, 1, 1]))
-        self._append(self._message(cue, Body([TextPart(text)])))
+        for size in room, room + 1:
+            self._append(self._message(cue, Body([TextPart("x" * size)])))
         self.times = 0  # once is dear enough
         return True
 
@@ -297,7 +298,23 @@ class Liar:
         due = clock.when((stamp + 0.5) / 1000 - clock.epoch) - LATENCY
         self._world.schedule.at(due, act)
 
+    def _drop_honest_closes(self, message: bytes) -> Sequence[bytes]:
+        """Its endpoint takes a forged request for its own, and would close it before the trick."""
+        envelope = messages.decode_envelope(message)
+        if envelope.method != "append" or not isinstance(envelope.id, int):
+            return [message]
+        posts = codec.decode_as(envelope.params, messages.Append).posts
+        kept = [post for post in posts if not self._closes_forgery(post)]
+        return [messages.request(envelope.id, "append", messages.Append(kept))]
+
+    def _closes_forgery(self, encoded: bytes) -> bool:
+        post = parse_post(encoded)
+        return post.role is Role.CLOSE and post.request in self._forged
+
     def _append(self, *posts: Sealed) -> None:
+        if not self._forged:
+            self._world.link(self._name).up.rewriters.insert(0, self._drop_honest_closes)
+        self._forged.update(post.id for post in posts)
         params = codec.encode(messages.Append([post.encoded for post in posts]))
         call = b'{"jsonrpc":"2.0","id":%s,"method":"append","params":%s}' % (_CALL, params)
         self._world.link(self._name).insert("up", call)

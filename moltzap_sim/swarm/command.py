@@ -16,6 +16,7 @@ from moltzap_proto import Notice
 from ..world.happenings import Happening, Observer, Stored
 from ..world.world import World
 from . import RARE_PATHS, REPEATED, SeedResult, run_seed, scenario_of, swarm
+from .themes import theme_of
 
 _SEEDS = 200
 
@@ -61,6 +62,8 @@ def _describe(seed: int, trace: bool) -> None:
 
     scenario = scenario_of(seed)
     show(f"{scenario.sends} sends among {', '.join(scenario.names)}, with {scenario.load} load")
+    if theme := theme_of(seed):
+        show(f"  theme: {theme}")
     if scenario.routers > 1 or scenario.router_options:
         show(f"  routers: {scenario.routers}, with {scenario.router_options}")
     if scenario.limits:

@@ -17,6 +17,7 @@ from .hosts import HostProgram
 from .limits import shrunken
 from .paths import Paths
 from .scenario import DAY, Scenario, choose_scenario
+from .themes import THEMES, theme_of
 
 _MAX_STEPS = 400_000  # the busiest seeds take a tenth of this
 
@@ -35,7 +36,8 @@ class SeedResult(Struct, frozen=True):
 
 
 def scenario_of(seed: int) -> Scenario:
-    return choose_scenario(Random(f"{seed}/scenario"))
+    theme = theme_of(seed)
+    return (THEMES[theme] if theme else choose_scenario)(Random(f"{seed}/scenario"))
 
 
 def run_seed(seed: int, watch: Callable[[World], Observer] | None = None) -> SeedResult:
