@@ -61,6 +61,8 @@ class Collectives:
         id = kind.identify(certified, terms)
         if id is None:
             raise Fault("collective-malformed", f"this is no place or no nonce for a {terms.op}")
+        if terms.deadline_at < 0:  # in our own too, which a rebuild would try to schedule
+            raise Fault("collective-malformed", "its deadline is out of range")
         ours = post.author == self._box.me
         operation = (yield from self.find(id)) if ours else None
         # Members would have to remember such a request for as long as its author likes.
@@ -127,8 +129,8 @@ class Collectives:
 
 def _read_request(content: list[Part], terms: Terms, members: int) -> tuple[str, Form]:
     """A peer's question and its form. Raises a `Fault` if the terms break a limit."""
-    if terms.deadline_at < 0 or not 0 < terms.answer_limit <= rules.answer_limit(members - 1):
-        raise Fault("collective-malformed", "its deadline or its answer limit is out of range")
+    if not 0 < terms.answer_limit <= rules.answer_limit(members - 1):
+        raise Fault("collective-malformed", "its answer limit is out of range")
     if len(content) != 1 or not isinstance(content[0], TextPart):
         raise Fault("collective-malformed", "its question is not one text")
     try:

@@ -1,5 +1,6 @@
-"""Runs in which the product does right, and which the invariants once took for failures."""
+"""Rare runs that a swarm has found, kept here because seeds change as the swarm does."""
 
+from fuzz.cheating import Cheat
 from moltzap_proto import SendInput, calls
 from moltzap_sim import Invariants, LostStore, World
 from moltzap_sim.world.happenings import Stored
@@ -22,3 +23,16 @@ def test_an_item_may_be_acknowledged_before_a_rebuild_announces_it():
     invariants.settle()
     assert world.wait(world.call("bob", calls.ReadStatus())).unread == 0
     invariants.check_at_rest()
+
+
+def test_an_endpoint_outlives_a_request_of_its_own_with_a_negative_deadline():
+    world = World()
+    invariants = Invariants(world)
+    for name in ("alice", "bob"):
+        world.add_agent(name)
+    world.wait(world.call("alice", calls.Send(SendInput("agent:bob", "Hello"))))
+    cheat = Cheat(world, "bob")
+    cheat._append(cheat._request(invariants.facts.log.entries[0], deadline_at=-1))
+    world.run(5)
+    status = world.wait(world.call("bob", calls.ReadStatus()))
+    assert status.connected and "collective-malformed" in [each.kind for each in status.problems]
