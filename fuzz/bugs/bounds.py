@@ -11,6 +11,7 @@ BUGS = [
         "router.feed:FeedSender._has_room",
         "socket.undrained < CONGESTED",
         "True",
+        theme="backlog",
     ),
     Bug(
         "jitter-from-the-os",
@@ -23,5 +24,6 @@ BUGS = [
         "posts.body:read_body",
         "len(codec.encode(body.content)) > MAX_CONTENT",
         "False",
+        theme="garbage",
     ),
 ]

@@ -11,12 +11,14 @@ BUGS = [
         "mailbox.conversations:Conversations.is_replay",
         "post.id in conversation.window",
         "False",
+        theme="forged-feeds",
     ),
     Bug(
         "old-replay-not-looked-up",
         "mailbox.conversations:Conversations.is_replay",
         "post.id))) is not None",
         "post.id))) == 0",
+        theme="forged-feeds",
     ),
     Bug(
         "no-resend-on-reconnect",
@@ -53,6 +55,7 @@ BUGS = [
         "router.sequencer:Sequencer._take_batch",
         "submission.submitter.open",
         "True",
+        theme="failed-commits",
     ),
     Bug("page-loses-its-cursor", "kernel.paging:read_page", "more or len(rows) > limit", "False"),
     Bug(
@@ -66,5 +69,12 @@ BUGS = [
         "endpoint.sender:Sender._enqueue",
         "if (receipt := (yield from keyed.find())):",
         "if (receipt := None):",
+    ),
+    Bug(
+        "new-post-jumps-the-queue",
+        "mailbox.outbox:Outbox.add",
+        "self._loaded == position and ",
+        "",
+        theme="full-window",
     ),
 ]

@@ -15,13 +15,21 @@ BUGS = [
         ("collectives.operations:Operations.announce", "collectives.operations:Operations.end"),
         "self._journal.sync()",
         "pass",
+        theme="power-cuts",
     ),
-    Bug("log-not-synced", "router.sequencer:Sequencer.flush", "self._syncs)", "False)"),
+    Bug(
+        "log-not-synced",
+        "router.sequencer:Sequencer.flush",
+        "self._syncs)",
+        "False)",
+        theme="power-cuts",
+    ),
     Bug(
         "step-outlives-failed-commit",
         "kernel.kernel:Kernel._resume",
         "if self._halted:",
         "if False:",
+        theme="failed-commits",
     ),
     Bug(
         "release-overtakes-commit",

@@ -29,6 +29,7 @@ BUGS = [
         "endpoint.record_checks:check_post",
         "post.verify(author)",
         "pass",
+        theme="forged-feeds",
     ),
     Bug("seen-not-checked", "endpoint.record_checks:check_post", "not agrees", "False"),
     Bug(
@@ -36,5 +37,6 @@ BUGS = [
         "mailbox.contacts:Contacts.pin",
         "pinned is None",
         "pinned != claimed",
+        theme="forged-feeds",
     ),
 ]

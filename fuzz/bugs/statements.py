@@ -10,6 +10,7 @@ BUGS = [
         "mailbox.capabilities:Capabilities.lacking",
         "if not needs:",
         "if True:",
+        theme="downgrade",
     ),
     Bug(
         "newer-entry-not-kept",
@@ -22,5 +23,12 @@ BUGS = [
         "link.entries:Matcher.matches",
         "not entry.description or ",
         "",
+    ),
+    Bug(
+        "downgrade-keeps-capabilities",
+        "mailbox.capabilities:Capabilities._newest",
+        "if shown is None:\n        return structs.replace(stored, current=False)",
+        "if shown is None:\n        return stored",
+        theme="downgrade",
     ),
 ]
