@@ -9,7 +9,11 @@ class AgentSummary(Struct, frozen=True):
     """One registered agent, as its router sees it."""
 
     name: str
-    use: int  # the bytes of its posts that are stored
+    use: int | None  # the bytes of its posts that are stored, or None until `CountUse` is done
+    last_visit: int | None  # in Unix milliseconds
+    link_version: int | None  # of that visit
+    connected: bool | None  # None where routers share a store, since only its own would know
+    revoked_at: int | None
 
 
 class AgentPage(Struct, frozen=True):
@@ -23,3 +27,7 @@ class ListAgents(AdminCall[AgentPage], frozen=True):
     """List the agents whose names come after `after`."""
 
     after: str = ""
+
+
+class CountUse(AdminCall[float], frozen=True):
+    """Count some more of what a router of the first release stored. Gives the share done."""

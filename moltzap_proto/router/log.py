@@ -37,6 +37,7 @@ from ..schema.router import (
     Serial,
     feed_key,
 )
+from .quota import QUOTA_EXCEEDED, QuotaCheck, quota_keys
 from .tally import Tally
 from .use import UseCounts, read_clock
 
@@ -90,10 +91,14 @@ class RegisterName(Struct, frozen=True):
 
 
 class Checked(Struct, frozen=True):
-    """A post whose size, signature and membership are right."""
+    """A post whose size, signature and membership are right.
+
+    Its `version` is that of the link which brought it. In version 1 no post can be rejected.
+    """
 
     post: Post
     members: Mapping[str, Card]
+    version: int = 2
 
 
 class Login(Struct, frozen=True):
@@ -109,7 +114,8 @@ class Advanced(Struct, frozen=True):
 
     `records` are the new ones in each agent's feed, and `positions` say where those feeds end.
     `logins` has the latest challenge that each joining agent has answered, at any router.
-    `held` has those of the `doubtful` post ids that are in the log.
+    `held` has those of the `doubtful` post ids that are in the log. `left_out` says, by their
+    ids, why some of the posts were not appended. `uncounted` says that a quota needs a recount.
     """
 
     time: int
@@ -120,6 +126,8 @@ class Advanced(Struct, frozen=True):
     logins: dict[str, Serial]
     held: set[bytes]
     tally: Tally
+    left_out: dict[bytes, str]
+    uncounted: bool
 
 
 class Advance(Struct, frozen=True):
@@ -137,6 +145,8 @@ class Advance(Struct, frozen=True):
     statements: Sequence[Statement] = ()
     doubtful: Sequence[bytes] = ()  # the ids of posts that will be rejected unless they are held
     tally: Tally = Tally()
+    quota: int | None = None
+    notes: Mapping[bytes, bytes] = {}  # rows to write as they are
 
     def keys(self) -> Sequence[bytes]:
         keys = [
@@ -148,6 +158,8 @@ class Advance(Struct, frozen=True):
             keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
         if self.posts:
             keys += UseCounts.keys({checked.post.author: None for checked in self.posts})
+        if self.quota:
+            keys += quota_keys((checked.post, checked.version < 2) for checked in self.posts)
         if self.challenging:
             keys.append(ROUND.prefix)
         keys += (LOGINS.prefix + login.name.encode() for login in self.joining)
@@ -163,12 +175,17 @@ class Advance(Struct, frozen=True):
         positions = {name: read(found, POSITIONS, name.encode(), 0) for name in self._agents()}
         heads: dict[bytes, Head] = {}
         records: dict[str, list[Record]] = {}
-        changes: dict[bytes, bytes] = {}
+        changes = dict(self.notes)
         tally = self.tally.next(found, changes)
+        quota = QuotaCheck(self.quota, time, use, found, changes) if self.quota else None
+        left_out: dict[bytes, str] = {}
         appended = 0
         for checked in self.posts:
             post, key = checked.post, RECORDS.prefix + checked.post.id
             if key in found or key in changes:
+                continue
+            if quota and not quota.admits(post, trickles=checked.version < 2):
+                left_out[post.id] = QUOTA_EXCEEDED
                 continue
             appended += 1
             use.add(post.author, len(post.encoded))
@@ -198,7 +215,12 @@ class Advance(Struct, frozen=True):
         held = {
             id for id in self.doubtful if (key := RECORDS.prefix + id) in found or key in changes
         }
-        return changes, Advanced(time, appended, records, positions, round, logins, held, tally)
+        # Two connections may have brought one post, and the later one have got it in.
+        left_out = {id: why for id, why in left_out.items() if RECORDS.prefix + id not in changes}
+        uncounted = bool(quota and self.posts and not use.recount.done)
+        return changes, Advanced(
+            time, appended, records, positions, round, logins, held, tally, left_out, uncounted
+        )
 
     def _keep_statements(self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]) -> None:
         for statement in self.statements:

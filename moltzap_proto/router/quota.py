@@ -16,6 +16,7 @@ from ..posts.post import Post, Role, parse_post
 from ..schema.router import EXEMPTED, RECORDS, TRICKLE
 from .use import UseCounts
 
+QUOTA_EXCEEDED = "quota-exceeded"
 TRICKLE_RATE = 100  # bytes a second
 # An honest close holds a name and a key for each reader of its request. That request holds nearly
 # as much, so exempt closes take up less than twice as much as the posts that earned them.

@@ -20,4 +20,7 @@ class Roster:
         page = yield from self._router.registry.names(request.after)
         loaded: Loaded = yield Load(UseCounts.keys(page.names))
         counts = UseCounts(dict(loaded.rows))
-        return AgentPage([AgentSummary(name, counts.of(name)) for name in page.names], page.more)
+        return AgentPage(
+            [AgentSummary(name, counts.of(name), None, None, None, None) for name in page.names],
+            page.more,
+        )

@@ -68,6 +68,8 @@ class Sequencer:
         self._publish = publish
         self._on_went_back = on_went_back
         self.tally = Tally()
+        self.quota: int | None = None
+        self.notes: dict[bytes, bytes] = {}  # rows that are not worth a transaction of their own
         self._queue: deque[Submission] = deque()
         self._busy_since: float | None = None
         self._failure: StoreError | None = None
@@ -104,7 +106,10 @@ class Sequencer:
                 [submission.statement for submission in batch if submission.statement],
                 [id for submission in batch for id in submission.doubtful],
                 self.tally,
+                self.quota,
+                self.notes,
             )
+            self.notes = {}
             self._busy_since, self._touching = self._kernel.now, False
             self._kernel.store(Transact(advance, self._syncs), partial(self._finished, batch))
 

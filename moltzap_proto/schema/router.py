@@ -63,6 +63,13 @@ class Recount(Struct, frozen=True, array_like=True):
     done: bool = False
 
 
+class Visit(Struct, frozen=True, array_like=True):
+    """When an agent was last known to be connected, and in which link version."""
+
+    time: int
+    version: int
+
+
 class FeedEntry(Struct, frozen=True, array_like=True):
     """One place in an agent's feed. The record itself is stored once, for all its readers."""
 
@@ -105,6 +112,9 @@ LAST_LOGINS = Table("last-login", LastLogin)  # by name
 TALLIES = Table("tally", int)  # how many transactions each router has committed, by its slot
 USE = Table("use", Use)  # by name
 RECOUNT = Table("recount", Recount)
+EXEMPTED = Table("exempted", bool)  # the posts whose close has got past the quota, by their id
+TRICKLE = Table("trickle", int)  # when a sender in link version 1 may next get past it, by name
+VISITS = Table("visit", Visit)  # by name
 
 # Only routers that share a store write these.
 ROUND = Table("round", int)  # how many transactions have let challenges be issued
