@@ -40,6 +40,8 @@ class LimitOptions(TypedDict, total=False):
     handshake_timeout: float
     registration_rate: float
     post_rate: float
+    retain: str | float | None
+    expire: str | float | None
 
 
 # For a router that serves other people. One's own agents are not held to any rate.

@@ -1,6 +1,6 @@
 """The `moltzap` command."""
 
-from . import admin, admin_agents, agent, daemon, demo, directory, firewall, router
+from . import admin, admin_agents, admin_retention, agent, daemon, demo, directory, firewall, router
 from . import run as running
 from .console import VersionOption, new_app, run
 
@@ -12,6 +12,7 @@ app.add_typer(firewall.app, name="firewall")
 admin_app = new_app()
 admin_app.callback()(admin.group_options)
 admin_app.add_typer(admin_agents.app)
+admin_app.add_typer(admin_retention.app)
 app.add_typer(admin_app, name="admin")
 
 

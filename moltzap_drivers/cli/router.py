@@ -72,6 +72,12 @@ def router(
     post_rate: Annotated[
         float | None, _option(_rate_help("Each agent's posts a second", "post_rate"), "N")
     ] = None,
+    retain: Annotated[
+        str | None, _option("Delete a post this old, such as 30d, once all have taken it.", "TIME")
+    ] = None,
+    expire: Annotated[
+        str | None, _option("Delete a post this old, such as 180d, in any case.", "TIME")
+    ] = None,
     record: RecordOption = None,
     record_limit: RecordLimitOption = DEFAULT_LIMIT,
 ) -> None:
@@ -87,6 +93,8 @@ def router(
         open=open,
         tls_cert=tls_cert,
         tls_key=tls_key,
+        retain=retain,
+        expire=expire,
         record=record,
         record_limit=record_limit,
     )

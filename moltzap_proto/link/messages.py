@@ -146,6 +146,13 @@ class Appended(Value, frozen=True):
     rejected: Annotated[tuple[Rejection, ...], Meta(max_length=MAX_APPEND)] = ()
 
 
+class Taken(Value, frozen=True):
+    """The parameters of `taken`: the last record of its feed that the agent cannot lose."""
+
+    position: Position
+    hash: Hash
+
+
 class Names(Value, frozen=True):
     """The parameters of `lookup` and of `capabilities`."""
 

@@ -24,6 +24,7 @@ from .feed import FeedSender
 from .log import Advanced, Checked
 from .sequencer import Submission, Submitter
 from .state import RouterState
+from .trimming import Progress
 
 # Against the post rate a post or a call counts as one unit, and one more for each of these.
 BYTES_A_UNIT = 4 * KIB
@@ -66,6 +67,7 @@ class AgentCalls:
                 "publish": (messages.Publish, self._publish),
                 "directory": (Search, self._directory),
                 "capabilities": (messages.Names, self._capabilities),
+                "taken": (messages.Taken, self._taken),
             }
 
     def _append(self, params: messages.Append, respond: Respond) -> Steps[None]:
@@ -123,6 +125,12 @@ class AgentCalls:
             feed.after(advanced.positions[name], lambda: respond(messages.Time(advanced.time)))
 
         self._router.sequencer.submit(Submission(self._connection, promised, syncing=name))
+
+    def _taken(self, params: messages.Taken, respond: Respond) -> Steps[None]:
+        yield from ()
+        progress = Progress(params.position, params.hash, durable=True)
+        self._router.retention.note(self._card.name, progress)
+        respond(Empty())
 
     def _lookup(self, params: messages.Names, respond: Respond) -> Steps[None]:
         self._queue.spend(len(params.names) // _NAMES_A_UNIT)

@@ -1,7 +1,7 @@
 """Pushing one agent's feed down its connection, no faster than the connection takes it."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..contract import Load, Loaded, Scan
 from ..errors import StoreError
@@ -9,9 +9,10 @@ from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import damaged
 from ..limits import MAX_PAGE
 from ..link import messages
-from ..link.websocket import CONGESTED, SocketState, WebSocket
+from ..link.websocket import CONGESTED, GOING_AWAY, SocketState, WebSocket
 from ..posts.record import Record
 from ..schema.router import FEEDS, RECORDS, feed_key
+from ..schema.trimming import floor_key, floor_of
 from .breaks import PendingBreak
 from .tally import went_back
 
@@ -56,9 +57,21 @@ class FeedSender:
         """Where the store lists the last record that was sent."""
         return feed_key(self._name, self._sent)
 
-    def is_last(self, entry: bytes | None) -> bool:
-        """Whether the row under `last_key` still names that record."""
-        return not self._sent or (entry is not None and FEEDS.decode(entry).hash == self._hash)
+    def check(self, found: Mapping[bytes, bytes]) -> bool:
+        """Whether the feed can go on, by the rows under `last_key` and the agent's `floor_key`.
+
+        If it cannot, this ends the connection.
+        """
+        entry = found.get(self.last_key)
+        if self._breaks and self._breaks[0].at_once:
+            return True
+        if floor_of(self._name, found).position > self._sent:
+            self._hang_up_at_gap()
+        elif self._sent and (entry is None or FEEDS.decode(entry).hash != self._hash):
+            self.on_store_failed(went_back())
+        else:
+            return True
+        return False
 
     def extend(self, end: int, newest: Sequence[Record] = ()) -> None:
         """The feed now reaches `end`. An agent who keeps up gets `newest` without a read."""
@@ -91,6 +104,9 @@ class FeedSender:
         """Send an empty batch, which shows any version of agent that it is being served."""
         self._send([])
 
+    def _hang_up_at_gap(self) -> None:
+        self._socket.close(GOING_AWAY, "records that were still to come have expired", linger=True)
+
     def _has_room(self) -> bool:
         socket = self._socket
         return (
@@ -113,8 +129,8 @@ class FeedSender:
             ahead = self._breaks[0] if self._breaks else None
             if ahead and (ahead.at_once or self._sent >= ahead.page.position):
                 yield from self._send_break(ahead)
-            else:
-                self._push((yield from self._read(ahead.page.position if ahead else self._end)))
+            elif records := (yield from self._read(ahead.page.position if ahead else self._end)):
+                self._push(records)
         except StoreError as error:
             self.on_store_failed(error)
         self._reading = False
@@ -123,6 +139,11 @@ class FeedSender:
     def _send_break(self, pending: PendingBreak) -> Steps[None]:
         """Send the next few pages of the first break."""
         pages = yield from pending.read()
+        if pending.page.kind == "gap":  # its heads are true only for as long as the floor stays
+            loaded: Loaded = yield Load([floor_key(self._name)])
+            if floor_of(self._name, dict(loaded.rows)).position != pending.page.position:
+                self._hang_up_at_gap()
+                return
         for page in pages:
             self._socket.send(messages.notification("break", page))
         if page.more:
@@ -142,11 +163,11 @@ class FeedSender:
             if keys and size > MAX_PAGE:
                 break
             keys.append(RECORDS.prefix + entry.post_id)
-        loaded: Loaded = yield Load([self.last_key, *keys])
+        loaded: Loaded = yield Load([self.last_key, floor_key(self._name), *keys])
         found = dict(loaded.rows)
-        if not self.is_last(found.pop(self.last_key, None)):
-            raise went_back()
+        if not self.check(found):
+            return []
         last = feed_key(self._name, self._sent + len(keys))
-        if not keys or len(found) < len(keys) or index.rows[len(keys) - 1][0] != last:
+        if not keys or not found.keys() >= {*keys} or index.rows[len(keys) - 1][0] != last:
             raise damaged(f"the feed of {self._name} has a gap")
         return [RECORDS.decode(found[key]) for key in keys]

@@ -11,12 +11,13 @@ from ..contract import Load, Loaded
 from ..errors import StoreError
 from ..kernel.kernel import Steps
 from ..schema.router import LOGINS, NO_SERIAL, POSITIONS
+from ..schema.trimming import FLOORS
 from .log import read
 from .state import RouterState
-from .tally import went_back
 
 SWEEP_INTERVAL = 5.0
 _AT_ONCE = 250
+_WATCHED = POSITIONS, LOGINS, FLOORS
 
 
 class Follower:
@@ -68,15 +69,15 @@ class Follower:
         return urgent + swept
 
     def _look(self, names: list[str]) -> Steps[None]:
-        keys = [table.prefix + name.encode() for name in names for table in (POSITIONS, LOGINS)]
+        keys = [table.prefix + name.encode() for name in names for table in _WATCHED]
         members = filter(None, map(self._router.online.get, names))
         feeds = {member.feed.last_key: member.feed for member in members if member.feed}
         try:
             loaded: Loaded = yield Load([*keys, *feeds])
             found = dict(loaded.rows)
             for key, feed in feeds.items():  # one that has moved on meanwhile was checked then
-                if key == feed.last_key and not feed.is_last(found.get(key)):
-                    feed.on_store_failed(went_back())
+                if key == feed.last_key:
+                    feed.check(found)
             for name in names:
                 self._router.close_if_older(name, read(found, LOGINS, name.encode(), NO_SERIAL))
                 if (member := self._router.online.get(name)) and member.feed:

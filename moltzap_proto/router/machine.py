@@ -17,6 +17,7 @@ from .admission import Admission, Limits
 from .follower import Follower
 from .log import Open
 from .operator import OperatorChannel, sparing_the_router
+from .retention import Periods
 from .roster import Roster
 from .session import Session
 from .state import RouterState
@@ -32,6 +33,9 @@ class RouterMachine(Machine):
     `shared` says that other routers write to the same store. With `invites`, a new name needs
     one of those codes. `registration_rate` is new names a minute, and `post_rate` is each
     agent's posts a second. `operator_secrets` guard the operator's port, if the runner has one.
+
+    A post is deleted when it is older than `retain` and every member has taken it, or when it is
+    older than `expire`. Each is a number of seconds or a text such as `"30d"`.
     """
 
     _dialect = ROUTER  # tests and the simulator override it to stand in for other versions
@@ -51,16 +55,19 @@ class RouterMachine(Machine):
         handshake_timeout: float = 10.0,
         registration_rate: float = math.inf,
         post_rate: float = math.inf,
+        retain: str | float | None = None,
+        expire: str | float | None = None,
         operator_secrets: tuple[bytes, bytes] | None = None,
     ) -> None:
         super().__init__(entropy)
         self._syncs = syncs(durability)
         limits = Limits(max_connections, handshake_timeout, registration_rate, post_rate)
+        admission, periods = Admission(limits, invites), Periods.parse(retain, expire)
         self._router = RouterState(
-            self._kernel, Admission(limits, invites), epoch, self._syncs, heartbeat, self._dialect
+            self._kernel, admission, epoch, self._syncs, heartbeat, self._dialect, periods
         )
         self._follower = Follower(self._router) if shared else None
-        self._serve_with(Roster(self._router))
+        self._serve_with(Roster(self._router), self._router.retention)
         self._operator = operator_secrets and OperatorChannel(
             self._kernel,
             self._router.monitor,
@@ -75,6 +82,8 @@ class RouterMachine(Machine):
         yield from SCHEMA.migrate(shared=True)
         self._router.router_id, time = committed.result
         self._router.clock.keep_up_with(time)
+        if self._router.retention.active:
+            self._kernel.spawn(self._router.retention.run(last_used=time))
         if self._follower:
             # Few slots keep the table small. Two routers in one slot raise no false alarm.
             self._router.sequencer.tally = Tally(self._kernel.entropy(2))

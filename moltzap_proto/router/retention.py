@@ -169,7 +169,7 @@ _Entries = Sequence[tuple[FeedEntry, Record]]
 
 
 def _read_entries(name: str, after: int, limit: int) -> Steps[_Entries]:
-    """A page of entries after a feed's floor, with their records. It is empty if the floor moved."""
+    """A page of the entries after a floor, with their records. It is empty if the floor moved."""
     start, stop = feed_key(name, after + 1), feed_key(name, after + 1 + limit)
     index: Loaded = yield Scan(start, stop, limit, MAX_PAGE)
     entries: list[FeedEntry] = []

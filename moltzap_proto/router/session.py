@@ -9,7 +9,7 @@ from .. import codec
 from ..contract import Load, Loaded
 from ..errors import StoreError
 from ..kernel.kernel import Steps
-from ..limits import KIB, MAX_MESSAGE
+from ..limits import DAY, KIB, MAX_MESSAGE
 from ..link import messages, websocket
 from ..link.dialect import CapabilityList
 from ..link.handshake import HttpResponse, ServerSocket
@@ -18,15 +18,17 @@ from ..link.websocket import CloseInfo
 from ..posts.identity import Card, Fault
 from ..schema.restores import RESTORES
 from ..schema.router import FEEDS, LAST_LOGINS, LOGINS, NO_SERIAL, POSITIONS, STATEMENTS, feed_key
+from ..schema.trimming import floor_key, floor_of
 from .agent_calls import BYTES_A_UNIT, AgentCalls, Methods, Respond
-from .breaks import marks_ahead
 from .call_queue import CALL_WEIGHT, CallQueue
 from .feed import FeedSender
 from .follower import Follower
+from .gaps import breaks_ahead
 from .log import Advanced, Login, read
 from .registry import last_link_version
 from .sequencer import Submission
 from .state import RouterState
+from .trimming import Progress
 
 _STRANGER_MESSAGE = 4 * KIB
 _STRANGER_FRAMES = 32
@@ -230,15 +232,17 @@ class Session:
         # Storage answers come in order, so no append of ours falls between this and the join.
         key, tables = name.encode(), (POSITIONS, _CAPABILITIES, LAST_LOGINS, LOGINS)
         loaded: Loaded = yield Load(
-            [entry_key, RESTORES.prefix, *(table.prefix + key for table in tables)]
+            [entry_key, RESTORES.prefix, floor_key(name), *(table.prefix + key for table in tables)]
         )
         found = dict(loaded.rows)
         entry = FEEDS.decode(found[entry_key]) if entry_key in found else None
         in_step = not params.position or (entry is not None and entry.hash == params.hash)
         restores = read(found, RESTORES, b"", [])
-        breaks = (yield from marks_ahead(restores, params, in_step)) if params.version >= 2 else []
+        breaks = yield from breaks_ahead(restores, floor_of(name, found), params, in_step)
         lacks_a_mark = params.marks and params.marks[-1] not in [each.id for each in restores]
-        if not breaks and (lacks_a_mark or not in_step):
+        if not breaks and not in_step:
+            raise _feed_mismatch(params)
+        if lacks_a_mark and not any(each.page.kind == "restore" for each in breaks):
             raise _feed_mismatch(params)
         stated = found.get(_CAPABILITIES.prefix + key)
         login = NO_SERIAL
@@ -266,6 +270,13 @@ class Session:
         self.feed.extend(read(found, POSITIONS, key, 0))
         if self._follower:
             self._follower.look_at(name)  # what was written while we waited told us nothing
+        if params.version < 2 and self._router.retention.active:
+            self._router.retention.note(name, Progress(params.position, params.hash, durable=False))
+            self._timer = self._kernel.timers.set(self._kernel.now + DAY, self._ask_for_hello)
+
+    def _ask_for_hello(self) -> None:
+        """In link version 1, only a `hello` shows how far an agent has come."""
+        self.socket.close(websocket.GOING_AWAY, "the router asks for a new hello", linger=True)
 
     def _welcome(
         self, version: int, stated: bytes | None, time: int, breaks: int
@@ -273,7 +284,10 @@ class Session:
         if version < 2:
             return messages.Welcome(time)
         statement = _CAPABILITIES.decode(stated) if stated else None
-        return messages.Welcome(time, self._router.dialect.capabilities, statement, breaks)
+        capabilities = self._router.dialect.capabilities
+        if self._router.retention.active:  # otherwise the agent need not sync its disk to report
+            capabilities += ("taken",)
+        return messages.Welcome(time, capabilities, statement, breaks)
 
 
 def _feed_mismatch(hello: messages.Hello) -> Refusal:

@@ -21,6 +21,7 @@ from .log import Advanced
 from .monitor import Monitor
 from .presence import Presence
 from .registry import Registry
+from .retention import Periods, Retention
 from .sequencer import Sequencer
 from .tally import Tally, went_back
 
@@ -46,6 +47,7 @@ class RouterState:
         syncs: bool,
         heartbeat: float | None,
         dialect: Dialect,
+        periods: Periods,
     ) -> None:
         self.kernel = kernel
         self.admission = admission
@@ -58,6 +60,7 @@ class RouterState:
         self.sequencer = Sequencer(
             kernel, self.monitor, self.clock, syncs, self._publish, self._on_went_back
         )
+        self.retention = Retention(kernel, self.monitor, self.clock.time, periods)
         self.online: dict[str, AgentConnection] = {}
         self.presence = Presence(kernel, self.online, self.clock.time)
         self._strangers: dict[AgentConnection, None] = {}  # oldest first
@@ -123,6 +126,7 @@ class RouterState:
                 handshakes_open=len(self._strangers) - 1,  # not the one who asks
                 store_up=int(not trouble),
                 clock_ahead_seconds=round(self.clock.ahead),
+                deletion_waits=int(self.retention.waiting),
             )
         return None
 
@@ -138,6 +142,7 @@ class RouterState:
 
     def _on_clock_leap(self) -> None:
         """Agents learn the time in `hello`. Without a new one, their deadlines would be early."""
+        self.retention.hurry()
         for member in list(self.online.values()):
             member.socket.close(GOING_AWAY, "the router's clock has leapt forward", linger=True)
 

@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from ..contract import Changes
-from ..posts.post import parse_post
+from ..posts.post import Head, parse_post
 from ..posts.record import Record
+from ..schema.keys import REVOKED, RevokedKeys
 from ..schema.router import FEEDS, LAST_LOGINS, LOGINS, RECORDS, STATEMENTS, FeedEntry, feed_key
 from ..schema.trimming import (
     DELETION_CLOCK,
@@ -20,7 +21,6 @@ from ..schema.trimming import (
     TRIMMED,
     Floor,
     Taken,
-    Trimmed,
     floor_key,
     floor_of,
     trimmed_key,
@@ -47,10 +47,11 @@ class Reader(Struct, frozen=True):
     floor: Floor
     taken: int
     crosses_gaps: bool  # an agent of the first release would be stuck at one for good
+    revoked_at: int | None  # since when its name has no key
 
     @staticmethod
     def keys(name: str) -> list[bytes]:
-        tables = FLOORS, TAKEN, _CAPABILITIES, LAST_LOGINS, LOGINS
+        tables = FLOORS, TAKEN, REVOKED, _CAPABILITIES, LAST_LOGINS, LOGINS
         return [table.prefix + name.encode() for table in tables]
 
     @classmethod
@@ -58,10 +59,13 @@ class Reader(Struct, frozen=True):
         key = name.encode()
         upgraded = _CAPABILITIES.prefix + key in found and last_link_version(found, key) >= 2
         taken = read(found, TAKEN, key, Taken()).position
-        return cls(floor_of(name, found), taken, upgraded)
+        revoked_at = read(found, REVOKED, key, RevokedKeys()).since
+        return cls(floor_of(name, found), taken, upgraded or revoked_at is not None, revoked_at)
 
     def can_spare(self, position: int, stamp: int, cutoffs: Cutoffs) -> bool:
-        if position <= self.taken:
+        # A name without a key takes nothing, and would keep its groups' posts for ever.
+        abandoned = self.revoked_at is not None and self.revoked_at < cutoffs.taken
+        if position <= self.taken or abandoned:
             return stamp < cutoffs.taken
         return self.crosses_gaps and stamp < cutoffs.expired
 
@@ -106,7 +110,7 @@ class Trim(Struct, frozen=True):
                 changes[feed_key(self.name, position - 1)] = None
             floor = Floor(position, record.hash, record.stamp)
             changes[floor_key(self.name)] = FLOORS.encode(floor)
-            head = Trimmed(record.sequence, record.hash, position)
+            head = Head(record.sequence, record.hash)
             changes[trimmed_key(self.name, record.conversation)] = TRIMMED.encode(head)
             if record.sequence <= let_go[record.conversation]:
                 changes[RECORDS.prefix + entry.post_id] = None

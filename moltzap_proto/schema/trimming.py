@@ -5,11 +5,13 @@ says what is gone. The row of `FEEDS` at the floor stays, because an agent that 
 that far must still be able to show it.
 """
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from ..kernel.tables import Table
 from ..posts.identity import pack_name
-from ..posts.post import NO_HASH
+from ..posts.post import NO_HASH, Head
 
 
 class Floor(Struct, frozen=True, array_like=True):
@@ -18,14 +20,6 @@ class Floor(Struct, frozen=True, array_like=True):
     position: int = 0
     hash: bytes = NO_HASH
     stamp: int = 0
-
-
-class Trimmed(Struct, frozen=True, array_like=True):
-    """A conversation's last record that has been trimmed from a feed, and its place in that."""
-
-    sequence: int = 0
-    hash: bytes = NO_HASH
-    position: int = 0
 
 
 class Taken(Struct, frozen=True, array_like=True):
@@ -56,7 +50,8 @@ class DeletionClock(Struct, frozen=True, array_like=True):
 
 
 FLOORS = Table("floor", Floor)  # by name
-TRIMMED = Table("trimmed", Trimmed)  # by padded name and conversation
+# Each conversation's last record that a feed has lost, by padded name and conversation.
+TRIMMED = Table("trimmed", Head)
 TAKEN = Table("taken", Taken)  # by name
 DELETION_CLOCK = Table("deletion-clock", DeletionClock)
 
@@ -64,3 +59,13 @@ DELETION_CLOCK = Table("deletion-clock", DeletionClock)
 def trimmed_key(name: str, conversation: bytes = b"") -> bytes:
     """The whole key of a row of `TRIMMED`. Without a conversation, how an agent's keys begin."""
     return TRIMMED.prefix + pack_name(name) + conversation
+
+
+def floor_key(name: str) -> bytes:
+    return FLOORS.prefix + name.encode()
+
+
+def floor_of(name: str, found: Mapping[bytes, bytes]) -> Floor:
+    """An agent's floor, from rows that were read with its `floor_key` among the keys."""
+    data = found.get(floor_key(name))
+    return FLOORS.decode(data) if data else Floor()
