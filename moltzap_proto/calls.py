@@ -26,6 +26,7 @@ from .values import (
     Delivery,
     DirectoryEntry,
     FailureDelivery,
+    Forgotten,
     Message,
     News,
     Notification,
@@ -49,6 +50,7 @@ __all__ = [
     "Describe",
     "Dial",
     "Flush",
+    "Forget",
     "HandBack",
     "NextNotification",
     "Park",
@@ -73,6 +75,7 @@ __all__ = [
     "Release",
     "Resolve",
     "Result",
+    "Retain",
     "Retry",
     "Rpc",
     "SearchAgents",
@@ -642,6 +645,38 @@ class Verify(BaseCall[Verification], frozen=True):
     """Check every stored record again, without the router."""
 
     wire_name = "Verify"
+
+    @property
+    def waits(self) -> bool:
+        return True
+
+
+# Forgetting.
+
+
+class Forget(OwnerCall[Forgotten], frozen=True):
+    """Delete what was said at an address, except what is still under way."""
+
+    wire_name = "Forget"
+    since = 2
+
+    address: str
+
+    @property
+    def waits(self) -> bool:
+        return True
+
+
+class Retain(OwnerCall[int], frozen=True):
+    """From now on, delete what is older than `duration`, or with None delete nothing.
+
+    The reply is the number of messages that went at once.
+    """
+
+    wire_name = "Retain"
+    since = 2
+
+    duration: str | float | None
 
     @property
     def waits(self) -> bool:

@@ -124,7 +124,10 @@ class DeliveryAcknowledgeError(ReasonedError):
 
 
 class ReadError(ReasonedError):
-    """A read named something wrong: `invalid-address`, `invalid-cursor`, `unknown-operation`."""
+    """A read named something wrong: `invalid-address`, `invalid-cursor`, `unknown-operation`.
+
+    `not-erased` says that what was forgotten could not be wiped from the store's files.
+    """
 
 
 class ServiceRpcError(ReasonedError):

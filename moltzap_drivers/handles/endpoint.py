@@ -17,6 +17,7 @@ from moltzap_proto import (
     Delivery,
     DirectoryEntry,
     FailureDelivery,
+    Forgotten,
     Get,
     Message,
     MoltZapError,
@@ -268,6 +269,17 @@ class HarnessEndpoint(Closable):
     async def verify(self) -> Verification:
         """Check every stored record's chain, signature and `seen` again, without the router."""
         return await self._request(calls.Verify())
+
+    async def forget(self, address: str, *, owner_token: str | None = None) -> Forgotten:
+        """For the owner: erase what was said at an address, but for what is unread or open."""
+        return await self._request(calls.Forget(address, owner_token=owner_token))
+
+    async def retain(self, duration: str | float | None, *, owner_token: str | None = None) -> int:
+        """For the owner: erase whatever grows older than `duration`, such as "30d", or seconds.
+
+        It holds until the endpoint closes, and None ends it. Returns how many messages went now.
+        """
+        return await self._request(calls.Retain(duration, owner_token=owner_token))
 
     async def decisions(
         self, *, cursor: str | None = None, limit: int | None = None, owner_token: str | None = None

@@ -85,7 +85,7 @@ class Answering:
     def recheck(self, reply: PreparedAnswer) -> Steps[None]:
         """After a wait, make sure that the request has not closed meanwhile."""
         request = yield from self._box.journal.require(REQUESTS, reply.id.encode())
-        if request.cause:
+        if request.cause or request.state is RequestState.FORGOTTEN:
             raise _expired(reply.id, request)
         if self._has_expired(request):
             raise CollectiveError(reply.id, CollectiveFailure("deadline-passed"))

@@ -30,11 +30,12 @@ _SWEPT = 4  # expired requests that are ended for each new one, so that they can
 
 # A request begins UNSCREENED.
 TRANSITIONS = {
-    State.UNSCREENED: (State.OPEN, State.ENDED, State.ENDED_UNSCREENED),
-    State.ENDED_UNSCREENED: (State.ENDED,),
-    State.OPEN: (State.ANSWERED, State.ENDED),
-    State.ANSWERED: (),
-    State.ENDED: (),
+    State.UNSCREENED: (State.OPEN, State.ENDED, State.ENDED_UNSCREENED, State.FORGOTTEN),
+    State.ENDED_UNSCREENED: (State.ENDED, State.FORGOTTEN),
+    State.OPEN: (State.ANSWERED, State.ENDED, State.FORGOTTEN),
+    State.ANSWERED: (State.FORGOTTEN,),
+    State.ENDED: (State.FORGOTTEN,),
+    State.FORGOTTEN: (),
 }
 
 
@@ -62,7 +63,9 @@ class Requests:
         now = self._box.clock.time()
         for expired in (yield from self._open.due(now - 1, _SWEPT)):
             yield from self.end(expired.id)
-        request = yield from self._journal.require(REQUESTS, item.id.encode())
+        request = yield from self.find(item.id)
+        if request is None or request.state is State.FORGOTTEN:
+            return  # a rebuild found our answer, and it was forgotten, while the firewall had it
         self._journal.put(LATEST_REQUEST, request.conversation, item.id)
         if request.state is State.ANSWERED:
             return  # a rebuild has found our answer while the firewall had the request
@@ -86,6 +89,12 @@ class Requests:
             self._enter(id, structs.replace(request, cause=cause), State.ENDED_UNSCREENED)
         if cause and request and request.state is not State.ANSWERED:
             yield from self._box.inbox.retract(format_id("pst", request.post))
+
+    def forget(self, id: str, request: Request) -> None:
+        """Keep nothing of a request but its id: neither its form, nor the hash of our answer."""
+        terms = structs.replace(request.terms, requested_schema={})
+        bare = structs.replace(request, terms=terms, answer=None, receipt=None)
+        self._enter(id, bare, State.FORGOTTEN)
 
     def record_answer(
         self, id: str, request: Request, fingerprint: bytes, receipt: Receipt

@@ -81,6 +81,14 @@ class Decisions:
         position = yield from self._journal.require(DECISION_NUMBERS, decision.check_id.encode())
         self._journal.keep(DECISIONS, number(position), decision)
 
+    def remove(self, id: str) -> Steps[bool]:
+        """Take a decision out of the log. Returns whether it was there."""
+        position = yield from self._journal.get(DECISION_NUMBERS, id.encode())
+        if position is not None:
+            self._journal.delete(DECISION_NUMBERS, id.encode())
+            self._journal.delete(DECISIONS, number(position))
+        return position is not None
+
     def mark_released(self, decision: Decision) -> Steps[Decision]:
         released = structs.replace(decision, released=True)
         yield from self.replace(released)

@@ -40,7 +40,7 @@ class Firewall:
         secret: bytes,
     ) -> None:
         self._box = mailbox
-        self._histories = histories = Histories(mailbox)
+        self.histories = histories = Histories(mailbox)
         self.watcher = watcher = PolicyWatcher(mailbox.kernel, policy, secret)
         self.evaluator = evaluator = RuleEvaluator(mailbox, watcher)
         self.outgoing = OutgoingFilter(mailbox, operations, evaluator, watcher, histories)
@@ -52,7 +52,7 @@ class Firewall:
         """Add the policy and the backlog to a status, and take out what stopped senders chose."""
         policy, problems, summary = self.watcher.policy, list(status.problems), None
         if self.watcher.checks("incoming") or self.incoming.lanes.added:
-            names = NameFilter(self._histories)
+            names = NameFilter(self.histories)
             for index, problem in enumerate(problems):
                 problems[index] = yield from names.problem(problem)
         problems += self.watcher.problems
@@ -84,7 +84,7 @@ class Firewall:
         page, _ = yield from read_page(self._box.journal, DECISIONS, request.cursor, request.limit)
         if request.owner_token is not None:  # a daemon has checked it
             return page
-        names, shown = NameFilter(self._histories), []
+        names, shown = NameFilter(self.histories), []
         for decision in page:
             shown.append((yield from names.decision(decision, request.hide_senders)))
         return structs.replace(page, items=shown)

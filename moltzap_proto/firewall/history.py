@@ -74,6 +74,10 @@ class Histories:
             recent.admitted += 1
             self._keep(message.address, recent)
 
+    def forget(self, address: str) -> None:
+        """Some of an address's messages have been deleted, so no rule may be shown them."""
+        self._take(address)
+
     def has_messages(self, address: str) -> Steps[bool]:
         """Whether the host may read anything at an address, and so knows the names in it."""
         members = parse_address(address, self._box.me)

@@ -61,6 +61,15 @@ class CheckLanes:
     def is_empty(self, address: str) -> bool:
         return not self._unattended and lane(address) not in self._busy
 
+    def holds(self, address: str, operation_id: str) -> Steps[bool]:
+        """Whether an operation's ending may be in the queue. A long lane is taken to hold it."""
+        if self.is_empty(address):
+            return False
+        start = lane(address)
+        rows, more = yield from self._journal.scan(CHECK_QUEUE, start, start + END, limit=_BATCH)
+        endings = (entry.item for _, entry in rows if isinstance(entry, QueuedEnding))
+        return more or any(item.id == operation_id for item in endings)
+
     def load(self) -> Steps[None]:
         self.added = (yield from self._journal.get(CHECK_COUNT, b"")) or 0
         if self.added:

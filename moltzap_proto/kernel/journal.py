@@ -79,6 +79,13 @@ class Journal:
         else:
             release()
 
+    def stored(self) -> Steps[None]:
+        """Wait until every change so far is stored."""
+        waiting = {topic := object()}
+        self.after_commit(waiting.clear)
+        self.after_commit(lambda: self._kernel.wake(topic))
+        yield from self._kernel.until(lambda: not waiting, topic)
+
     def get(self, table: Table[T], key: bytes) -> Steps[T | None]:
         key = table.prefix + key
         data = self._changes[key] if key in self._changes else self._cache.get(key)

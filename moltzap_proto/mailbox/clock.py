@@ -39,6 +39,13 @@ class RouterClock:
         """The router's time now, in Unix milliseconds."""
         return min(max(int((self._kernel.now + self._offset) * 1000), 0), MAX_TIME)
 
+    def certain_time(self) -> int:
+        """A time that has passed both by the router's own word and by our wall clock.
+
+        What cannot be undone goes by this, so that neither clock alone can bring it on by jumping.
+        """
+        return int(max(self._kernel.now + min(self._least, self._epoch), 0) * 1000)
+
     def when(self, time: float) -> float | None:
         """The `now` by which `time` will have come, whatever the rounding."""
         return None if math.isinf(time) else (time + 1) / 1000 - self._offset

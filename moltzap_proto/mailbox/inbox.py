@@ -113,6 +113,13 @@ class Inbox:
             return None
         return position, (yield from self._journal.require(DELIVERIES, number(position)))
 
+    def holds(self, token: str) -> Steps[bool]:
+        """Whether an item is unread or parked."""
+        for table in (DELIVERY_NUMBERS, PARKED_NUMBERS):
+            if (yield from self._journal.get(table, token.encode())) is not None:
+                return True
+        return False
+
     def acknowledge(self, token: str) -> Steps[bool]:
         """Forget an item, parked or not. Returns whether it was still there."""
         if found := (yield from self.find(token)):

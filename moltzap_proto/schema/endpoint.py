@@ -244,10 +244,11 @@ class RequestState(Enum):
     OPEN = "open"  # the host can answer it until its deadline
     ANSWERED = "answered"
     ENDED = "ended"  # without an answer of ours
+    FORGOTTEN = "forgotten"  # only its id is left
 
 
 class Request(Struct, frozen=True, omit_defaults=True):
-    """A peer's question, kept for good so that no id is taken twice and no answer given twice."""
+    """A peer's question, kept so that no id is taken twice and no answer given twice."""
 
     conversation: bytes
     requester: str
@@ -260,8 +261,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
 
     @property
     def admitted(self) -> bool:
-        """Whether the firewall has let the host know of it."""
-        return self.state not in (RequestState.UNSCREENED, RequestState.ENDED_UNSCREENED)
+        """Whether the firewall has let the host know of it, and it is not forgotten."""
+        return self.state in (RequestState.OPEN, RequestState.ANSWERED, RequestState.ENDED)
 
 
 REQUESTS = Table("request", Request, json=True)  # by id
@@ -317,7 +318,10 @@ class QueuedEnding(Struct, frozen=True, tag="ending"):
 
 
 class HeldText(Struct, frozen=True):
-    """Text that a check has withheld, and the keys in `WITHHELD_ENTRIES` that its release frees."""
+    """Text that a check has withheld, and the keys in `WITHHELD_ENTRIES` that its release frees.
+
+    The text of a post is left empty until its release, since the post's record has it.
+    """
 
     text: str
     parked: list[str]

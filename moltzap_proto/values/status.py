@@ -42,6 +42,17 @@ class Verification(Value, frozen=True):
     problems: list[Problem]
 
 
+class Forgotten(Value, frozen=True):
+    """How many `messages` went from an address's history, and how many things there were `kept`.
+
+    What is kept is still under way: unread and parked items, open operations and open requests.
+    """
+
+    address: str
+    messages: int
+    kept: int
+
+
 class DaemonInfo(Value, frozen=True):
     """Whose daemon this is, which process, and which `revision` of the calls it understands."""
 

@@ -29,8 +29,8 @@ _BYSTANDING = (
 class DaemonMachine(Serving, EndpointMachine):
     """An `EndpointMachine` that also serves MCP over HTTP on the connections that it is given.
 
-    Requests need `token` as their bearer token, unless it is None. Reading or releasing withheld
-    text needs `owner_token` too. Clients are told `process_id`. The rest is the endpoint's.
+    Requests need `token` as their bearer token, unless it is None. The owner's calls need
+    `owner_token` too. Clients are told `process_id`. The rest is the endpoint's.
     """
 
     _wait_for_one_post = 0.0  # a daemon's download goes on when its client leaves
@@ -107,7 +107,7 @@ class DaemonMachine(Serving, EndpointMachine):
 
     def _as_owner(self, token: str | None, steps: Steps[Any]) -> Steps[Any]:
         if not (self._owner_token and same_secret(token or "", self._owner_token)):
-            raise ConnectError("unauthorized", "withheld text needs the profile's owner token")
+            raise ConnectError("unauthorized", "this call needs the profile's owner token")
         return (yield from steps)
 
     def _hang_up(self) -> None:
