@@ -18,15 +18,17 @@ import msgspec
 
 from moltzap_proto import Commit, Durability, Load, Scan, StorageAction, StorageEvent, StoreError
 
+from . import wal
 from .base import Row, Store, up_to
 from .files import atomically
 
 FORMAT = 1
-_APPLICATION_ID = int.from_bytes(b"Mzap")
+APPLICATION_ID = int.from_bytes(b"Mzap")
+BACKUP_ID = int.from_bytes(b"Mzbk")  # in its place, so that no version takes a backup for a store
 # Not WITHOUT ROWID: there, comparing a key reads the whole of a row as large as a post.
 _SCHEMA = f"""
     pragma synchronous = off;
-    pragma application_id = {_APPLICATION_ID};
+    pragma application_id = {APPLICATION_ID};
     pragma user_version = {FORMAT};
     create table rows (key blob primary key not null, value blob not null);
     create table log (changes blob not null);
@@ -44,6 +46,7 @@ _REMEDY = (
     "restore a router's from a backup, or move an agent's aside with any -wal file, and the agent "
     "will rebuild it"
 )
+_RESTORE = "put a backup back with: moltzap admin restore FILE (for an agent: moltzap restore FILE)"
 _DAMAGED = f"is damaged; {_REMEDY}"
 _REASONS = {
     sqlite3.SQLITE_BUSY: ("busy", "is held by another process; stop that one first"),
@@ -67,8 +70,10 @@ class SqliteStore(Store):
         self._logged = _FOLD_AFTER  # the first commit syncs too, as SQLite starts its -wal file
         self._in_use = threading.Lock()
         try:
-            if not self.path.exists():
+            self._is_new = not self.path.exists()
+            if self._is_new:
                 self._create()
+            self._check_before_opening()
             self._full_path = self.path.absolute()
             self._file = os.stat(self._full_path)
             self._db = sqlite3.connect(
@@ -139,6 +144,10 @@ class SqliteStore(Store):
                 self._mode = self._wanted_mode
             if self._logged >= _FOLD_AFTER:
                 self._fold(changes)
+                if self._is_new:  # so that the file says whose it is, even without its -wal file
+                    self._is_new = False
+                    with suppress(sqlite3.Error):
+                        self._checkpoint()
             else:
                 entry = _encode(changes)
                 self._db.execute("insert into log values (?)", (entry,))
@@ -157,7 +166,7 @@ class SqliteStore(Store):
         try:
             self._fold({})
             self._db.execute("vacuum")
-            self._db.execute("pragma wal_checkpoint(truncate)").fetchall()
+            self._checkpoint(truncate=True)
         except sqlite3.Error as error:
             self._logged = _FOLD_AFTER
             raise self._explain(error) from None
@@ -191,7 +200,7 @@ class SqliteStore(Store):
 
     def _fold(self, changes: Mapping[bytes, bytes | None]) -> None:
         # SQLite's own checkpoints would sync at moments that `blocks` cannot foresee.
-        self._db.execute("pragma wal_checkpoint").fetchall()
+        self._checkpoint()
         rows = {**self._recent, **changes}.items()
         with self._db:
             self._db.execute("begin")
@@ -201,9 +210,33 @@ class SqliteStore(Store):
             self._db.executemany(_PUT, [row for row in rows if row[1] is not None])
         self._recent, self._logged = {}, 0
 
+    def _checkpoint(self, *, truncate: bool = False) -> None:
+        full = self._mode == "full"  # the tokens need no sync beyond the checkpoint's own
+        try:
+            if full:
+                self._db.execute("pragma synchronous = normal")
+            wal.checkpoint(self._db, self._full_path, truncate=truncate)
+        finally:
+            if full:
+                self._db.execute("pragma synchronous = full")
+
+    def _check_before_opening(self) -> None:
+        """Refuse what was put back by hand, before SQLite can mix a stray -wal file into it."""
+        if not self.path.is_file():
+            return
+        if wal.read_header(self.path, "application_id") == BACKUP_ID:
+            detail = f"{self.path} is a backup, not a store; keep it elsewhere, and {_RESTORE}"
+            raise StoreError("wrong-store", detail)
+        if wal.has_foreign_wal(self.path):
+            detail = (
+                f"{self.path} lies beside the -wal file of another store, as when a copy is put "
+                f"back by hand, and both were left untouched; {_RESTORE}"
+            )
+            raise StoreError("damaged", detail)
+
     def _create(self) -> None:
         """A store appears whole, so an empty file is a damaged store and not a new one."""
-        if Path(f"{self.path}-wal").exists():
+        if wal.wal_of(self.path).exists():
             detail = f"{self.path} is missing but its -wal file is not; restore it or remove that"
             raise StoreError("damaged", detail)
         with atomically(self.path, replace=False) as draft, closing(sqlite3.connect(draft)) as db:
@@ -219,12 +252,16 @@ class SqliteStore(Store):
             self._db.executescript("pragma wal_autocheckpoint = 0; pragma fullfsync = on")
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from None
-        if application != _APPLICATION_ID:
+        if application != APPLICATION_ID:
             detail = f"{self.path} is empty or not a MoltZap store; name another file, or {_REMEDY}"
             raise StoreError("damaged", detail)
         if format > FORMAT:
             detail = f"{self.path} has format {format}, and this version reads {FORMAT}; upgrade"
             raise StoreError("newer-format", detail)
+        try:
+            self._db.execute("pragma journal_mode = wal").fetchall()  # a copy may have left it
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
 
     def _read_log(self) -> None:
         try:
