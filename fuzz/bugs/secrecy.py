@@ -34,9 +34,9 @@ BUGS = [
     Bug("seen-not-checked", "endpoint.record_checks:check_post", "not agrees", "False"),
     Bug(
         "changed-card-accepted",
-        "mailbox.contacts:Contacts.pin",
-        "pinned is None",
-        "pinned != claimed",
+        "mailbox.contacts:Contacts.meet",
+        "first is None",
+        "True",
         theme="forged-feeds",
     ),
 ]
