@@ -8,6 +8,7 @@ Each record goes through four stages, which `Certifier._take` shows in order:
 4. Deliver: the message enters the history, and the inbox unless it is our own.
 
 A batch of records is one step, so it is stored together with the bookmark that says it was taken.
+A break in the feed takes its turn among the batches, and is handed to `Breaks`.
 """
 
 from functools import partial
@@ -19,7 +20,7 @@ from ..errors import NotConnectedError
 from ..firewall.incoming import IncomingFilter
 from ..kernel.kernel import Steps
 from ..limits import MIB
-from ..link.messages import Feed
+from ..link.messages import Break, Feed
 from ..mailbox.certified import Certified, describe
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import read_body
@@ -28,8 +29,10 @@ from ..posts.post import Role
 from ..posts.record import Record
 from ..schema.endpoint import BOOKMARK, Bookmark
 from ..values import CollectiveRequest, Message
+from .breaks import Breaks
 from .rebuilder import Rebuilder
 from .record_checks import BrokenFeed, check_post, place_record
+from .repeats import check_mark, is_back, take_resent
 
 _MAX_BACKLOG = 2 * MIB  # of uncommitted records, past which we stop reading from the router
 
@@ -43,7 +46,9 @@ class Certifier:
         collectives: Collectives,
         incoming: IncomingFilter,
         rebuilder: Rebuilder,
+        breaks: Breaks,
     ) -> None:
+        self._breaks = breaks
         self._box = mailbox
         self._collectives = collectives
         self._incoming = incoming
@@ -62,20 +67,22 @@ class Certifier:
     def on_feed(self, feed: Feed) -> None:
         size = 256 + sum(record.size for record in feed.records)
         self._add_backlog(size)
-        self._box.kernel.spawn(self._take_batch(feed, size))
+        self._box.kernel.spawn(self._advance(self._take_batch(feed), size))
+
+    def on_break(self, page: Break) -> None:
+        size = 256 + sum(head.size for head in page.heads)
+        self._add_backlog(size)
+        self._box.kernel.spawn(self._advance(self._take_break(page), size))
 
     def _add_backlog(self, size: int) -> None:
         self._backlog += size
         self._box.uplink.pause(self._backlog > _MAX_BACKLOG)
 
-    def _take_batch(self, feed: Feed, size: int) -> Steps[None]:
+    def _advance(self, taking: Steps[None], size: int) -> Steps[None]:
         if self._broken:
             return
         try:
-            if feed.after != self._last.position:
-                raise BrokenFeed(f"it goes on from position {feed.after}")
-            for record in feed.records:
-                yield from self._take(record)
+            yield from taking
         except BrokenFeed as error:
             self._broken = True
             detail = f"the router's feed breaks after position {self._last.position}: {error}"
@@ -83,16 +90,31 @@ class Certifier:
         self._box.journal.put(BOOKMARK, b"", self._last)
         self._box.journal.after_commit(partial(self._add_backlog, -size))
 
+    def _take_batch(self, feed: Feed) -> Steps[None]:
+        if feed.after != self._last.position:
+            raise BrokenFeed(f"it goes on from position {feed.after}")
+        for record in feed.records:
+            yield from self._take(record)
+
+    def _take_break(self, page: Break) -> Steps[None]:
+        yield from self._breaks.stage(page)
+        if not page.more:
+            yield from self._rebuilder.on_break()
+            self._last = yield from self._breaks.apply(page, self._last)
+            self._box.uplink.pass_break()
+
     def _take(self, record: Record) -> Steps[None]:
         certified = yield from self._verify(record)
         if certified is None:
             return
+        certified = yield from take_resent(self._box, certified)
         yield from self._rebuilder.begin_if_behind(certified)
         try:
             message, request = yield from self._interpret(certified)
             yield from self._rebuilder.recover(certified, message)
+            place = certified.conversation.place(record.sequence)
             if message and not (yield from self._incoming.screen(record, message, request)):
-                yield from self._incoming.deliver(record, message, request)
+                yield from self._incoming.deliver(record.conversation, place, message, request)
         except Fault as fault:
             self._box.problems.report(fault.kind, certified.describe(fault))
 
@@ -106,7 +128,8 @@ class Certifier:
             certified = yield from check_post(box, conversation, record)
         except Fault as fault:
             box.conversations.extend(conversation, record, None)
-            box.problems.report(fault.kind, describe(conversation, record, fault))
+            if not (yield from is_back(box, record, fault)):
+                box.problems.report(fault.kind, describe(conversation, record, fault))
             return None
         box.conversations.extend(conversation, record, certified.post)
         return certified
@@ -123,8 +146,12 @@ class Certifier:
                 yield from self._collectives.on_close(certified)
             certified.check_history()  # a fork is reported even if nobody waited for the post
             return None, None
+        if certified.repeat:
+            return None, None
         key, plaintext = certified.open(self._box.identity)
         body = read_body(plaintext)
+        if not certified.original:
+            check_mark(self._box, certified, body.restore)
         message = certified.conversation.message(certified.record, post, body)
         if not body.collective:
             return message, None

@@ -14,25 +14,28 @@ from ..firewall.loader import PolicyLoader
 from ..firewall.policy import Policy
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
-from ..kernel.kernel import Kernel, Steps
+from ..kernel.kernel import Steps
 from ..kernel.machine import Machine
 from ..link.dialect import AGENT
-from ..link.messages import Feed
+from ..link.messages import Break, Feed
 from ..link.websocket import HEARTBEAT
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Identity
 from ..urls import parse_url
 from ..values import Notification, Verification
 from .asker import Asker
+from .breaks import Breaks
 from .certifier import Certifier
 from .deliverer import Deliverer
 from .directory import Directory
 from .first_look import ONE_POST, FirstLook
+from .interruption import Interruption
 from .keys import IdempotencyKeys
 from .overview import Overview
 from .reader import Reader
 from .rebuilder import Rebuilder
 from .rejections import Rejections
+from .resender import Resender
 from .retries import Retries
 from .sender import Sender
 from .verifier import Verifier
@@ -83,10 +86,15 @@ class EndpointMachine(Machine):
         self._collectives = Collectives(box, operations, requests, screen=firewall.incoming)
         keys = IdempotencyKeys(box)
         self._rebuilder = Rebuilder(box, self._collectives, keys)
-        self._certifier = Certifier(box, self._collectives, firewall.incoming, self._rebuilder)
+        self._interruption = Interruption(box, self._collectives)
+        breaks = Breaks(box, self._interruption)
+        self._certifier = Certifier(
+            box, self._collectives, firewall.incoming, self._rebuilder, breaks
+        )
         self._sender = Sender(box, self._collectives, firewall.outgoing, keys)
         self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._rejections = Rejections(box, self._collectives, firewall.outgoing)
+        self._resender = Resender(box, self._rejections.on_rejected)
         self._reader = Reader(box, firewall)
         self._first_look = FirstLook(
             self._kernel,
@@ -118,7 +126,8 @@ class EndpointMachine(Machine):
         yield from self._firewall.incoming.lanes.load()
         self._collectives.start()
         self._rebuilder.start()
-        self._box.uplink.start(_FeedNotices(self._kernel, self._certifier))
+        self._kernel.spawn(self._resender.run())
+        self._box.uplink.start(_FeedNotices(self._box, self._certifier))
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:
         if self._first_look.concerns(request):
@@ -169,12 +178,20 @@ class EndpointMachine(Machine):
 class _FeedNotices:
     """Shows observers the feed, still encrypted, on its way to being certified."""
 
-    def __init__(self, kernel: Kernel, certifier: Certifier) -> None:
-        self._kernel = kernel
+    def __init__(self, mailbox: Mailbox, certifier: Certifier) -> None:
+        self._kernel = mailbox.kernel
+        self._marks = mailbox.marks
         self._certifier = certifier
 
     def bookmark(self) -> tuple[int, bytes]:
         return self._certifier.bookmark()
+
+    def marks(self) -> tuple[bytes, ...]:
+        return self._marks.standing
+
+    def on_break(self, page: Break) -> None:
+        self._kernel.emit(Notice("raw_notification", Notification("break", page)))
+        self._certifier.on_break(page)
 
     def on_feed(self, feed: Feed) -> None:
         self._kernel.emit(Notice("raw_notification", Notification("feed", feed)))

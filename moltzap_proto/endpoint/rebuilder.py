@@ -53,6 +53,10 @@ class Rebuilder:
             box.rebuild.begin(box.inbox.next_position)
             self.start()
 
+    def on_break(self) -> Steps[None]:
+        """A gather's requests do not go on across a break."""
+        return self._recovery.end_collecting(followed=False)
+
     def recover(self, certified: Certified, message: Message | None) -> Steps[None]:
         """Take note of a post in which the certifier has found this message, if any."""
         rebuild, post = self._box.rebuild, certified.post

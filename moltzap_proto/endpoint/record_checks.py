@@ -28,24 +28,24 @@ def place_record(box: Mailbox, last: Bookmark, record: Record) -> Steps[Conversa
     head = conversation.window.head if conversation else Head()
     if next_head(head, record.stamp, post_id(record.post)) != Head(record.sequence, record.hash):
         raise BrokenFeed(f"record {record.sequence} does not follow record {head.sequence}")
-    if conversation and record.sequence > 1:
+    if conversation and conversation.begun:
         return conversation
-    return (yield from _introduce(box, record))
+    return (yield from introduce(box, record.conversation, record.cards or []))
 
 
-def _introduce(box: Mailbox, record: Record) -> Steps[Conversation]:
-    """Learn a conversation's members from its first record, and pin their cards."""
-    cards = [Card.stored(encoded) for encoded in record.cards or ()]
+def introduce(box: Mailbox, id: bytes, encoded: list[bytes]) -> Steps[Conversation]:
+    """Learn a conversation's members from its first record or a break, and pin their cards."""
+    cards = [Card.stored(each) for each in encoded]
     names = tuple(card.name for card in cards)
     if not (
         2 <= len(names) <= MAX_MEMBERS
         and box.me in names
         and all(map(is_name, names))
         and list(names) == sorted(set(names))
-        and conversation_id(cards) == record.conversation
+        and conversation_id(cards) == id
     ):
         raise BrokenFeed("a conversation begins without its members' cards")
-    return (yield from box.conversations.introduce(record.conversation, cards))
+    return (yield from box.conversations.introduce(id, cards))
 
 
 def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Steps[Certified]:
@@ -63,4 +63,4 @@ def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Step
             raise Fault("post-replayed", f"{post.formatted_id} has been certified before")
     agrees = yield from box.conversations.agrees(conversation, post.seen)
     opened = ours.opened if ours else None
-    return Certified(conversation, record, post, author, not agrees, opened, bool(ours))
+    return Certified(conversation, record, post, author, agrees is False, opened, bool(ours))

@@ -185,7 +185,8 @@ class Sender:
         guidance = yield from self._check(to, keyed, candidates.message, body.content, body=body)
         box.outbox.check_room(1)
         conversation = yield from box.conversations.among(cards)
-        readers, plaintext = list(cards.values()), codec.encode(body)
+        readers = list(cards.values())
+        plaintext = codec.encode((yield from box.marks.announce(conversation.id, body)))
         draft = Draft(
             conversation.id, conversation.window.head, readers, plaintext, memo=keyed.memo
         )

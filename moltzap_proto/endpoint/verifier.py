@@ -12,7 +12,9 @@ from ..posts.body import read_body
 from ..posts.identity import Fault, conversation_id
 from ..posts.post import Head, parse_post, post_id
 from ..posts.record import Record, next_head
+from ..posts.resend import find_original
 from ..schema.endpoint import MEMBERS, MESSAGES, RECORDS
+from ..schema.healing import ERA_SHIFT
 from ..values import Problem, Verification
 
 _PAGE = 256
@@ -47,9 +49,16 @@ class Verifier:
         if conversation_id(cards.values()) != id:
             self._note("card-changed", f"{conversation.address} is not among the pinned cards")
             return
-        end, head = conversation.window.head, Head()
+        starts = [Head(), *(era.after for era in conversation.eras)]
+        ends = [*(era.ended for era in conversation.eras), conversation.window.head]
+        for era, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            yield from self._era(conversation, era, start, end)
+
+    def _era(self, conversation: Conversation, era: int, head: Head, end: Head) -> Steps[None]:
+        """Check the records between two breaks, which follow `head` and reach `end`."""
+        box, id, base = self._box, conversation.id, era << ERA_SHIFT
         while head.sequence < end.sequence:
-            start, stop = id + number(head.sequence + 1), id + number(end.sequence + 1)
+            start, stop = (id + number(base + each.sequence + 1) for each in (head, end))
             rows, _ = yield from box.journal.scan(RECORDS, start, stop, limit=_PAGE)
             for _, record in rows:
                 previous, head = head, next_head(head, record.stamp, post_id(record.post))
@@ -58,7 +67,7 @@ class Verifier:
                     return
                 self._records += 1
                 try:
-                    yield from self._record(conversation, record, previous)
+                    yield from self._record(conversation, era, record, previous)
                 except Fault as fault:
                     self._note(fault.kind, describe(conversation, record, fault))
             if not rows:
@@ -67,7 +76,9 @@ class Verifier:
         if head != end:
             self._broken(conversation, end)
 
-    def _record(self, conversation: Conversation, record: Record, previous: Head) -> Steps[None]:
+    def _record(
+        self, conversation: Conversation, era: int, record: Record, previous: Head
+    ) -> Steps[None]:
         box = self._box
         post = parse_post(record.post)
         if post.conversation != conversation.id or post.author not in conversation.members:
@@ -76,13 +87,19 @@ class Verifier:
         post.verify(author)
         if post.seen != previous and not (
             post.seen.sequence < record.sequence
-            and (yield from box.conversations.agrees(conversation, post.seen))
+            and (yield from box.conversations.hash_at(conversation, post.seen.sequence, era))
+            in (post.seen.hash, None)
         ):
             raise Fault("history-fork", "its author saw another history")
-        shown = yield from box.journal.get(MESSAGES, conversation.id + number(record.sequence))
+        shown = yield from box.journal.get(
+            MESSAGES, conversation.id + number(era << ERA_SHIFT | record.sequence)
+        )
         if shown:
-            body = read_body(post.open(post.unwrap(conversation.identity or box.identity, author)))
-            signed = conversation.message(record, post, body)
+            plaintext = post.open(post.unwrap(conversation.identity or box.identity, author))
+            signed = conversation.message(record, post, read_body(plaintext))
+            original = find_original(post, plaintext)
+            if original and shown.post_id == original.post.formatted_id:
+                signed = structs.replace(signed, post_id=shown.post_id)
             # The first release stored a message without the keys that it did not know.
             plain = structs.replace(signed, reply_to=None, metadata={})
             if structs.replace(shown, operation_id=None) not in (signed, plain):

@@ -87,14 +87,17 @@ class IncomingFilter:
         if not (screen or (self._queues and not self.lanes.is_empty(message.address))):
             return False
         expired = request is not None and self._box.clock.time() > request.deadline_at
-        entry = QueuedPost(screen, record.conversation, record.sequence, message, request, expired)
+        place = self._box.conversations.place_of(record)
+        entry = QueuedPost(screen, record.conversation, place, message, request, expired)
         if screen and request is None and self._can_check_at_once(message.address):
             base = yield from self._histories.blank_candidate("incoming", message.address)
             id, candidate = check_id(message.post_id), _message_candidate(base, message)
             yield from self._checker.attempt({id: candidate}, [message.post_id])
             decision = yield from self._decisions.find(id)
             if decision and not decision.stops:
-                yield from self.deliver(record, message, None, decision.guidance())
+                yield from self.deliver(
+                    record.conversation, place, message, None, decision.guidance()
+                )
                 return True
         self.lanes.add(message.address, entry)
         return True
@@ -181,23 +184,25 @@ class IncomingFilter:
         if decision and decision.stops:
             self._box.journal.put(WITHHELD_ENTRIES, message.post_id.encode(), entry)
             return
-        yield from self._box.conversations.find(entry.conversation)
-        record = yield from self._box.conversations.record(entry.conversation, entry.sequence)
         guidance = decision.guidance() if decision else None
         # The form of a request that expired unseen has not been checked, so it stays unseen.
-        yield from self.deliver(record, message, request, guidance, show=not entry.expired)
+        yield from self.deliver(
+            entry.conversation, entry.sequence, message, request, guidance, show=not entry.expired
+        )
 
     def deliver(
         self,
-        record: Record,
+        conversation: bytes,
+        place: int,
         message: Message,
         request: CollectiveRequest | None,
         guidance: Guidance | None = None,
         show: bool = True,
     ) -> Steps[None]:
         """Put a message in the history, and a peer's in the inbox too."""
-        self._box.conversations.admit(record, message)
-        self._histories.on_admitted(record.sequence, message)
+        yield from self._box.conversations.find(conversation)
+        self._box.conversations.admit(conversation, place, message)
+        self._histories.on_admitted(place, message)
         if message.sender == self._me:
             self._outgoing.on_certified(message)
         elif request:

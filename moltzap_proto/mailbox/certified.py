@@ -5,6 +5,7 @@ from msgspec import Struct
 from ..posts.identity import Card, Fault, Identity
 from ..posts.post import Post
 from ..posts.record import Record
+from ..posts.resend import Original
 from .conversations import Conversation
 from .mailbox import Mailbox
 
@@ -13,6 +14,7 @@ class Certified(Struct, frozen=True):
     """A genuine post, with its record, its conversation and its author's card.
 
     A `forked` post contradicts our history. It is its author's, but must not be read.
+    If the record sends a message again, `post` is that message's first, from its `original`.
     """
 
     conversation: Conversation
@@ -22,6 +24,8 @@ class Certified(Struct, frozen=True):
     forked: bool
     opened: tuple[bytes, bytes] | None  # what `open` gives, if we have just sealed it ourselves
     from_outbox: bool = False  # whether it is one that we were waiting for
+    original: Original | None = None
+    repeat: bool = False  # whether that message has been certified before
 
     def open(self, reader: Identity) -> tuple[bytes, bytes]:
         """The content key and the body. An older conversation is read with our key of the time."""

@@ -13,7 +13,7 @@ from ..kernel.kernel import Steps
 from ..kernel.tables import number
 from ..posts.body import Body
 from ..posts.identity import Card, Fault, Identity, conversation_id
-from ..posts.post import Head, Post
+from ..posts.post import NO_HASH, Head, Post
 from ..posts.record import Record
 from ..posts.window import Window
 from ..schema.endpoint import (
@@ -29,6 +29,7 @@ from ..schema.endpoint import (
     Membership,
     post_key,
 )
+from ..schema.healing import ERA_SHIFT, ERAS, Era
 from ..schema.keys import LATER_CONVERSATIONS
 from ..values import Message
 from .contacts import Contacts
@@ -43,7 +44,18 @@ class Conversation:
     `identity` is ours here, which may be a former one, or None if we lack that card's secret.
     """
 
-    __slots__ = ("activity", "address", "id", "identity", "later", "members", "trusted", "window")
+    __slots__ = (
+        "activity",
+        "address",
+        "eras",
+        "id",
+        "identity",
+        "later",
+        "members",
+        "mended",
+        "trusted",
+        "window",
+    )
 
     def __init__(self, id: bytes, membership: Membership, head: Head, me: Identity) -> None:
         self.id = id
@@ -54,9 +66,31 @@ class Conversation:
         self.identity = me.with_card(self.later.get(me.name, me.first.card))
         self.window = Window(head)
         self.activity = Activity()
+        self.eras: list[Era] = []  # see `schema.healing`
+        self.mended = False  # whether we may know posts of it that its chain does not have
+
+    @property
+    def begun(self) -> bool:
+        """Whether it is stored, which it is from its first record on."""
+        return bool(self.window.head.sequence or self.eras)
+
+    def place(self, sequence: int, era: int | None = None) -> int:
+        """Where the record with this number is kept, in the chain as it is now or was in `era`."""
+        era = len(self.eras) if era is None else era
+        while era and sequence <= self.eras[era - 1].held:
+            era -= 1
+        return era << ERA_SHIFT | sequence
+
+    def taken_after(self, sequence: int) -> int:
+        """How many of the chain's records after this one have come to us, and were not missed."""
+        taken, end = 0, self.window.head.sequence
+        for era in reversed(self.eras):
+            taken += max(end - max(era.after.sequence, sequence), 0)
+            end = min(end, era.held)
+        return taken + max(end - sequence, 0)
 
     def message(self, record: Record, post: Post, body: Body) -> Message:
-        """A post of this conversation as the host sees it."""
+        """A post of this conversation as the host sees it. For a resent one, give its first."""
         direct = len(self.members) == 2
         return Message(
             "direct" if direct else "group",
@@ -94,9 +128,8 @@ class Conversations:
     def find(self, id: bytes) -> Steps[Conversation | None]:
         conversation = self._active.get(id)
         if conversation is None and (membership := (yield from self._journal.get(MEMBERS, id))):
-            conversation = self._activate(
-                id, membership, (yield from self._journal.require(HEADS, id))
-            )
+            head = yield from self._journal.require(HEADS, id)
+            conversation = yield from self._activate(id, membership, head)
             conversation.activity = yield from self.activity(id)
         return conversation
 
@@ -106,7 +139,7 @@ class Conversations:
         if conversation := (yield from self.find(id)):
             return conversation
         later = yield from self._later(cards.values())
-        return self._activate(id, Membership(tuple(cards), True, later), Head())
+        return (yield from self._activate(id, Membership(tuple(cards), True, later), Head()))
 
     def at(self, members: Iterable[str]) -> Steps[list[bytes]]:
         """The ids of an address's conversations, oldest first, or none if a member is unknown.
@@ -149,7 +182,8 @@ class Conversations:
         if membership.cards and id not in (ids := (yield from self.at(names))):
             self._journal.put(LATER_CONVERSATIONS, ids[0], [*ids[1:], id])
         self._journal.put(MEMBERS, id, membership)
-        return self._activate(id, membership, Head())
+        self._journal.put(HEADS, id, Head())
+        return (yield from self._activate(id, membership, Head()))
 
     def _later(self, cards: Iterable[Card]) -> Steps[tuple[bytes, ...]]:
         """Those of these cards that are not the first that was pinned for their name."""
@@ -164,49 +198,98 @@ class Conversations:
         head = Head(record.sequence, record.hash)
         conversation.window.extend(head, genuine.id if genuine else None)
         self._journal.put(HEADS, conversation.id, head)
-        self._journal.put(RECORDS, conversation.id + number(record.sequence), record)
+        place = conversation.place(record.sequence)
+        self._journal.put(RECORDS, conversation.id + number(place), record)
         if genuine:
             key = post_key(conversation.id, genuine.seen, genuine.id)
             self._journal.put(STAMPS, key, record.stamp)
+
+    def begin_era(self, conversation: Conversation, head: Head, held: int) -> None:
+        """Go on from the head that a break gives. Up to `held`, its chain is the one we have."""
+        conversation.eras.append(Era(head, held, conversation.window.head))
+        conversation.window, conversation.mended = Window(head), True
+        self._journal.put(ERAS, conversation.id, conversation.eras)
+        self._journal.put(HEADS, conversation.id, head)
+
+    def note_resent(self, first: Post, stamp: int) -> Steps[bool]:
+        """Count a message's first post as certified. False means that it has been before."""
+        id = first.conversation
+        key = post_key(id, first.seen, first.id)
+        if (yield from self.stamp_of(key)) is not None:
+            return False
+        self._journal.put(STAMPS, key, stamp)
+        if (yield from self._journal.get(ERAS, id)) is None:
+            self._journal.keep(ERAS, id, [])
+        if conversation := self._active.get(id):
+            conversation.mended = True
+        return True
 
     def is_replay(self, conversation: Conversation, post: Post) -> Steps[bool]:
         """Whether this post has been certified before.
 
         An earlier copy must lie after the record that the post has `seen`. If the window reaches
-        back that far, memory can answer, and otherwise the store does.
+        back that far, memory can answer, and otherwise the store does. That does not hold for a
+        post that a restore has lost, or that we know only from the post that sent it again.
         """
+        if conversation.mended:
+            return (
+                yield from self.stamp_of(post_key(post.conversation, post.seen, post.id))
+            ) is not None
         if conversation.window.covers(post.seen.sequence) and (
             conversation.window.hash_at(post.seen.sequence) == post.seen.hash
         ):
             return post.id in conversation.window
         return (yield from self.stamp_of(post_key(conversation.id, post.seen, post.id))) is not None
 
-    def agrees(self, conversation: Conversation, seen: Head) -> Steps[bool]:
-        """Whether `seen` is a point in our own history."""
+    def agrees(self, conversation: Conversation, seen: Head) -> Steps[bool | None]:
+        """Whether `seen` is a point in our own history, or None if we lack that record."""
         if conversation.window.covers(seen.sequence):
             return conversation.window.hash_at(seen.sequence) == seen.hash
         if not 0 < seen.sequence <= conversation.window.head.sequence:
             return seen == Head()
-        return (yield from self.record(conversation.id, seen.sequence)).hash == seen.hash
+        hash = yield from self.hash_at(conversation, seen.sequence)
+        return None if hash is None else hash == seen.hash
 
-    def record(self, conversation: bytes, sequence: int) -> Steps[Record]:
-        return self._journal.require(RECORDS, conversation + number(sequence))
+    def hash_at(
+        self, conversation: Conversation, sequence: int, era: int | None = None
+    ) -> Steps[bytes | None]:
+        """The hash of a record in the chain as it is now or was in `era`, if we have it."""
+        if not sequence:
+            return NO_HASH
+        place = conversation.place(sequence, era)
+        if (era := place >> ERA_SHIFT) and conversation.eras[era - 1].after.sequence == sequence:
+            return conversation.eras[era - 1].after.hash
+        record = yield from self._journal.get(RECORDS, conversation.id + number(place))
+        return record.hash if record else None
+
+    def record(self, id: bytes, sequence: int) -> Steps[Record]:
+        """A record that has come since the conversation's last break."""
+        conversation = yield from self.find(id)
+        assert conversation
+        return (
+            yield from self._journal.require(RECORDS, id + number(conversation.place(sequence)))
+        )
+
+    def place_of(self, record: Record) -> int:
+        """Where a new record is kept. Call it in the step that stored it."""
+        conversation = self._active.get(record.conversation)
+        assert conversation
+        return conversation.place(record.sequence)
 
     def stamp_of(self, key: bytes) -> Steps[int | None]:
         """When the post with this `post_key` was stamped, or None if it is not certified."""
         return self._journal.get(STAMPS, key)
 
-    def admit(self, record: Record, message: Message) -> None:
+    def admit(self, id: bytes, place: int, message: Message) -> None:
         """Let the host read a message. Call it in the step that found its conversation."""
-        conversation = self._active.get(record.conversation)
+        conversation = self._active.get(id)
         assert conversation
         was = conversation.activity
         self.serial += 1
         conversation.activity = Activity(self.serial, was.messages + 1)
-        self._journal.put(MESSAGES, conversation.id + number(record.sequence), message)
-        if record.sequence < conversation.window.head.sequence:
-            place = conversation.id + number(conversation.activity.messages)
-            self._journal.put(LATE_MESSAGES, place, record.sequence)
+        self._journal.put(MESSAGES, id + number(place), message)
+        if place < len(conversation.eras) << ERA_SHIFT | conversation.window.head.sequence:
+            self._journal.put(LATE_MESSAGES, id + number(conversation.activity.messages), place)
         self._journal.put(ACTIVITY, conversation.id, conversation.activity)
         self._journal.put(RECENT, number(self.serial), conversation.id)
         if was.serial:
@@ -215,7 +298,9 @@ class Conversations:
     def activity(self, id: bytes) -> Steps[Activity]:
         return (yield from self._journal.get(ACTIVITY, id)) or Activity()
 
-    def _activate(self, id: bytes, membership: Membership, head: Head) -> Conversation:
+    def _activate(self, id: bytes, membership: Membership, head: Head) -> Steps[Conversation]:
         conversation = Conversation(id, membership, head, self._me)
+        if (eras := (yield from self._journal.get(ERAS, id))) is not None:
+            conversation.eras, conversation.mended = eras, True
         self._active.put(id, conversation)
         return conversation

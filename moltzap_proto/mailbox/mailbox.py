@@ -20,9 +20,11 @@ from .clock import RouterClock
 from .contacts import Contacts
 from .conversations import Conversations
 from .inbox import Inbox
+from .marks import Marks
 from .outbox import Outbox
 from .problems import Problems
 from .rebuild import Rebuild
+from .resends import Resends
 from .uplink import Uplink
 
 
@@ -53,7 +55,9 @@ class Mailbox:
             journal, self.uplink, self.contacts, self.problems, identity
         )
         self.conversations = Conversations(journal, self.contacts, self.problems, identity)
-        self.outbox = Outbox(kernel, journal, self.uplink, identity)
+        self.marks = Marks(journal)
+        self.resends = Resends(kernel, journal)
+        self.outbox = Outbox(kernel, journal, self.uplink, identity, self.resends)
         self.rebuild = Rebuild(kernel, journal, self.uplink)
         self.inbox = Inbox(kernel, journal, identity.token_key, self.rebuild)
 
@@ -75,3 +79,5 @@ class Mailbox:
             yield from SCHEMA.migrate(shared=False)
         for part in (self.clock, self.rebuild, self.problems, self.inbox, self.contacts):
             yield from part.load()
+        yield from self.marks.load()
+        yield from self.resends.load()

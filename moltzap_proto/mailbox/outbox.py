@@ -3,9 +3,12 @@
 A post is stored before it is sent, and sent again after every reconnection, always in order. The
 router's reply to `append` does not end that. Only the post's return in our own feed does, because
 that is the proof that every member will get it. The one exception is a rejection.
+
+After a restore the posts wait for the messages that must be sent again, which are in `Resends`.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
@@ -18,9 +21,10 @@ from ..kernel.kernel import Kernel, Steps, Wait
 from ..kernel.tables import number
 from ..limits import MAX_OUTBOX, MIB
 from ..link.messages import MAX_APPEND, Append, Appended, in_batches
-from ..posts.identity import Identity
-from ..posts.post import Draft, Post, Sealed, post_id, seal
+from ..posts.identity import Fault, Identity
+from ..posts.post import Draft, Post, Sealed, parse_post, post_id, seal
 from ..schema.endpoint import OUTBOX, OUTBOX_COUNTS, OutboxCounts
+from .resends import Resends
 from .uplink import Uplink
 
 _WINDOW_POSTS = MAX_APPEND
@@ -52,7 +56,10 @@ class Outbox:
     can wait on a post's id to be woken when that post leaves.
     """
 
-    def __init__(self, kernel: Kernel, journal: Journal, uplink: Uplink, author: Identity) -> None:
+    def __init__(
+        self, kernel: Kernel, journal: Journal, uplink: Uplink, author: Identity, resends: Resends
+    ) -> None:
+        self._resends = resends
         self._kernel = kernel
         self._journal = journal
         self._uplink = uplink
@@ -63,9 +70,11 @@ class Outbox:
         # Posts with a lower number have been in the window, been committed, and been sent.
         self._loaded = self._committed = self._sent = 0
         self._session = 0
+        self._passed_over: set[bytes] = set()  # posts before `_sent` that wait for parked resends
 
     def __len__(self) -> int:
-        return self._counts.waiting
+        """How many posts wait for the router, with the messages that are to be sent again."""
+        return self._counts.waiting + len(self._resends)
 
     @property
     def added(self) -> int:
@@ -78,22 +87,26 @@ class Outbox:
         self._counts = (yield from self._journal.get(OUTBOX_COUNTS, b"")) or OutboxCounts()
         self._committed = self._counts.added
         self._kernel.spawn(self._serve())
-        self._kernel.spawn(self._follow_link())
+        self._kernel.spawn(self._follow(self._uplink))
+        self._kernel.spawn(self._follow(self._resends))
 
     def awaits(self, post_id: bytes) -> bool:
         """Whether the post is in the window. One that waits behind the window gives False."""
         return post_id in self._window
 
     def check_room(self, posts: int) -> None:
-        if len(self) + posts > MAX_OUTBOX:
+        if self._counts.waiting + posts > MAX_OUTBOX:
             detail = (
                 f"the outbox holds at most {MAX_OUTBOX:,} unconfirmed posts; wait for the router"
             )
             raise SendError("outbox-full", detail)
 
+    def seal(self, draft: Draft) -> Sealed:
+        return seal(draft, self._author, self._kernel.entropy)
+
     def add(self, draft: Draft) -> Sealed:
         """Seal and store a post. It goes out once this step has been committed."""
-        sealed = seal(draft, self._author, self._kernel.entropy)
+        sealed = self.seal(draft)
         position = self._counts.added
         self._journal.put(OUTBOX, number(position), sealed.encoded)
         self._count(added=1, waiting=1)
@@ -114,6 +127,17 @@ class Outbox:
             return None
         self._remove(post.id, sending)
         return sending
+
+    def take_out(self, leaves: Callable[[int, bytes], Steps[bool]]) -> Steps[None]:
+        """Show `leaves` each post and its position, in order, and drop those that it chooses."""
+        start, more = b"", True
+        while more:
+            rows, more = yield from self._journal.scan(OUTBOX, start, limit=_WINDOW_POSTS)
+            for key, encoded in rows:
+                if (yield from leaves(int.from_bytes(key), encoded)):
+                    self._remove(post_id(encoded), Sending(int.from_bytes(key), encoded))
+                    self._journal.sync()  # or a power cut could send it after all
+                start = key + b"\0"
 
     def _behind_window(self, post: Post) -> Steps[Sending | None]:
         """Look for a post among those that wait their turn.
@@ -156,10 +180,12 @@ class Outbox:
         self._kernel.emit(Notice("posted", posted))
         self._kernel.wake(self)
 
-    def _follow_link(self) -> Steps[None]:
+    def _follow(self, topic: Uplink | Resends) -> Steps[None]:
         while True:
-            yield Wait(self._uplink)
+            yield Wait(topic)
             self._kernel.wake(self)
+            if topic is self._resends and not len(self):
+                self._kernel.wake(EMPTY)
 
     def _serve(self) -> Steps[None]:
         while True:
@@ -180,17 +206,34 @@ class Outbox:
             self._loaded = self._counts.added
 
     def _transmit(self) -> None:
-        if not self._uplink.online:
+        parked = self._resends.parked if len(self._resends) else set()
+        if not self._uplink.takes_posts or parked is None:
             return
         if self._session != self._uplink.session:
             self._session, self._sent = self._uplink.session, 0
         end = min(self._loaded, self._committed)
-        if self._sent < end:
-            unsent = [id for id, each in self._window.items() if self._sent <= each.position < end]
-            self._sent = end
+        if self._sent < end or self._passed_over:
+            unsent = [
+                id
+                for id, each in self._window.items()
+                if self._sent <= each.position < end or id in self._passed_over
+            ]
+            self._sent, self._passed_over = end, self._behind(parked, unsent) if parked else set()
+            unsent = [id for id in unsent if id not in self._passed_over]
             for ids in in_batches(unsent, lambda id: len(self._window[id].encoded)):
                 posts = [self._window[id].encoded for id in ids]
                 self._uplink.call("append", Append(posts), Appended, partial(self._on_reply, ids))
+
+    def _behind(self, parked: set[tuple[str, ...]], ids: list[bytes]) -> set[bytes]:
+        """Those of these posts that must not overtake the messages parked for these members."""
+        waiting, conversations = set(), set()
+        for id in ids:
+            with suppress(Fault):
+                post = parse_post(self._window[id].encoded)
+                if tuple(post.wraps) in parked or post.conversation in conversations:
+                    waiting.add(id)
+                    conversations.add(post.conversation)
+        return waiting
 
     def _on_reply(self, ids: list[bytes], reply: Appended | ServiceRpcError) -> None:
         if isinstance(reply, Appended) and reply.rejected:

@@ -59,7 +59,11 @@ class FeedConsumer(Protocol):
     def bookmark(self) -> tuple[int, bytes]:
         """The position of the last record taken, and its hash."""
 
+    def marks(self) -> tuple[bytes, ...]:
+        """The latest marks of restores that the feed has brought."""
+
     def on_feed(self, feed: messages.Feed) -> None: ...
+    def on_break(self, page: messages.Break) -> None: ...
 
 
 class Uplink:
@@ -97,12 +101,22 @@ class Uplink:
         # with a full disk welcomes us each time, and the link would look well in between.
         self.append_error: ServiceRpcError | None = None
         self.session = 0  # counts the times that the link has come up
+        self.breaks_ahead = 0  # how many that the last welcome announced have yet to be passed
         self.served: tuple[str, ...] = ()  # the capabilities of the router that last welcomed us
         self.on_welcome: list[Callable[[Welcome], None]] = []  # called each time the link comes up
 
     @property
     def online(self) -> bool:
         return self._state is LinkState.ONLINE
+
+    @property
+    def takes_posts(self) -> bool:
+        """A post that was sealed before a break must not reach the log after it."""
+        return self.online and not self.breaks_ahead
+
+    def pass_break(self) -> None:
+        self.breaks_ahead = max(self.breaks_ahead - 1, 0)
+        self._kernel.wake(self)
 
     @property
     def stopped(self) -> bool:
@@ -292,6 +306,8 @@ class Uplink:
     def on_notification(self, envelope: Envelope) -> None:
         if envelope.method == "feed" and self.online and self._consumer:
             self._consumer.on_feed(codec.decode_as(envelope.params, messages.Feed))
+        elif envelope.method == "break" and self.online and self._consumer:
+            self._consumer.on_break(codec.decode_as(envelope.params, messages.Break))
 
     def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None:
         self._client = None
@@ -359,14 +375,14 @@ class Uplink:
             self.error = None
             self.session += 1
             self._welcomed = client
-            self.served = outcome.capabilities
+            self.served, self.breaks_ahead = outcome.capabilities, outcome.breaks
             self._enter(LinkState.ONLINE)
             for observer in self.on_welcome:
                 observer(outcome)
             self._kernel.emit(Notice("connect"))
 
         proof = self._identity.sign(challenge.statement(name))
-        hello = Hello(version, name, proof, *self._consumer.bookmark())
+        hello = Hello(version, name, proof, *self._consumer.bookmark(), self._consumer.marks())
         client.call("hello", hello, Welcome, greeted)
 
     def _attempt(

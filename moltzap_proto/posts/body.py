@@ -16,6 +16,7 @@ from ..values import DataPart, Op, Part, TextPart, Value
 from .identity import Fault
 
 _POST_ID = re.compile("pst_[A-Za-z0-9_-]{43}")
+_MARK_ID = re.compile("[A-Za-z0-9+/]{21}[AQgw]==")
 
 
 class Terms(Value, frozen=True, forbid_unknown_fields=True):
@@ -39,6 +40,7 @@ class Body(Value, frozen=True):
     collective: Any = None
     reply_to: str | None = None
     metadata: dict[str, str] = {}  # noqa: RUF012
+    restore: bytes | None = None  # the last mark that its author has passed; see `mailbox.marks`
 
 
 def is_post_id(value: object) -> TypeGuard[str]:
@@ -53,6 +55,10 @@ def is_metadata(value: object) -> TypeGuard[dict[str, str]]:
         and all(isinstance(text, str) for text in value.values())
         and len(codec.encode(value)) <= MAX_METADATA
     )
+
+
+def _is_mark_id(value: object) -> bool:
+    return isinstance(value, str) and _MARK_ID.fullmatch(value) is not None
 
 
 def decode_body(plaintext: bytes) -> tuple[list[Part], Terms | None]:
@@ -90,7 +96,8 @@ def read_body(plaintext: bytes) -> Body:
 def _drop_wrong_extras(body: object) -> None:
     """The first release ignores these keys, and we must not lose a message that it would keep."""
     if isinstance(body, dict):
-        for key, is_right in (("replyTo", is_post_id), ("metadata", is_metadata)):
+        extras = ("replyTo", is_post_id), ("metadata", is_metadata), ("restore", _is_mark_id)
+        for key, is_right in extras:
             if key in body and not is_right(body[key]):
                 del body[key]
 
