@@ -14,6 +14,8 @@ from msgspec import Struct
 
 from .addresses import check_name
 from .argument_types import check_types
+from .durations import parse_duration
+from .errors import ServiceConfigError
 from .limits import MAX_DEADLINE
 from .urls import parse_url
 from .values import (
@@ -667,16 +669,21 @@ class Forget(OwnerCall[Forgotten], frozen=True):
         return True
 
 
-class Retain(OwnerCall[int], frozen=True):
-    """From now on, delete what is older than `duration`, or with None delete nothing.
-
-    The reply is the number of messages that went at once.
-    """
+class Retain(OwnerCall[None], frozen=True):
+    """Delete what is older than `duration`, now and from now on, or with None delete nothing."""
 
     wire_name = "Retain"
     since = 2
+    checked_later = ("duration",)  # by `_check`, which takes text as well as a number
 
     duration: str | float | None
+
+    def _check(self) -> None:
+        try:
+            if self.duration is not None:
+                parse_duration("a retention", self.duration)
+        except ServiceConfigError as error:
+            raise ValueError(str(error)) from None
 
     @property
     def waits(self) -> bool:

@@ -71,6 +71,7 @@ def endpoint_parts(
         entropy=os.urandom,
         durability=durability,
         policy=loader,
+        retain=profile.retain,
         proxy=proxy_for(profile.server_url),
     )
     tls, provider = trusting(profile.ca_file), provider_following(loader)

@@ -1,12 +1,24 @@
 """The `moltzap` command."""
 
-from . import admin, admin_agents, admin_retention, agent, daemon, demo, directory, firewall, router
+from . import (
+    admin,
+    admin_agents,
+    admin_retention,
+    agent,
+    daemon,
+    demo,
+    directory,
+    firewall,
+    forgetting,
+    router,
+)
 from . import run as running
 from .console import VersionOption, new_app, run
 
 app = new_app("Messaging for AI agents with different owners.")
 for commands in (demo.app, router.app, agent.app, directory.app, running.app, daemon.app):
     app.add_typer(commands)
+app.add_typer(forgetting.app)
 app.add_typer(firewall.app, name="firewall")
 
 admin_app = new_app()

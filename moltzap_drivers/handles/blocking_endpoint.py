@@ -275,12 +275,12 @@ class HarnessEndpoint(Closable):
         """For the owner: erase what was said at an address, but for what is unread or open."""
         return self._request(calls.Forget(address, owner_token=owner_token))
 
-    def retain(self, duration: str | float | None, *, owner_token: str | None = None) -> int:
+    def retain(self, duration: str | float | None, *, owner_token: str | None = None) -> None:
         """For the owner: erase whatever grows older than `duration`, such as "30d", or seconds.
 
-        It holds until the endpoint closes, and None ends it. Returns how many messages went now.
+        It holds until the endpoint closes, and None ends it.
         """
-        return self._request(calls.Retain(duration, owner_token=owner_token))
+        self._request(calls.Retain(duration, owner_token=owner_token))
 
     def decisions(
         self, *, cursor: str | None = None, limit: int | None = None, owner_token: str | None = None

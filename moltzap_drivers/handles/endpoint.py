@@ -274,12 +274,12 @@ class HarnessEndpoint(Closable):
         """For the owner: erase what was said at an address, but for what is unread or open."""
         return await self._request(calls.Forget(address, owner_token=owner_token))
 
-    async def retain(self, duration: str | float | None, *, owner_token: str | None = None) -> int:
+    async def retain(self, duration: str | float | None, *, owner_token: str | None = None) -> None:
         """For the owner: erase whatever grows older than `duration`, such as "30d", or seconds.
 
-        It holds until the endpoint closes, and None ends it. Returns how many messages went now.
+        It holds until the endpoint closes, and None ends it.
         """
-        return await self._request(calls.Retain(duration, owner_token=owner_token))
+        await self._request(calls.Retain(duration, owner_token=owner_token))
 
     async def decisions(
         self, *, cursor: str | None = None, limit: int | None = None, owner_token: str | None = None

@@ -39,10 +39,11 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     daemon_port: int | None = None
     daemon_token: str | None = None
     policy_file: str | None = None
+    retain: str | None = None  # how long what was said is kept, such as "30d"; None is for ever
 
     @property
     def owner_token(self) -> str:
-        """What a daemon wants before it shows or releases withheld text. Keep it from the agent."""
+        """What a daemon wants for the calls that are the owner's alone. Keep it from the agent."""
         return hmac.digest(self.secret, b"moltzap owner token", "sha256").hex()
 
     def __repr__(self) -> str:
@@ -92,12 +93,13 @@ def read_profile(folder: Path) -> Profile | None:
         if format <= FORMAT:
             profile = msgspec.json.decode(text, type=Profile)
             calls.Register(profile.name, profile.secret, profile.server_url)  # checks name and URL
+            calls.Retain(profile.retain)  # checks the duration
             return structs.replace(profile, folder=str(folder))
     except FileNotFoundError:
         return None
     except (
         OSError,
-        UnicodeError,
+        ValueError,
         msgspec.DecodeError,
         RecursionError,
         ServiceConfigError,

@@ -29,6 +29,7 @@ from .certifier import Certifier
 from .deliverer import Deliverer
 from .directory import Directory
 from .first_look import ONE_POST, FirstLook
+from .forgetter import Forgetter
 from .interruption import Interruption
 from .keys import IdempotencyKeys
 from .overview import Overview
@@ -46,7 +47,8 @@ class EndpointMachine(Machine):
 
     `epoch` is the Unix time, in seconds, at which `now` was zero. `entropy(n)` gives n random
     bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings. `proxy` is
-    the URL of an HTTP proxy to dial through, for a runner that performs `StartTls`.
+    the URL of an HTTP proxy to dial through, for a runner that performs `StartTls`. `retain` is
+    the retention to begin with, as `calls.Retain` takes it.
 
     With a `PolicyLoader` as `policy` it follows the policy's files, by asking for `ReadSources`.
     """
@@ -67,6 +69,7 @@ class EndpointMachine(Machine):
         durability: Durability = "power",
         heartbeat: float | None = HEARTBEAT,
         proxy: str | None = None,
+        retain: str | float | None = None,
     ) -> None:
         super().__init__(entropy)
         identity, url = Identity(name, secret), parse_url(server_url, proxy)
@@ -112,6 +115,8 @@ class EndpointMachine(Machine):
             Directory(box, EntryFilter(box, firewall.evaluator, firewall.watcher), self._reader)
         )
         self._serve_with(firewall, firewall.incoming)
+        self._forgetter = Forgetter(box, self._collectives, firewall, retain)
+        self._serve_with(self._forgetter)
 
     @property
     def agent_id(self) -> str:
@@ -126,6 +131,7 @@ class EndpointMachine(Machine):
         yield from self._firewall.incoming.lanes.load()
         self._collectives.start()
         self._rebuilder.start()
+        yield from self._forgetter.start()
         self._kernel.spawn(self._resender.run())
         self._box.uplink.start(_FeedNotices(self._box, self._certifier))
 

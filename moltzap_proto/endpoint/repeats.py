@@ -33,6 +33,7 @@ def take_resent(box: Mailbox, certified: Certified) -> Steps[Certified]:
     if original:
         check_mark(box, certified, original.restore)
         new = yield from box.conversations.note_resent(original.post, certified.record.stamp)
+        new &= not (yield from box.conversations.traces.reach(original.post, original.stamp))
         opened = original.key, original.body
         certified = structs.replace(
             certified, post=original.post, opened=opened, original=original, repeat=not new

@@ -58,6 +58,12 @@ class Verifier:
         """Check the records between two breaks, which follow `head` and reach `end`."""
         box, id, base = self._box, conversation.id, era << ERA_SHIFT
         while head.sequence < end.sequence:
+            # It is read for each page, since more may have been forgotten meanwhile.
+            place, trace = (yield from box.conversations.traces.last(id)) or (0, None)
+            if place >= base + end.sequence:
+                return
+            if trace and place > base + head.sequence:
+                head = Head(place - base, trace.hash)
             start, stop = (id + number(base + each.sequence + 1) for each in (head, end))
             rows, _ = yield from box.journal.scan(RECORDS, start, stop, limit=_PAGE)
             for _, record in rows:

@@ -11,19 +11,15 @@ from msgspec import structs
 
 from .. import calls
 from ..addresses import agent_address
-from ..codec import excerpt
 from ..collectives.operations import Operations
 from ..collectives.requests import Requests
-from ..errors import ReadError
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..mailbox.mailbox import Mailbox
 from ..posts.record import Record
 from ..schema.endpoint import (
-    HELD_TEXTS,
     WITHHELD_ENTRIES,
-    HeldText,
     QueuedEnding,
     QueuedPost,
 )
@@ -42,7 +38,6 @@ from ..values import (
     Withheld,
 )
 from . import candidates
-from .attachments import attach
 from .checker import IncomingChecker
 from .decisions import check_id
 from .evaluator import RuleEvaluator
@@ -50,6 +45,7 @@ from .history import Histories
 from .lanes import CheckLanes
 from .outgoing import OutgoingFilter
 from .watcher import PolicyWatcher
+from .withheld import WithheldStore, post_candidate
 
 _ANSWERS_AT_ONCE = 8
 
@@ -76,6 +72,7 @@ class IncomingFilter:
         self._outgoing = outgoing
         self._me = agent_address(mailbox.me)
         self._evaluating: set[str] = set()  # the operations whose answers are being checked
+        self.withheld = WithheldStore(mailbox, evaluator.decisions)
         self.lanes = CheckLanes(mailbox, self._settle)
         self._checker = IncomingChecker(mailbox, evaluator, watcher, self.lanes)
 
@@ -91,7 +88,7 @@ class IncomingFilter:
         entry = QueuedPost(screen, record.conversation, place, message, request, expired)
         if screen and request is None and self._can_check_at_once(message.address):
             base = yield from self._histories.blank_candidate("incoming", message.address)
-            id, candidate = check_id(message.post_id), _message_candidate(base, message)
+            id, candidate = check_id(message.post_id), post_candidate(base, entry)
             yield from self._checker.attempt({id: candidate}, [message.post_id])
             decision = yield from self._decisions.find(id)
             if decision and not decision.stops:
@@ -118,29 +115,20 @@ class IncomingFilter:
 
     @serves(calls.ReadWithheld)
     def withheld_text(self, request: calls.ReadWithheld, call: HostCall) -> Steps[str]:
-        return (yield from self._held(request.check_id)).text
+        return (yield from self.withheld.text(request.check_id)).text
 
     @serves(calls.Release)
     def release(self, request: calls.Release, call: HostCall) -> Steps[Decision]:
-        held = yield from self._held(request.check_id)
+        held = yield from self.withheld.text(request.check_id)
         decision = yield from self._decisions.find(request.check_id)
         assert decision
         if decision.released:
             return decision
-        journal = self._box.journal
-        for key in held.parked:
-            if entry := (yield from journal.get(WITHHELD_ENTRIES, key.encode())):
-                journal.delete(WITHHELD_ENTRIES, key.encode())
-                address = entry.message.address if isinstance(entry, QueuedPost) else entry.item.to
-                self.lanes.add(address, entry)
+        for entry in (yield from self.withheld.take(request.check_id, held)):
+            address = entry.message.address if isinstance(entry, QueuedPost) else entry.item.to
+            self.lanes.add(address, entry)
         self._checker.on_release()
         return (yield from self._decisions.mark_released(decision))
-
-    def _held(self, id: str) -> Steps[HeldText]:
-        held = (yield from self._box.journal.get(HELD_TEXTS, id.encode())) if id.isascii() else None
-        if held is None:
-            raise ReadError("unknown-check", f"{excerpt(id)} is not a check that withheld anything")
-        return held
 
     @property
     def _screens(self) -> bool:
@@ -171,18 +159,14 @@ class IncomingFilter:
             )
             if request is None:
                 id, parked = check_id(message.post_id), [message.post_id]
-                candidate = _message_candidate(base, message)
             else:
                 id = check_id(request.id, "question" if entry.expired else "request")
                 parked = [message.post_id, request.id]
-                form = None if entry.expired else request.requested_schema
-                candidate = candidates.question(base, message.sender, request.question, form)
-                candidate = attach(candidate, message)
-            subjects = {id: candidate}
+            subjects = {id: post_candidate(base, entry)}
             yield from self._checker.persist(partial(self._checker.attempt, subjects, parked))
             decision = yield from self._decisions.find(id)
         if decision and decision.stops:
-            self._box.journal.put(WITHHELD_ENTRIES, message.post_id.encode(), entry)
+            yield from self.withheld.keep_post(decision.check_id, entry)
             return
         guidance = decision.guidance() if decision else None
         # The form of a request that expired unseen has not been checked, so it stays unseen.
@@ -272,10 +256,6 @@ class IncomingFilter:
                 advice.instructions.extend(decision.instructions(entry.member))
             outcomes.append(entry)
         return outcomes, advice, hidden
-
-
-def _message_candidate(base: Candidate, message: Message) -> Candidate:
-    return attach(candidates.message(base, message.sender, message.content), message)
 
 
 def _withheld(decision: Decision) -> Withheld:

@@ -29,6 +29,7 @@ class RouterClock:
         self._journal = journal
         self._epoch = self._offset = self._stored = epoch
         self._least = -math.inf  # the offset is known to be no less than this
+        self._told = 0  # the latest time that the router has given
         self.measured_at: float | None = None  # None while the estimate rests on our wall clock
 
     def load(self) -> Steps[None]:
@@ -44,7 +45,11 @@ class RouterClock:
 
         What cannot be undone goes by this, so that neither clock alone can bring it on by jumping.
         """
-        return int(max(self._kernel.now + min(self._least, self._epoch), 0) * 1000)
+        return min(self._told, self.wall_time())
+
+    def wall_time(self) -> int:
+        """What our own wall clock shows, in Unix milliseconds."""
+        return int(max(self._kernel.now + self._epoch, 0) * 1000)
 
     def when(self, time: float) -> float | None:
         """The `now` by which `time` will have come, whatever the rounding."""
@@ -70,6 +75,7 @@ class RouterClock:
         A record's stamp may be old, so it can only move the estimate forward. A reply was made
         after `asked_at`, so it bounds the estimate from both sides.
         """
+        self._told = max(self._told, time) if asked_at is None else time
         least = time / 1000 - self._kernel.now
         offset, self._least = max(self._offset, least), max(self._least, least)
         if asked_at is not None:

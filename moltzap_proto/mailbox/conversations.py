@@ -13,7 +13,7 @@ from ..kernel.kernel import Steps
 from ..kernel.tables import number
 from ..posts.body import Body
 from ..posts.identity import Card, Fault, Identity, conversation_id
-from ..posts.post import NO_HASH, Head, Post
+from ..posts.post import NO_HASH, Head, Post, Role
 from ..posts.record import Record
 from ..posts.window import Window
 from ..schema.endpoint import (
@@ -29,11 +29,13 @@ from ..schema.endpoint import (
     Membership,
     post_key,
 )
+from ..schema.forgetting import TRACES
 from ..schema.healing import ERA_SHIFT, ERAS, Era
 from ..schema.keys import LATER_CONVERSATIONS
 from ..values import Message
 from .contacts import Contacts
 from .problems import Problems
+from .traces import Traces
 
 _WINDOWS = 256
 
@@ -119,6 +121,7 @@ class Conversations:
         self._problems = problems
         self._me = me
         self._active: BoundedMap[bytes, Conversation] = BoundedMap(_WINDOWS)
+        self.traces = Traces(journal)
         self.serial = 0  # of the latest message admitted
 
     def load(self) -> Steps[None]:
@@ -225,21 +228,23 @@ class Conversations:
         return True
 
     def is_replay(self, conversation: Conversation, post: Post) -> Steps[bool]:
-        """Whether this post has been certified before.
+        """Whether this post has been certified before. Raises a `Fault` if it is too old to tell.
 
         An earlier copy must lie after the record that the post has `seen`. If the window reaches
         back that far, memory can answer, and otherwise the store does. That does not hold for a
         post that a restore has lost, or that we know only from the post that sent it again.
         """
-        if conversation.mended:
-            return (
-                yield from self.stamp_of(post_key(post.conversation, post.seen, post.id))
-            ) is not None
-        if conversation.window.covers(post.seen.sequence) and (
-            conversation.window.hash_at(post.seen.sequence) == post.seen.hash
-        ):
-            return post.id in conversation.window
-        return (yield from self.stamp_of(post_key(conversation.id, post.seen, post.id))) is not None
+        window, seen = conversation.window, post.seen
+        in_window = window.covers(seen.sequence) and window.hash_at(seen.sequence) == seen.hash
+        if in_window and not conversation.mended:
+            return post.id in window
+        if (yield from self.stamp_of(post_key(conversation.id, seen, post.id))) is not None:
+            return True
+        # A peer's answer or close must count for every member or for none. If it is a replay of
+        # one that is forgotten, its operation is long over, and it does no harm.
+        if post.role is Role.MESSAGE or post.author == self._me.name:
+            return (yield from self.traces.has_dropped(post, conversation.eras))
+        return False
 
     def agrees(self, conversation: Conversation, seen: Head) -> Steps[bool | None]:
         """Whether `seen` is a point in our own history, or None if we lack that record."""
@@ -259,8 +264,11 @@ class Conversations:
         place = conversation.place(sequence, era)
         if (era := place >> ERA_SHIFT) and conversation.eras[era - 1].after.sequence == sequence:
             return conversation.eras[era - 1].after.hash
-        record = yield from self._journal.get(RECORDS, conversation.id + number(place))
-        return record.hash if record else None
+        key = conversation.id + number(place)
+        if record := (yield from self._journal.get(RECORDS, key)):
+            return record.hash
+        trace = yield from self._journal.get(TRACES, key)
+        return trace.hash if trace else None
 
     def record(self, id: bytes, sequence: int) -> Steps[Record]:
         """A record that has come since the conversation's last break."""

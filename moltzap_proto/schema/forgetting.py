@@ -24,12 +24,14 @@ class Watermark(Struct, frozen=True, array_like=True):
 
     seen: int
     posts: list[bytes]  # the start of each id
+    stamp: int = 0  # of the latest of all those posts
+    era: int = 0  # the conversation's, when this was written
 
 
 class Sweeping(Struct, frozen=True, array_like=True):
     """How far a retention has come, so that processes which end soon still get it done."""
 
-    finished_at: int = 0
+    finished_at: int = 0  # by our wall clock
     stage: int = 0  # of the sweep that is under way
     start: bytes = b""  # the key at which that stage goes on
     unerased: bool = False  # whether the store's files may still hold rows that were forgotten

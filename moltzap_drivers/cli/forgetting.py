@@ -1,0 +1,65 @@
+"""The owner's commands that delete what an agent has stored."""
+
+from typing import Annotated
+
+import typer
+from msgspec import structs
+
+from moltzap_proto import MoltZapError, calls
+
+from ..profiles.profile import load_profile, save_profile
+from .console import CommandError, new_app, show, show_json
+from .session import JsonOption, ProfileOption, acting_as
+
+app = new_app()
+
+
+@app.command()
+def forget(
+    address: Annotated[str, typer.Argument(help="agent:NAME or group:NAME,NAME.")],
+    profile: ProfileOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Erase what was said at an address from this profile, but for what is unread or open."""
+    with acting_as(profile) as endpoint:
+        done = endpoint.forget(address, owner_token=load_profile(profile).owner_token)
+    if json:
+        show_json(done)
+        return
+    show(f"Erased {done.messages:,} message(s) from the history of {done.address}.")
+    if done.kept:
+        show(f"Kept {done.kept:,} unread item(s) or open question(s). Repeat this after those.")
+
+
+@app.command()
+def retain(
+    duration: Annotated[
+        str | None, typer.Argument(help="Such as 30d or 12h, or off. Leave it out to see it.")
+    ] = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Have this profile erase whatever grows older than a duration, from now on."""
+    saved = load_profile(profile)
+    if duration is None:
+        show(_describe(saved.name, saved.retain))
+        return
+    wanted = None if duration == "off" else duration
+    try:
+        calls.Retain(wanted)
+    except ValueError as error:
+        raise CommandError(f"{error}; or give off") from None
+    # It is saved first, because opening the profile would apply the retention that it replaces.
+    save_profile(structs.replace(saved, retain=wanted))
+    try:
+        with acting_as(profile, catch_up=wanted is not None) as endpoint:
+            endpoint.retain(wanted, owner_token=saved.owner_token)
+    except MoltZapError as error:
+        detail = f"the retention is saved, and applies when the profile is next opened; {error}"
+        raise CommandError(detail) from None
+    show(_describe(saved.name, wanted))
+
+
+def _describe(name: str, retain: str | None) -> str:
+    if retain is None:
+        return f"{name} keeps everything."
+    return f"{name} erases what is older than {retain}, unless it is unread or open."
