@@ -21,3 +21,7 @@ class Cheat(Liar):
         """Close an all_gather, whoever has asked it."""
         assert request.key
         self._append(self._close(request, request.post.id, request.key, body))
+
+    def ask(self, cue: Entry, **terms: object) -> None:
+        """Ask in the conversation of `cue`, on terms that no endpoint need accept."""
+        self._append(self._request(cue, **terms))
