@@ -28,7 +28,7 @@ fuzz: .venv/.dev
 	$(BIN)/python -m pip install -q atheris
 	$(BIN)/moltzap-sim fuzz --seeds $(SEEDS) --jobs $(JOBS)
 	$(BIN)/python -m fuzz.machine
-	$(BIN)/python -m fuzz values router daemon firewall turns workers --seeds 1000
+	$(BIN)/python -m fuzz values rules router inbox models daemon edges firewall turns workers --seeds 1000
 	$(BIN)/python -m fuzz.hunt
 	$(BIN)/python -m fuzz.targets --seconds $(SECONDS_EACH)
 

@@ -18,8 +18,12 @@ from moltzap_sim.swarm import swarm
 
 FUZZERS = (
     "values",
+    "rules",
     "router",
+    "inbox",
+    "models",
     "daemon",
+    "edges",
     "firewall",
     "turns",
     "workers",

@@ -15,7 +15,7 @@ from moltzap_sim.swarm.themes import THEMES, theme_of
 
 from .bugs import BUGS, FUZZER_OF
 from .fuzzers import Failure, first_failure
-from .planting import Bug, planted
+from .planting import Bug, MovedError, planted
 
 
 def seeds_for(bug: Bug, count: int) -> list[int]:
@@ -34,7 +34,10 @@ def hunt(bug: Bug, seeds: Sequence[int]) -> Failure | None:
 def _judge(count: int, name: str) -> tuple[bool, str]:
     """Whether a bug is caught, and a line that says how. A seed that fails anyway shows nothing."""
     seeds, began = seeds_for(BUGS[name], count), time.process_time()
-    found, caught = hunt(BUGS[name], seeds), False
+    try:
+        found, caught = hunt(BUGS[name], seeds), False
+    except MovedError as error:
+        return False, f"{error}; update it in fuzz/bugs"
     if not found:
         verdict = f"NOT CAUGHT in {count:,} seeds"
     elif first_failure(FUZZER_OF[name], [found.seed]):

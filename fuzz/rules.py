@@ -117,7 +117,9 @@ def check_loops(random):
     def talk(texts, away=0):
         """The two speak in turn, and the peer last."""
         ages = range(len(texts), 0, -1)
-        return [([ME, PEER][age % 2], t, age * 1000 + away) for age, t in zip(ages, texts, strict=True)]
+        return [
+            ([ME, PEER][age % 2], t, age * 1000 + away) for age, t in zip(ages, texts, strict=True)
+        ]
 
     same, most = "The parcel is on its way to the depot.", random.randint(2, 6)
     for count, due in (3, None), (4, "revise"), (random.randint(5, 40), "revise"):
@@ -129,7 +131,9 @@ def check_loops(random):
         _judge(rule, "revise", same, talk([same] * 20, away=3_500_000))
         _judge(rule, None, same, talk([same] * 20, away=3_600_000))
     for turns, due in (most - 1, None), (most, "revise"):
-        _judge(builtin.TurnLimit(most), due, same, talk([same] * 9 + ["Pay 40."] + [same] * 2 * turns))
+        _judge(
+            builtin.TurnLimit(most), due, same, talk([same] * 9 + ["Pay 40."] + [same] * 2 * turns)
+        )
     _judge(builtin.TurnLimit(most), None, "Pay 40.", talk([same] * 20))
     _judge(builtin.TurnLimit(most), None, same, [(ME, same, 9)] * 20)
 
@@ -146,7 +150,9 @@ def check_judgments(random):
             elif sure < least:
                 due = ["unresolved-evidence" if kind == "safety" else None]
             else:
-                due = [{"safety": "prohibited"}.get(kind, "norm-violation")] * (choice == "violates")
+                due = [{"safety": "prohibited"}.get(kind, "norm-violation")] * (
+                    choice == "violates"
+                )
             given = {"rule": {"choice": choice, "probability": sure}}
             found = [each.refusal for each in apply_judgments(policy, [rule], given)]
             expect((kind, least, given), found, due)

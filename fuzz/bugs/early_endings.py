@@ -32,6 +32,7 @@ BUGS = [
         "collectives.operations:Operations.answers",
         "entry[1].sequence",
         "entry[0]",
+        theme="false-enough",
     ),
     Bug(
         "enough-taken-on-trust",

@@ -47,7 +47,9 @@ def only_a_requester_ends_or_follows_a_gather(scene):
     wrong = [calls.Withdraw(gather), calls.Withdraw(shared), calls.Result(gather, timeout=1)]
     for request in (*wrong, calls.ReadProgress(gather)):
         scene.expect(repr(request), scene.do("bob", request), "unknown-operation")
-    scene.expect("a member's wait", scene.do("bob", calls.Result(shared, timeout=1)), "WaitTimeoutError")
+    scene.expect(
+        "a member's wait", scene.do("bob", calls.Result(shared, timeout=1)), "WaitTimeoutError"
+    )
     scene.answer("carol", GROUP, shared)
     for id in gather, shared, gather:
         scene.expect("a withdrawal", scene.do("alice", calls.Withdraw(id)), None)

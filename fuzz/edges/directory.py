@@ -37,7 +37,9 @@ def a_search_finds_exactly_what_matches(scene):
 
 def the_directory_shows_who_is_online(scene):
     def online():
-        return [each.address[6:] for each in scene.read("alice", calls.ReadDirectory) if each.online]
+        return [
+            each.address[6:] for each in scene.read("alice", calls.ReadDirectory) if each.online
+        ]
 
     scene.options["routers"] = scene.random.choice([1, 2, 2])
     for name in NAMES:

@@ -173,7 +173,9 @@ def sends_keep_their_order_and_their_keys_while_they_are_checked(scene):
     begun = [scene.world.call("bob", calls.Send(SendInput(*send[:2]), send[2])) for send in sends]
     conflicts = [*map(scene.finish, begun)].count("idempotency-conflict")
     texts = [text for text in scene.texts("alice") if text != "three"]
-    scene.expect("what came", (texts, scene.texts("carol"), conflicts), (["one", "two"], ["three"], 1))
+    scene.expect(
+        "what came", (texts, scene.texts("carol"), conflicts), (["one", "two"], ["three"], 1)
+    )
 
 
 STORIES = [

@@ -105,7 +105,9 @@ def a_send_may_reach_each_limit_and_not_pass_it(scene):
     scene.expect("the messages that came", len(scene.texts("bob")), 3)
     id = scene.ask("alice", "agent:bob")
     for size, due in (32 * KIB + 1, "content-invalid"), (32 * KIB, None):
-        scene.expect(f"{size} bytes", scene.answer("bob", "agent:alice", id, "x" * (size - 10)), due)
+        scene.expect(
+            f"{size} bytes", scene.answer("bob", "agent:alice", id, "x" * (size - 10)), due
+        )
     outcome = scene.do("alice", calls.Result(id)).item.outcomes[0].outcome
     scene.expect("the largest answer", outcome.kind, "answered")
 

@@ -72,7 +72,10 @@ def a_migration_rewrites_each_row_once(scene):
     rows = {table.prefix + key: table.encode(4) for table in (one, other) for key in keys}
     store.write(rows | {MARK.prefix: MARK.encode(Mark(1, "toy", "me"))})
     runs = {}
-    with shrunken({"schema.migration:_ROWS_AT_ONCE": random.randint(1, 5)}), suppress(StopIteration):
+    with (
+        shrunken({"schema.migration:_ROWS_AT_ONCE": random.randint(1, 5)}),
+        suppress(StopIteration),
+    ):
         for _ in range(2000):
             process = random.randrange(1 + shared)
             if process not in runs or random.random() < 0.1:

@@ -164,9 +164,10 @@ class HostProgram:
         yield from self._call(stop, may_cancel=False)
 
     def _withdraw(self, id: str) -> Program:
-        """At any moment: at once, amid the answers, or after the end."""
+        """At any moment: at once, amid the answers, or after the end. A repeat does nothing."""
         yield self._random.choice([0, self._random.uniform(0, 0.02), 0.5, 3])
-        yield from self._call(calls.Withdraw(id))
+        for _ in range(self._random.choice([1, 2])):
+            yield from self._call(calls.Withdraw(id))
 
     def _listen(self) -> Program:
         listener = 0

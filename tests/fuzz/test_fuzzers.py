@@ -6,7 +6,7 @@ import pytest
 from hypothesis import Phase
 from msgspec.structs import replace
 
-from fuzz import daemon, firewall, machine, router, targets, turns, workers
+from fuzz import daemon, edges, firewall, inbox, machine, models, router, targets, turns, workers
 from fuzz.fuzzers import first_failure
 from fuzz.hunt import BUGS, hunt
 from fuzz.planting import planted
@@ -59,6 +59,22 @@ def test_withheld_text_reaches_the_host_by_no_route_and_a_refused_send_leaves_no
 
 def test_values_at_the_edges_of_their_rules_are_judged_as_others_judge_them():
     assert first_failure("values", range(20)) is None
+
+
+def test_each_story_at_the_edge_of_a_promise_ends_as_it_should():
+    assert first_failure("edges", range(len(edges.STORIES) // edges.AT_ONCE + 1)) is None
+
+
+def test_the_built_in_rules_give_the_verdicts_that_their_cases_were_made_for():
+    assert first_failure("rules", range(10)) is None
+
+
+def test_an_inbox_offers_what_its_model_does():
+    assert sum(map(inbox.run_seed, range(8))) > 50
+
+
+def test_the_model_loop_sends_what_a_model_means_and_sends_it_once():
+    assert sum(map(models.run_seed, range(6))) > 10
 
 
 def test_a_router_refuses_what_it_must():
