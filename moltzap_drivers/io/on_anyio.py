@@ -18,7 +18,8 @@ import anyio.to_thread
 from moltzap_proto import Machine, Stop
 
 from ..stores.base import Store
-from .runner import Runner
+from .reactor import Watch
+from .runner import Pending, Runner
 
 T = TypeVar("T")
 
@@ -37,11 +38,17 @@ class AnyioReactor:
         self._scopes: set[anyio.CancelScope] = set()
         self._sleep = anyio.CancelScope()
         self._wakes_at = math.inf
+        self._flush_due = False
         self._prompt_calls = itertools.count(1)
         self.runner = Runner(machine, self, store, on_loop=True)
         self._finished = anyio.Event()
         self.runner.stopped.wake = self._finished.set
-        self.spawn(self._tick)
+        self._start_timer()
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether a socket's event should wait for those of the others, to share their commit."""
+        return self.runner.connections > _FEW_CONNECTIONS
 
     async def call(self, request: object) -> Any:
         """Make one of `moltzap_proto.calls`, and wait for its reply."""
@@ -57,12 +64,12 @@ class AnyioReactor:
         try:
             if alone:  # as in Nagle's algorithm, only a call behind another waits for company
                 self.runner.flush()
-            if not alone or (pending.done and next(self._prompt_calls) % _CALLS_PER_YIELD == 0):
+                if pending.done and next(self._prompt_calls) % _CALLS_PER_YIELD == 0:
+                    await anyio.lowlevel.checkpoint()
+            else:
                 await self.flush_with_others()
             if not pending.done:
-                ended = anyio.Event()
-                pending.wake = ended.set
-                await ended.wait()
+                await self._until_done(pending)
         except BaseException:
             self.runner.cancel(pending)
             raise
@@ -80,19 +87,24 @@ class AnyioReactor:
         self.runner.raise_failure()
 
     async def flush_with_others(self) -> None:
-        """Let every task that is ready feed its event first, so that they share one commit."""
-        try:
-            await anyio.lowlevel.checkpoint()
-        finally:
-            self.runner.flush()
+        """Let every task that is ready feed its event first, so that they share one commit.
 
-    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_TaskWatch":
+        The first of them flushes for all.
+        """
+        if not self._flush_due:
+            self._flush_due = True
+            try:
+                await anyio.lowlevel.checkpoint()
+            finally:
+                self._flush()
+
+    def watch(self, sock: socket.socket, ready: Callable[[], None]) -> Watch:
         return _TaskWatch(self, sock.fileno(), ready)
 
     def wake_at(self, deadline: float | None) -> None:
         if deadline is not None and deadline < self._wakes_at:
             self._wakes_at = deadline
-            self._sleep.deadline = anyio.current_time() + deadline - time.monotonic()
+            self._set_timer(deadline)
 
     def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
         async def run() -> None:
@@ -133,12 +145,31 @@ class AnyioReactor:
             for scope in self._scopes:
                 scope.cancel()
 
-    async def _tick(self) -> None:
+    def _flush(self) -> None:
+        self._flush_due = False
+        self.runner.flush()
+
+    def _tick(self) -> None:
+        self._wakes_at = math.inf
+        self.runner.tick()
+
+    async def _until_done(self, pending: Pending) -> None:
+        ended = anyio.Event()
+        pending.wake = ended.set
+        await ended.wait()
+
+    def _start_timer(self) -> None:
+        self.spawn(self._keep_time)
+
+    def _set_timer(self, deadline: float) -> None:
+        self._sleep.deadline = anyio.current_time() + deadline - time.monotonic()
+
+    async def _keep_time(self) -> None:
         while True:
             with self._sleep:
                 await anyio.sleep_forever()
-            self._sleep, self._wakes_at = anyio.CancelScope(), math.inf
-            self.runner.tick()
+            self._sleep = anyio.CancelScope()
+            self._tick()
             self.runner.flush()
 
 
@@ -175,7 +206,7 @@ class _TaskWatch:
                 await wait(self._descriptor)
                 if self._wanted[writing]:
                     self._ready()
-                    if self._reactor.runner.connections > _FEW_CONNECTIONS:
+                    if self._reactor.is_crowded:
                         await self._reactor.flush_with_others()
                     else:
                         self._reactor.runner.flush()
@@ -186,11 +217,13 @@ class _TaskWatch:
 
 
 @asynccontextmanager
-async def running(machine: Machine, store: Store | None = None) -> AsyncIterator[AnyioReactor]:
+async def running(
+    machine: Machine, store: Store | None = None, kind: type[AnyioReactor] = AnyioReactor
+) -> AsyncIterator[AnyioReactor]:
     """Run a machine for the length of a block, which one task must both enter and leave."""
     raised: BaseException | None = None
     async with anyio.create_task_group() as tasks:
-        reactor = AnyioReactor(tasks, machine, store)
+        reactor = kind(tasks, machine, store)
         try:
             try:
                 yield reactor

@@ -15,7 +15,7 @@ from anyio.from_thread import BlockingPortal
 from moltzap_proto import ClosedError, Machine
 
 from ..stores.base import Store
-from . import on_anyio
+from . import on_anyio, on_asyncio
 
 
 class ThreadReactor:
@@ -81,7 +81,7 @@ def running(machine: Machine, store: Store | None = None) -> Iterator[ThreadReac
         raised = None
         async with BlockingPortal() as portal:
             try:
-                async with on_anyio.running(machine, store) as reactor:
+                async with on_asyncio.running(machine, store) as reactor:
                     started.set_result(ThreadReactor(portal, reactor))
                     await portal.sleep_until_stopped()
             except Exception as error:  # kept from the portal's task group, which would wrap it

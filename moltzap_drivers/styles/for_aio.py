@@ -23,7 +23,7 @@ from moltzap_proto import ClosedError, MoltZapError
 from ..handles.closing import Closable
 from ..io.observers import Observers
 from ..io.on_anyio import AnyioReactor as Reactor
-from ..io.on_anyio import running
+from ..io.on_asyncio import running
 
 __all__ = ["Opening", "Reactor", "observing", "off_loop", "opener", "run_sync", "running"]
 
