@@ -25,6 +25,7 @@ from .operations import Ending
 NO_CLOSE = "the requester did not close the all_gather within 24 hours of its deadline"
 EARLY_CLOSE = "the requester closed the all_gather before its deadline, with answers outstanding"
 UNREADABLE_CLOSE = "the requester's close of the all_gather cannot be read"
+UNCHECKED = "an answer or the close names a record that this agent has missed or deleted"
 
 
 class AllGather(BaseOperation):
@@ -109,12 +110,14 @@ class AllGather(BaseOperation):
             return
         # A rebuild puts off our close, which must still reveal nothing past the last that counts.
         opens = self.ours and (yield from self._operations.standing(row)).fitting != row.enough
+        # Other members may see a fork where we cannot check. Without its key, none can count it.
+        opens = opens and not answer.unchecked
         key, body = answer.open_answer(self._box) if opens else (None, None)
         fits = False
         if row.enough and body is not None:
             fits = isinstance(rules.judge(body, self._form, row.terms.answer_limit), Answered)
         outcome = rules.UNREADABLE if answer.forked else None
-        counted = Answer(outcome, answer.record.sequence, key)
+        counted = Answer(outcome, answer.record.sequence, key, answer.unchecked)
         standing = yield from self._operations.count(row, member, counted, fits=fits)
         if self.ours and self._ends_by(standing):
             yield from self._post_close()
@@ -132,11 +135,17 @@ class AllGather(BaseOperation):
         except Fault:
             yield from self.fail(UNREADABLE_CLOSE)
             raise
+        if close.unchecked:
+            yield from self.fail(UNCHECKED)
+            return
         if body.keys is msgspec.UNSET:
             yield from self._conclude(close, {}, "withdrawn")
             return
         outcomes, enough = yield from self._open_answers(close, body.keys)
-        if enough:
+        answers = yield from self._operations.answers(row)
+        if any(answers[member].unchecked and member in body.keys for member in outcomes):
+            yield from self.fail(UNCHECKED)  # the members who can check it may have seen a fork
+        elif enough:
             yield from self._conclude(close, outcomes, "enough")
         elif len(outcomes) == len(row.asked):
             yield from self._conclude(close, outcomes, "settled")

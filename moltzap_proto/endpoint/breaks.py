@@ -72,17 +72,24 @@ class Breaks:
             return last
         else:
             yield from self._pass_restore(passage, last)
-        if passage.missed:
-            yield from self._report_missed(passage.missed)
+            if passage.missed:
+                yield from self._report_missed(passage)
         yield from self._clear()
         return Bookmark(page.position, page.hash, page.stamp)
 
     def _pass_gap(self, passage: Passage, last: Bookmark) -> Steps[None]:
-        if passage.page.position <= last.position:
+        if passage.page.position <= last.position or passage.page.stamp < last.stamp:
             raise BrokenFeed("a gap leads backwards")
-        yield from each_row(self._box, BREAK_HEADS, partial(self._follow_listed, passage))
-        yield from self._interruption.end_operations(MISSED, passage.missed)
-        yield from self._interruption.clear_outbox(MISSED, passage.missed)
+        broken = None
+        try:
+            yield from each_row(self._box, BREAK_HEADS, partial(self._follow_listed, passage))
+        except BrokenFeed as error:  # the heads before it have been followed, and will be stored
+            broken = error
+        if passage.missed:
+            yield from self._interruption.everything(MISSED, passage.missed)
+            yield from self._report_missed(passage)
+        if broken:
+            raise broken
 
     def _pass_restore(self, passage: Passage, last: Bookmark) -> Steps[None]:
         box = self._box
@@ -189,15 +196,19 @@ class Breaks:
             )
         box.problems.report("router-restored", f"{detail}. Ask its operator if that is news")
 
-    def _report_missed(self, missed: dict[bytes, int]) -> Steps[None]:
-        places = []
+    def _report_missed(self, passage: Passage) -> Steps[None]:
+        missed, places = passage.missed, []
         for id in list(missed)[:_NAMED]:
             conversation = yield from self._box.conversations.find(id)
             assert conversation
             places.append(f"{missed[id]:,} of {conversation.address}")
         if len(missed) > _NAMED:
             places.append(f"more in {len(missed) - _NAMED:,} other conversations")
-        detail = f"the router cannot give this agent all of its records: up to {', '.join(places)}"
+        detail = (
+            f"the router no longer has some records from before {_date(passage.page.stamp + 999)} "
+            f"that this agent's store lacks: {', '.join(places)}. The conversations go on; ask "
+            "their members for whatever still matters"
+        )
         self._box.problems.report("records-missed", detail)
 
 

@@ -89,6 +89,7 @@ class Certifier:
             self._box.uplink.stop(NotConnectedError("feed-mismatch", detail))
         self._box.journal.put(BOOKMARK, b"", self._last)
         self._box.journal.after_commit(partial(self._add_backlog, -size))
+        self._box.taken.reconsider()
 
     def _take_batch(self, feed: Feed) -> Steps[None]:
         if feed.after != self._last.position:
@@ -107,6 +108,7 @@ class Certifier:
         certified = yield from self._verify(record)
         if certified is None:
             return
+        certified.report_if_unchecked(self._box)
         certified = yield from take_resent(self._box, certified)
         yield from self._rebuilder.begin_if_behind(certified)
         try:

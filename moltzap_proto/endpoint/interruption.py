@@ -74,14 +74,17 @@ class Interruption:
         self._box = mailbox
         self._collectives = collectives
 
-    def everything(self, why: str) -> Steps[None]:
-        """End all that is open, and have the outbox's messages sealed anew after the next sync."""
-        self._box.resends.begin_round()
-        yield from self.end_operations(why)
-        yield from self.clear_outbox(why)
+    def everything(self, why: str, among: Container[bytes] | None = None) -> Steps[None]:
+        """End all that is open, and have the outbox's messages sealed anew after the next sync.
 
-    def end_operations(self, why: str, among: Container[bytes] | None = None) -> Steps[None]:
-        """Fail the operations and end the requests, in all conversations or `among` these."""
+        With `among`, only in those conversations.
+        """
+        self._box.resends.begin_round()
+        yield from self._end_operations(why, among)
+        yield from self._clear_outbox(why, among)
+
+    def _end_operations(self, why: str, among: Container[bytes] | None) -> Steps[None]:
+        """Fail the operations and end the requests."""
         box, collectives = self._box, self._collectives
 
         def fail(_: bytes, row: Operation) -> Steps[None]:
@@ -103,10 +106,11 @@ class Interruption:
         for table in (CHECK_QUEUE, WITHHELD_ENTRIES):
             yield from each_row(box, table, end_unscreened)
 
-    def clear_outbox(self, why: str, among: Container[bytes] | None = None) -> Steps[None]:
-        """Drop the requests, answers and closes. Call `end_operations` first.
+    def _clear_outbox(self, why: str, among: Container[bytes] | None) -> Steps[None]:
+        """Drop the requests, answers and closes, and put the messages in the line of `Resends`.
 
-        Without `among` the messages go too, to the end of the line of `Resends`.
+        After a gap a message cannot simply stay. Its record may be among those that we missed, and
+        a router that still holds that for another member would never bring it back to us.
         """
         box = self._box
 
@@ -120,10 +124,10 @@ class Interruption:
                 return False
             if original is None:
                 yield from self._dropped(post, why)
-            elif among is None:
+            else:
                 resend = Resend(post.id, post.conversation, post=encoded)
                 yield from box.resends.add_waiting(resend, position)
-            return original is None or among is None
+            return True
 
         yield from box.outbox.take_out(leaves)
 

@@ -63,4 +63,7 @@ def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Step
             raise Fault("post-replayed", f"{post.formatted_id} has been certified before")
     agrees = yield from box.conversations.agrees(conversation, post.seen)
     opened = ours.opened if ours else None
-    return Certified(conversation, record, post, author, agrees is False, opened, bool(ours))
+    forked, unchecked = agrees is False, agrees is None
+    return Certified(
+        conversation, record, post, author, forked, opened, bool(ours), unchecked=unchecked
+    )

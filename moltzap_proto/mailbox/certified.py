@@ -26,6 +26,7 @@ class Certified(Struct, frozen=True):
     from_outbox: bool = False  # whether it is one that we were waiting for
     original: Original | None = None
     repeat: bool = False  # whether that message has been certified before
+    unchecked: bool = False  # whether its `seen` names a record that we have missed or forgotten
 
     def open(self, reader: Identity) -> tuple[bytes, bytes]:
         """The content key and the body. An older conversation is read with our key of the time."""
@@ -51,6 +52,13 @@ class Certified(Struct, frozen=True):
         if self.forked:
             seen = self.post.seen.sequence
             raise Fault("history-fork", f"its author saw a record {seen} that we do not hold")
+
+    def report_if_unchecked(self, mailbox: Mailbox) -> None:
+        if self.unchecked:
+            seen = self.post.seen.sequence
+            detail = f"its author saw record {seen}, which this agent lacks and so cannot compare"
+            fault = Fault("seen-unchecked", detail)
+            mailbox.problems.report(fault.kind, self.describe(fault))
 
 
 def describe(conversation: Conversation, record: Record, fault: Fault) -> str:

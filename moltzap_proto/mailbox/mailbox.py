@@ -25,6 +25,7 @@ from .outbox import Outbox
 from .problems import Problems
 from .rebuild import Rebuild
 from .resends import Resends
+from .taken import TakenReports
 from .uplink import Uplink
 
 
@@ -55,6 +56,7 @@ class Mailbox:
             journal, self.uplink, self.contacts, self.problems, identity
         )
         self.conversations = Conversations(journal, self.contacts, self.problems, identity)
+        self.taken = TakenReports(kernel, journal, self.uplink)
         self.marks = Marks(journal)
         self.resends = Resends(kernel, journal)
         self.outbox = Outbox(kernel, journal, self.uplink, identity, self.resends)

@@ -23,14 +23,15 @@ class TakenReports:
         uplink.on_welcome.append(lambda _: self.reconsider())
 
     def reconsider(self) -> None:
-        """The bookmark may have moved, or will have once the tasks that are ready have run."""
+        """Call this when the link has come up, and in each step that moves the bookmark."""
         if self._wanted and not self._running:
             self._running = True
             self._kernel.spawn(self._report())
 
     @property
     def _wanted(self) -> bool:
-        return self._uplink.online and "taken" in self._uplink.served
+        """Not while a break lies ahead, since the bookmark may be in a feed that is gone."""
+        return self._uplink.takes_posts and "taken" in self._uplink.served
 
     def _report(self) -> Steps[None]:
         journal = self._journal

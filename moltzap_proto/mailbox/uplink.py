@@ -273,7 +273,8 @@ class Uplink:
         """Learn the router's time, unless we did lately or the router is known to be away."""
 
         def settled() -> bool:
-            at = self._clock.measured_at
+            # A question that is asked just before a break would only fail at that.
+            at = None if self.breaks_ahead else self._clock.measured_at
             return bool(self.error) or (at is not None and self._kernel.now - at <= max_age)
 
         if self.online and not settled():

@@ -221,6 +221,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     outcome: Outcome | None = None
     sequence: int = 0  # orders the answers: in an all_gather, it is the number of the record
     key: bytes | None = None  # for the requester to reveal
+    unchecked: bool = False  # whether its `seen` could not be compared with our history
 
 
 OPERATIONS = Table("operation", Operation, json=True)  # by id

@@ -82,7 +82,9 @@ def test_two_routers_delete_each_post_once():
         world.say("alice", GROUP, f"Number {number}")
         world.run(1)
     world.run(40)
-    deleted = [each._machine._router.monitor.totals["records_deleted_total"] for each in world.routers]
+    deleted = [
+        each._machine._router.monitor.totals["records_deleted_total"] for each in world.routers
+    ]
     assert (world.stored(), sum(deleted), world.use("alice"), world.log) == (0, 30, 0, [])
     assert len(world.texts("carol")) == 30
 
@@ -147,7 +149,10 @@ def test_after_a_jump_of_the_clock_deletion_waits_for_the_operator(jump):
     world.restart("router")
     world.run(HOUR)
     assert (world.stored(), world.log.count("deletion-waits")) == (1, 2)
-    assert b"moltzap_deletion_waits 1" in repr(world.router._machine._router.page(b"/metrics")).encode()
+    assert (
+        b"moltzap_deletion_waits 1"
+        in repr(world.router._machine._router.page(b"/metrics")).encode()
+    )
     assert world.admin(ResumeDeletion()) == pytest.approx(200 * DAY, abs=HOUR)
     world.run(5)
     assert world.stored() == 0
@@ -185,7 +190,10 @@ def test_a_damaged_record_is_reported_and_holds_up_no_other_feed():
         ({"expire": "0d"}, "expire must be a time"),
         ({"expire": float("nan")}, "expire must be a time"),
         ({"retain": True}, "retain must be a time"),
-        ({"retain": "30d", "expire": "12h"}, r"retain \(30d\) must not be longer than expire \(12h\)"),
+        (
+            {"retain": "30d", "expire": "12h"},
+            r"retain \(30d\) must not be longer than expire \(12h\)",
+        ),
     ],
 )
 def test_a_bad_period_is_refused(options, complaint):
