@@ -97,6 +97,7 @@ class RegisterParams(Value, frozen=True):
     proof: bytes
     invite: str | None = None
     statement: Statement | None = None  # so that its capabilities are known before it first runs
+    reissue: str | None = None  # the code with which a name is claimed for a new key
 
 
 class Hello(Value, frozen=True):
@@ -122,6 +123,7 @@ class Welcome(Time, frozen=True):
     capabilities: tuple[str, ...] = ()  # the router's
     statement: Statement | None = None  # the agent's capabilities, as the router holds them
     breaks: Annotated[int, Meta(ge=0)] = 0  # how many the agent must pass before it appends
+    keys: Hash = NO_HASH  # of the router's log of key changes, at its end
 
 
 class Append(Value, frozen=True):

@@ -14,6 +14,7 @@ from ..limits import KIB
 from ..link import messages
 from ..link.dialect import CapabilityList
 from ..link.entries import EntryBody, Search
+from ..link.keys import ReadKeyLog
 from ..link.messages import Empty
 from ..posts.identity import Card, Fault
 from ..posts.post import post_id
@@ -21,7 +22,8 @@ from ..schema.router import STATEMENTS
 from .call_queue import CallQueue
 from .directory import search_directory
 from .feed import FeedSender
-from .log import Advanced, Checked
+from .keys import read_key_log
+from .log import Advanced, Checked, Stated
 from .sequencer import Submission, Submitter
 from .state import RouterState
 from .trimming import Progress
@@ -68,6 +70,7 @@ class AgentCalls:
                 "directory": (Search, self._directory),
                 "capabilities": (messages.Names, self._capabilities),
                 "taken": (messages.Taken, self._taken),
+                "keys": (ReadKeyLog, self._keys),
             }
 
     def _append(self, params: messages.Append, respond: Respond) -> Steps[None]:
@@ -132,6 +135,11 @@ class AgentCalls:
         self._router.retention.note(self._card.name, progress)
         respond(Empty())
 
+    def _keys(self, params: ReadKeyLog, respond: Respond) -> Steps[None]:
+        page = yield from read_key_log(params)
+        self._queue.spend(len(page.changes) // _NAMES_A_UNIT)
+        respond(page)
+
     def _lookup(self, params: messages.Names, respond: Respond) -> Steps[None]:
         self._queue.spend(len(params.names) // _NAMES_A_UNIT)
         cards = yield from self._router.registry.cards(params.names)
@@ -157,7 +165,8 @@ class AgentCalls:
             router.presence.reconsider(statement.name)
             respond(messages.Published())
 
-        router.sequencer.submit(Submission(self._connection, stored, statement=statement))
+        stated = Stated(statement, self._card)
+        router.sequencer.submit(Submission(self._connection, stored, statement=stated))
 
     def _directory(self, params: Search, respond: Respond) -> Steps[None]:
         found = yield from search_directory(self._router, params)

@@ -10,6 +10,7 @@ from itertools import islice
 from ..contract import Load, Loaded
 from ..errors import StoreError
 from ..kernel.kernel import Steps
+from ..schema.keys import KEY_LOG_END, REVOKED
 from ..schema.router import LOGINS, NO_SERIAL, POSITIONS
 from ..schema.trimming import FLOORS
 from .log import read
@@ -17,7 +18,7 @@ from .state import RouterState
 
 SWEEP_INTERVAL = 5.0
 _AT_ONCE = 250
-_WATCHED = POSITIONS, LOGINS, FLOORS
+_WATCHED = POSITIONS, LOGINS, FLOORS, REVOKED
 
 
 class Follower:
@@ -32,7 +33,7 @@ class Follower:
 
     def on_changed(self, keys: Sequence[bytes] | None) -> None:
         """Another router wrote these keys. None means that notifications may have been lost."""
-        if keys is None:
+        if keys is None or KEY_LOG_END.prefix in keys:  # which every agent is to be told of
             self._sweep_at, self._unswept = self._kernel.now, []
             self._kernel.wake(self)
         for key in keys or ():
@@ -73,8 +74,9 @@ class Follower:
         members = filter(None, map(self._router.online.get, names))
         feeds = {member.feed.last_key: member.feed for member in members if member.feed}
         try:
-            loaded: Loaded = yield Load([*keys, *feeds])
+            loaded: Loaded = yield Load([KEY_LOG_END.prefix, *keys, *feeds])
             found = dict(loaded.rows)
+            self._router.follow_keys(found, names)
             for key, feed in feeds.items():  # one that has moved on meanwhile was checked then
                 if key == feed.last_key:
                     feed.check(found)

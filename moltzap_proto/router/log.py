@@ -12,10 +12,12 @@ from msgspec import Struct, structs
 
 from ..contract import Changes
 from ..kernel.tables import Table, damaged
+from ..link.keys import KEY_REVOKED
 from ..posts.identity import Card
 from ..posts.post import Head, Post
 from ..posts.record import Record, next_head
 from ..posts.statement import Statement
+from ..schema.keys import REVOKED, RevokedKeys
 from ..schema.migration import MARK
 from ..schema.router import (
     CARDS,
@@ -100,6 +102,19 @@ class Checked(Struct, frozen=True):
     members: Mapping[str, Card]
     version: int = 2
 
+    def is_barred(self, revoked: Mapping[str, RevokedKeys]) -> bool:
+        """Whether its author's key is revoked, or that of its one peer, if it can be rejected."""
+        direct = len(self.members) == 2 and self.version >= 2
+        names = self.members if direct else (self.post.author,)
+        return any(name in revoked and revoked[name].include(self.members[name]) for name in names)
+
+
+class Stated(Struct, frozen=True):
+    """A statement, and the card whose key has signed it."""
+
+    statement: Statement
+    card: Card
+
 
 class Login(Struct, frozen=True):
     """An agent's `hello`. Only a router that shares its store gives the challenge's `serial`."""
@@ -116,6 +131,7 @@ class Advanced(Struct, frozen=True):
     `logins` has the latest challenge that each joining agent has answered, at any router.
     `held` has those of the `doubtful` post ids that are in the log. `left_out` says, by their
     ids, why some of the posts were not appended. `uncounted` says that a quota needs a recount.
+    `revoked` has the revoked keys of the agents concerned, if they have any.
     """
 
     time: int
@@ -128,6 +144,7 @@ class Advanced(Struct, frozen=True):
     tally: Tally
     left_out: dict[bytes, str]
     uncounted: bool
+    revoked: dict[str, RevokedKeys]
 
 
 class Advance(Struct, frozen=True):
@@ -142,7 +159,7 @@ class Advance(Struct, frozen=True):
     wall_time: int
     challenging: bool = False
     joining: Sequence[Login] = ()
-    statements: Sequence[Statement] = ()
+    statements: Sequence[Stated] = ()
     doubtful: Sequence[bytes] = ()  # the ids of posts that will be rejected unless they are held
     tally: Tally = Tally()
     quota: int | None = None
@@ -152,8 +169,9 @@ class Advance(Struct, frozen=True):
         keys = [
             CLOCK.prefix,
             self.tally.key,
-            *(POSITIONS.prefix + name.encode() for name in self._agents()),
         ]
+        for name in self._agents():
+            keys += (POSITIONS.prefix + name.encode(), REVOKED.prefix + name.encode())
         for checked in self.posts:
             keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
         if self.posts:
@@ -163,7 +181,8 @@ class Advance(Struct, frozen=True):
         if self.challenging:
             keys.append(ROUND.prefix)
         keys += (LOGINS.prefix + login.name.encode() for login in self.joining)
-        keys += map(_statement_key, self.statements)
+        for stated in self.statements:
+            keys += (_statement_key(stated.statement), REVOKED.prefix + stated.card.name.encode())
         keys += (RECORDS.prefix + id for id in self.doubtful)
         return list(dict.fromkeys(keys))
 
@@ -178,11 +197,19 @@ class Advance(Struct, frozen=True):
         changes = dict(self.notes)
         tally = self.tally.next(found, changes)
         quota = QuotaCheck(self.quota, time, use, found, changes) if self.quota else None
+        revoked = {
+            name: REVOKED.decode(data)
+            for name in positions
+            if (data := found.get(REVOKED.prefix + name.encode()))
+        }
         left_out: dict[bytes, str] = {}
         appended = 0
         for checked in self.posts:
             post, key = checked.post, RECORDS.prefix + checked.post.id
             if key in found or key in changes:
+                continue
+            if revoked and checked.is_barred(revoked):
+                left_out[post.id] = KEY_REVOKED
                 continue
             if quota and not quota.admits(post, trickles=checked.version < 2):
                 left_out[post.id] = QUOTA_EXCEEDED
@@ -219,11 +246,24 @@ class Advance(Struct, frozen=True):
         left_out = {id: why for id, why in left_out.items() if RECORDS.prefix + id not in changes}
         uncounted = bool(quota and self.posts and not use.recount.done)
         return changes, Advanced(
-            time, appended, records, positions, round, logins, held, tally, left_out, uncounted
+            time,
+            appended,
+            records,
+            positions,
+            round,
+            logins,
+            held,
+            tally,
+            left_out,
+            uncounted,
+            revoked,
         )
 
     def _keep_statements(self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]) -> None:
-        for statement in self.statements:
+        for stated in self.statements:
+            statement = stated.statement
+            if read(found, REVOKED, statement.name.encode(), RevokedKeys()).include(stated.card):
+                continue  # or it could outrank all that the name's next key will say
             table, key = STATEMENTS[statement.kind], _statement_key(statement)
             held = changes.get(key) or found.get(key)
             if held is None or table.decode(held).version < statement.version:

@@ -15,6 +15,7 @@ from ..posts.hashing import format_id
 from ..schema.router import SCHEMA
 from .admission import Admission, Limits
 from .follower import Follower
+from .keys import KeyOffice
 from .log import Open
 from .operator import OperatorChannel, sparing_the_router
 from .retention import Periods
@@ -67,7 +68,7 @@ class RouterMachine(Machine):
             self._kernel, admission, epoch, self._syncs, heartbeat, self._dialect, periods
         )
         self._follower = Follower(self._router) if shared else None
-        self._serve_with(Roster(self._router), self._router.retention)
+        self._serve_with(Roster(self._router), self._router.retention, KeyOffice(self._router))
         self._operator = operator_secrets and OperatorChannel(
             self._kernel,
             self._router.monitor,

@@ -1,6 +1,7 @@
 """What the router knows about its agents: who is who, who may post where, and what each reads."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations, islice, product
 
 from ..contract import Committed, Load, Loaded, Scan, Transact
 from ..kernel.bounded import BoundedMap
@@ -11,10 +12,12 @@ from ..link.messages import AgentNames
 from ..posts.identity import Card, Fault, conversation_id
 from ..posts.post import Post, parse_post
 from ..posts.statement import Statement
+from ..schema.keys import REVOKED, RevokedKeys
 from ..schema.router import CARDS, LAST_LOGINS, LOGINS, MEMBERS, NO_SERIAL, STATEMENTS, LastLogin
 from .log import Checked, RegisterName, read
 
 _PAGE = 1000
+_MAX_GUESSES = 1024  # at the cards that a conversation's first post was sealed for
 
 
 def last_link_version(found: Mapping[bytes, bytes], name: bytes) -> int:
@@ -25,7 +28,10 @@ def last_link_version(found: Mapping[bytes, bytes], name: bytes) -> int:
 
 
 class Registry:
-    """Looks agents up in the store. Cards and memberships never change, so those are cached."""
+    """Looks agents up in the store. Memberships never change and cards rarely, so both are cached.
+
+    A cached card may have been replaced a moment ago, so nothing is let in on the cache's word.
+    """
 
     def __init__(self, syncs: bool) -> None:
         self._syncs = syncs
@@ -53,6 +59,19 @@ class Registry:
                 self._cards.put(card.name, card)
         return {name: card for name, card in cards.items() if card}
 
+    def keys_of(self, names: Sequence[str]) -> Steps[dict[str, tuple[Card, RevokedKeys]]]:
+        """Each registered name's card and revoked keys, fresh from the store."""
+        keys = [name.encode() for name in names]
+        loaded: Loaded = yield Load(
+            [each.prefix + key for key in keys for each in (CARDS, REVOKED)]
+        )
+        found, keys_of = dict(loaded.rows), {}
+        for name, key in zip(names, keys, strict=True):
+            if encoded := read(found, CARDS, key, b""):
+                self._cards.put(name, card := Card.stored(encoded))
+                keys_of[name] = card, read(found, REVOKED, key, RevokedKeys())
+        return keys_of
+
     def names(self, after: str) -> Steps[AgentNames]:
         start = CARDS.prefix + after.encode() + b"\0"
         loaded: Loaded = yield Scan(start, CARDS.prefix + END, _PAGE + 1, MAX_PAGE)
@@ -79,7 +98,7 @@ class Registry:
             raise Fault("post-unverified", f"its author is not {author.name}")
         post.verify(author)
         members = self._members.get(post.conversation) or (yield from self._find_members(post))
-        if post.author not in members or not post.wraps.keys() <= members.keys():
+        if members.get(post.author) != author or not post.wraps.keys() <= members.keys():
             raise Fault("membership-invalid", "its author or a reader is not a member")
         return Checked(post, members)
 
@@ -91,7 +110,37 @@ class Registry:
         else:
             names = list(post.wraps)
         members = yield from self.cards(names)
-        if len(members) < 2 or conversation_id(members.values()) != post.conversation:
+        if len(members) >= 2 and conversation_id(members.values()) != post.conversation:
+            if loaded.rows and len(members) == len(names):
+                stored = map(Card.stored, MEMBERS.decode(loaded.rows[0][1]))
+                members = dict(zip(names, stored, strict=True))
+            else:
+                guesses = islice(_guesses((yield from self.keys_of(names))), _MAX_GUESSES)
+                fitting = (
+                    each for each in guesses if conversation_id(each.values()) == post.conversation
+                )
+                members = next(fitting, {})
+        if len(members) < 2:
             raise Fault("membership-invalid", "its conversation is not one of registered agents")
         self._members.put(post.conversation, members)
         return members
+
+
+def _guesses(keys: Mapping[str, tuple[Card, RevokedKeys]]) -> Iterator[dict[str, Card]]:
+    """The sets of cards that an author may hold for these names, the more up to date first.
+
+    It goes on using a member's former card until its owner trusts the new one, and an agent of the
+    first release does so for ever.
+    """
+    present = {name: card for name, (card, _) in keys.items()}
+    former = [
+        cards
+        for card, revoked in keys.values()
+        if (
+            cards := [Card.stored(each) for each in reversed(revoked.cards) if each != card.encoded]
+        )
+    ]
+    for count in range(len(former) + 1):
+        for outdated in combinations(former, count):
+            for cards in product(*outdated):
+                yield present | {card.name: card for card in cards}

@@ -15,9 +15,8 @@ from ..contract import Committed, StorageEvent, StoreFailed, Transact
 from ..errors import StoreError
 from ..kernel.kernel import Kernel
 from ..limits import MIB
-from ..posts.statement import Statement
 from .clock import StampClock
-from .log import Advance, Advanced, Checked, Login
+from .log import Advance, Advanced, Checked, Login, Stated
 from .monitor import Monitor
 from .tally import WENT_BACK, Tally
 
@@ -44,7 +43,7 @@ class Submission(Struct, frozen=True):
     syncing: str | None = None
     challenging: bool = False
     joining: Login | None = None
-    statement: Statement | None = None
+    statement: Stated | None = None
     doubtful: Sequence[bytes] = ()
     before_feeds: bool = False  # whether `then` comes before the new records are pushed
 

@@ -16,6 +16,8 @@ from ..link.handshake import HttpResponse, ServerSocket
 from ..link.messages import Challenge, Empty, Envelope, Refusal
 from ..link.websocket import CloseInfo
 from ..posts.identity import Card, Fault
+from ..posts.post import NO_HASH, Head
+from ..schema.keys import KEY_LOG_END, REVOKED, RevokedKeys
 from ..schema.restores import RESTORES
 from ..schema.router import FEEDS, LAST_LOGINS, LOGINS, NO_SERIAL, POSITIONS, STATEMENTS, feed_key
 from ..schema.trimming import floor_key, floor_of
@@ -24,6 +26,7 @@ from .call_queue import CALL_WEIGHT, CallQueue
 from .feed import FeedSender
 from .follower import Follower
 from .gaps import breaks_ahead
+from .keys import claim_name, revoked_refusal
 from .log import Advanced, Login, read
 from .registry import last_link_version
 from .sequencer import Submission
@@ -34,6 +37,7 @@ _STRANGER_MESSAGE = 4 * KIB
 _STRANGER_FRAMES = 32
 _ORDINARY_ENDS = (websocket.NORMAL, websocket.GOING_AWAY, websocket.ABNORMAL, 1005)
 _CAPABILITIES = STATEMENTS["capabilities"]
+_NOBODY = None, RevokedKeys()
 
 
 class Session:
@@ -52,6 +56,7 @@ class Session:
         self._challenge: Challenge | None = None
         self._version = 0  # of the link, once the agent has said hello
         self._frames = 0
+        self._key_log = NO_HASH  # the end of the log of key changes, as the agent was last told
         self._methods: Methods = {
             "register": (messages.RegisterParams, self._register),
             "hello": (messages.Hello, self._hello),
@@ -105,6 +110,16 @@ class Session:
                 self._router.monitor.report("store-failed", str(error))
             reason = f"the router's store failed: {error.reason}"
             self.socket.close(websocket.FAILED, reason, linger=True)
+
+    def end_if_revoked(self, revoked: RevokedKeys) -> None:
+        """The agent dials again, and its `hello` is then refused with the reason."""
+        if self.open and self._card and revoked.include(self._card):
+            self.socket.close(websocket.GOING_AWAY, "its key has been revoked", linger=True)
+
+    def on_key_log(self, end: Head) -> None:
+        if self.open and self._version >= 2 and end.hash != self._key_log:
+            self._key_log = end.hash
+            self.socket.send(messages.notification("keys", Empty()))
 
     def _start_timer(self) -> None:
         timers, timeout = self._kernel.timers, self._router.admission.limits.handshake_timeout
@@ -208,7 +223,12 @@ class Session:
             statement.verify(card, self._router.router_id, "capabilities")
             statement.read(CapabilityList)
         registry = self._router.registry
-        if (yield from registry.cards([card.name])).get(card.name) != card:
+        holder, revoked = (yield from registry.keys_of([card.name])).get(card.name, _NOBODY)
+        if revoked.include(card):
+            raise revoked_refusal(card.name, params.version)
+        if params.reissue is not None and holder != card:
+            yield from claim_name(self._router, card, params.reissue, statement)
+        elif holder != card:
             self._router.admission.admit_name(params.invite, self._kernel.now)
             if not (yield from registry.claim(card, statement)):
                 detail = f"{card.name} belongs to another key; choose another name"
@@ -216,12 +236,22 @@ class Session:
             self._router.monitor.totals["registrations_total"] += 1
         respond(Empty())
 
-    def _hello(self, params: messages.Hello, respond: Respond) -> Steps[None]:
-        name = params.name
-        card = (yield from self._router.registry.cards([name])).get(name)
+    def _identify(self, hello: messages.Hello) -> Steps[Card]:
+        """The card whose key has made the proof, if that key still has the name."""
+        assert self._challenge
+        name = hello.name
+        card, revoked = (yield from self._router.registry.keys_of([name])).get(name, _NOBODY)
         if card is None:
             raise Refusal("not-registered", "the router does not know this name; register again")
-        self._check_proof(card, params.version, params.proof)
+        statement = self._challenge.statement(name)
+        if any(Card.stored(each).signed(statement, hello.proof) for each in revoked.cards[-16:]):
+            raise revoked_refusal(name, hello.version)
+        self._check_proof(card, hello.version, hello.proof)
+        return card
+
+    def _hello(self, params: messages.Hello, respond: Respond) -> Steps[None]:
+        name = params.name
+        card = yield from self._identify(params)
         self._kernel.timers.cancel(self._timer)
         time = self._router.clock.time()
         if not (self._follower or self._router.sequencer.trouble()):
@@ -230,11 +260,13 @@ class Session:
             time = (yield from self._advance()).time
         entry_key = feed_key(name, params.position)
         # Storage answers come in order, so no append of ours falls between this and the join.
-        key, tables = name.encode(), (POSITIONS, _CAPABILITIES, LAST_LOGINS, LOGINS)
-        loaded: Loaded = yield Load(
-            [entry_key, RESTORES.prefix, floor_key(name), *(table.prefix + key for table in tables)]
-        )
+        key, tables = name.encode(), (POSITIONS, _CAPABILITIES, LAST_LOGINS, LOGINS, REVOKED)
+        rows = [entry_key, RESTORES.prefix, KEY_LOG_END.prefix, floor_key(name)]
+        loaded: Loaded = yield Load([*rows, *(table.prefix + key for table in tables)])
         found = dict(loaded.rows)
+        if read(found, REVOKED, key, RevokedKeys()).include(card):
+            raise revoked_refusal(name, params.version)
+        self._key_log = read(found, KEY_LOG_END, b"", Head()).hash
         entry = FEEDS.decode(found[entry_key]) if entry_key in found else None
         in_step = not params.position or (entry is not None and entry.hash == params.hash)
         restores = read(found, RESTORES, b"", [])
@@ -287,7 +319,7 @@ class Session:
         capabilities = self._router.dialect.capabilities
         if self._router.retention.active:  # otherwise the agent need not sync its disk to report
             capabilities += ("taken",)
-        return messages.Welcome(time, capabilities, statement, breaks)
+        return messages.Welcome(time, capabilities, statement, breaks, self._key_log)
 
 
 def _feed_mismatch(hello: messages.Hello) -> Refusal:

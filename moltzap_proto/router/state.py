@@ -4,6 +4,7 @@ An agent has one connection at a time. When two compete, the one whose challenge
 wins, whichever says `hello` last, so that a delayed old connection cannot oust a live new one.
 """
 
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from ..contract import Notice
@@ -13,11 +14,13 @@ from ..link.dialect import Dialect
 from ..link.handshake import HttpResponse, ServerSocket
 from ..link.messages import Refusal
 from ..link.websocket import FAILED, GOING_AWAY, REPLACED
+from ..posts.post import Head
+from ..schema.keys import KEY_LOG_END, REVOKED, RevokedKeys
 from ..schema.router import NO_SERIAL, Serial
 from .admission import Admission
 from .clock import StampClock
 from .feed import FeedSender
-from .log import Advanced
+from .log import Advanced, read
 from .monitor import Monitor
 from .presence import Presence
 from .registry import Registry
@@ -34,6 +37,9 @@ class AgentConnection(Protocol):
     socket: ServerSocket
     serial: Serial  # of its challenge
     feed: FeedSender | None
+
+    def end_if_revoked(self, revoked: RevokedKeys) -> None: ...
+    def on_key_log(self, end: Head) -> None: ...
 
 
 class RouterState:
@@ -65,6 +71,7 @@ class RouterState:
         self.presence = Presence(kernel, self.online, self.clock.time)
         self._strangers: dict[AgentConnection, None] = {}  # oldest first
         self._challenges = 0
+        self._key_log_end = Head()
         # Needed only while an earlier challenge can still be answered, which is seconds.
         self._serials: BoundedMap[str, Serial] = BoundedMap(16_384)
 
@@ -108,6 +115,16 @@ class RouterState:
         if (member := self.online.get(name)) and member.serial < login:
             member.socket.close(REPLACED, "replaced by a later connection", linger=True)
 
+    def follow_keys(self, found: Mapping[bytes, bytes], names: Iterable[str]) -> None:
+        """Act on the log of key changes, and on the revoked keys that were `found` with it."""
+        if (end := read(found, KEY_LOG_END, b"", Head())) != self._key_log_end:
+            self._key_log_end = end
+            self.registry.forget()
+        for name in names:
+            if member := self.online.get(name):
+                member.end_if_revoked(read(found, REVOKED, name.encode(), RevokedKeys()))
+                member.on_key_log(end)
+
     def leave(self, name: str | None, member: AgentConnection) -> None:
         self._strangers.pop(member, None)
         if name and self.online.get(name) is member:
@@ -149,6 +166,9 @@ class RouterState:
     def _publish(self, advanced: Advanced) -> None:
         self.monitor.totals["records_total"] += advanced.appended
         self.kernel.emit(Notice("appended", advanced.records))
+        for name, revoked in advanced.revoked.items():  # another router may have done it just now
+            if member := self.online.get(name):
+                member.end_if_revoked(revoked)
         # Also feeds with no new record: a resent post may stem from a commit that seemed to fail.
         for name, position in advanced.positions.items():
             if (member := self.online.get(name)) and member.feed:

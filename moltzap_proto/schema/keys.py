@@ -8,17 +8,11 @@ from msgspec import Struct
 
 from ..kernel.tables import Table
 from ..posts.identity import Card
+from ..posts.key_change import KeyChange
 from ..posts.post import Head
 from .endpoint import QueuedEnding, QueuedPost
 
 # At a router.
-
-
-class KeyChange(Struct, frozen=True, omit_defaults=True):
-    """A card that is `revoked` for good, and the `replacement` that took its name, if one did."""
-
-    revoked: bytes
-    replacement: bytes | None = None
 
 
 class LoggedChange(Struct, frozen=True, array_like=True):

@@ -1,0 +1,37 @@
+"""The operator's calls that take a key back, and that let an owner claim its name for a new one."""
+
+from msgspec import Struct
+
+from .base import AdminCall
+
+
+class Revoked(Struct, frozen=True):
+    """The key that is revoked, and whether it was so `already`."""
+
+    fingerprint: str
+    already: bool
+
+
+class Revoke(AdminCall[Revoked], frozen=True):
+    """End a name's present key for good, and void any reissue code for the name."""
+
+    name: str
+
+
+class Reissued(Struct, frozen=True):
+    """A code for the name's owner, which works once, until the time when it `expires`.
+
+    `outdated` are the agents of the first release who share a conversation with the name. They
+    cannot trust a new key. `revoked` says whether the present key has been ended already.
+    """
+
+    code: str
+    expires: int
+    revoked: bool
+    outdated: list[str]
+
+
+class Reissue(AdminCall[Reissued], frozen=True):
+    """Make a code that claims a name for a new key. It replaces any earlier code."""
+
+    name: str
