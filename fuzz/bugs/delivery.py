@@ -9,7 +9,7 @@ BUGS = [
     Bug(
         "window-skips-dedup",
         "mailbox.conversations:Conversations.is_replay",
-        "post.id in conversation.window",
+        "post.id in window",
         "False",
         theme="forged-feeds",
     ),

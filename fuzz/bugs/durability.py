@@ -25,13 +25,6 @@ BUGS = [
         theme="power-cuts",
     ),
     Bug(
-        "step-outlives-failed-commit",
-        "kernel.kernel:Kernel._resume",
-        "if self._halted:",
-        "if False:",
-        theme="failed-commits",
-    ),
-    Bug(
         "release-overtakes-commit",
         "kernel.journal:Journal.after_commit",
         "self._in_flight is not None",

@@ -7,7 +7,7 @@ FUZZER = "firewall"
 BUGS = [
     Bug(
         "form-unchecked",
-        "firewall.incoming:IncomingFilter._settle_post",
+        "firewall.withheld:post_candidate",
         "None if entry.expired else request.requested_schema",
         "None",
     ),
@@ -75,7 +75,7 @@ BUGS = [
     ),
     Bug(
         "metadata-unchecked",
-        "firewall.incoming:_message_candidate",
+        "firewall.withheld:post_candidate",
         "attach(candidates.message(base, message.sender, message.content), message)",
         "candidates.message(base, message.sender, message.content)",
     ),

@@ -31,7 +31,7 @@ BUGS = [
         "pass",
         theme="forged-feeds",
     ),
-    Bug("seen-not-checked", "endpoint.record_checks:check_post", "not agrees", "False"),
+    Bug("seen-not-checked", "endpoint.record_checks:check_post", "agrees is False", "False"),
     Bug(
         "changed-card-accepted",
         "mailbox.contacts:Contacts.meet",

@@ -9,7 +9,9 @@ from random import Random
 
 from .client_run import ClientRun
 from .requests import try_requests
+from .restarts import try_restarts
 from .rig import DaemonWorld
+from .tools import try_tools
 
 
 def run_seed(seed):
@@ -17,4 +19,7 @@ def run_seed(seed):
     world, random = DaemonWorld(seed), Random(seed)
     received = ClientRun(world, random).play()
     try_requests(world, random)
+    world.host("client").crash()  # or it would go on receiving
+    try_tools(world, random)
+    try_restarts(world, random)
     return received

@@ -5,6 +5,7 @@ import json
 import msgspec
 
 from moltzap_proto import calls
+from moltzap_proto.mcp.protocol import CAPABILITIES_KEY, MODERN, VERSION_KEY
 
 from .rig import TOKEN, HttpCall, expect
 
@@ -35,14 +36,18 @@ _CHANGES = [
 ]
 
 
-def _post(world, method, params=None, *, verb="POST", target="/mcp", **changed):
+def post(world, method, params=None, *, verb="POST", target="/mcp", body=None, **changed):
     headers = {name: value for name, value in (_HEADERS | changed).items() if value is not None}
-    body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
+    body = (
+        body
+        if body is not None
+        else {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
+    )
     return HttpCall(world, verb, target, headers, json.dumps(body).encode())
 
 
 def _tool(world, name, **arguments):
-    call = _post(world, "tools/call", {"name": name, "arguments": arguments})
+    call = post(world, "tools/call", {"name": name, "arguments": arguments})
     return json.loads(call.body)["result"]
 
 
@@ -52,23 +57,40 @@ def _as_json(value):
 
 def try_requests(world, random):
     for name, value, status in random.sample(_CHANGES, 4):
-        expect(f"{name}: {value}", _post(world, "ping", **{name: value}).status, status)
-    random.choice([_try_others, _try_session, _try_reading, _try_sending, _try_waiting])(world)
+        expect(f"{name}: {value}", post(world, "ping", **{name: value}).status, status)
+    tries = [_try_others, _try_session, _try_reading, _try_sending, _try_waiting, _try_envelopes]
+    for each in random.sample(tries, 2):
+        each(world)
+
+
+def _try_envelopes(world):
+    """A batch is answered as one, and a modern request's headers must agree with its body."""
+    ping = {"jsonrpc": "2.0", "method": "ping"}
+    status = ping | {"method": "tools/call", "params": {"name": "status"}}
+    replies = json.loads(post(world, "", body=[status | {"id": 1}, ping, ping | {"id": "a"}]).body)
+    expect("a batch", sorted(str(each["id"]) for each in replies), ["1", "a"])
+    for body, due in ([ping] * 64, 202), ([ping] * 65, 400), ([], 400), (ping | {"id": True}, 400):
+        expect(f"{body!r:.80}", post(world, "", body=body).status, due)
+    headers = {"mcp-protocol-version": MODERN, "mcp-method": "tools/call", "mcp-name": "status"}
+    params = {"name": "status", "_meta": {VERSION_KEY: MODERN, CAPABILITIES_KEY: {}}}
+    expect("a modern request", post(world, "tools/call", params, **headers).status, 200)
+    for name in headers:
+        expect(name, post(world, "tools/call", params, **headers | {name: "other"}).status, 400)
 
 
 def _try_others(world):
-    expect("another path", _post(world, "ping", target="/mcp/x").status, 404)
-    expect("a GET", _post(world, "ping", verb="GET").status, 405)
+    expect("another path", post(world, "ping", target="/mcp/x").status, 404)
+    expect("a GET", post(world, "ping", verb="GET").status, 405)
     world.add_client("stranger", "another-token")
     expect("another token", "unauthorized" in world.ask("stranger", calls.Attach())[1], True)
 
 
 def _try_session(world):
-    opened = _post(world, "initialize", {"protocolVersion": "2025-11-25"})
+    opened = post(world, "initialize", {"protocolVersion": "2025-11-25"})
     session = {"mcp-session-id": opened.headers[b"mcp-session-id"].decode()}
-    expect("a session", _post(world, "ping", **session).status, 200)
-    _post(world, "ping", verb="DELETE", **session)
-    expect("a session that has ended", _post(world, "ping", **session).status, 404)
+    expect("a session", post(world, "ping", **session).status, 200)
+    post(world, "ping", verb="DELETE", **session)
+    expect("a session that has ended", post(world, "ping", **session).status, 404)
 
 
 def _without_help(value):

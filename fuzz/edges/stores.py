@@ -9,7 +9,7 @@ from moltzap_drivers.stores.memory import MemoryStore
 from moltzap_proto import calls
 from moltzap_proto.kernel.tables import Table
 from moltzap_proto.schema.migration import MARK, Mark, Rewrite, Schema
-from moltzap_sim import CleanStop, FullDisk
+from moltzap_sim import CleanStop, FailedCommit, FullDisk, SlowDisk
 from moltzap_sim.swarm.limits import shrunken
 
 
@@ -61,6 +61,21 @@ def a_stop_says_what_became_of_each_send(scene):
     scene.expect("what came", scene.texts("bob"), ["kept"])
 
 
+def a_failed_commit_ends_a_step_that_is_reading(scene):
+    """That step has seen changes that are now void, so it must go no further."""
+    scene.meet()
+    world, disk = scene.world, scene.world.host("alice").disk
+    world.inject(SlowDisk("alice", 0.1))
+    world.inject(FailedCommit("alice"))
+    world.call("alice", calls.Send(proto.SendInput("agent:bob", "a")))
+    world.run(5, until=lambda: world.host("alice").commit_in_flight)
+    reading = world.call("alice", calls.Verify())
+    scene.expect("the read", scene.finish(reading), "unavailable")
+    failed_at = world.now
+    world.run(5, until=lambda: not disk.failed)  # which it is not once it has been restarted
+    scene.expect_between("the time until it stopped", world.now - failed_at, 0, 0.15)
+
+
 def a_migration_rewrites_each_row_once(scene):
     """Its processes are killed at any step, and on a shared store two of them run at once."""
     random, store, shared = scene.random, MemoryStore(), scene.random.random() < 0.5
@@ -91,5 +106,6 @@ STORIES = [
     a_foreign_store_is_refused_untouched,
     a_store_from_a_backup_catches_up,
     a_stop_says_what_became_of_each_send,
+    a_failed_commit_ends_a_step_that_is_reading,
     a_migration_rewrites_each_row_once,
 ]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from types import SimpleNamespace
 
 import wsproto
 from wsproto import events
@@ -46,6 +47,16 @@ class Rig:
                 return
             self.now = max(self.now, due)
             self.feed(proto.Tick())
+
+    def get(self, path):
+        """Gives the status and the text of a page."""
+        id, data = next(self.numbers), bytearray()
+        self.clients[id] = SimpleNamespace(take=data.extend)
+        self.feed(proto.Accepted(id))
+        self.feed(proto.Received(id, f"GET {path} HTTP/1.1\r\nHost: router\r\n\r\n".encode()))
+        self.feed(proto.Disconnected(id, "closed"))
+        head, _, body = data.decode().partition("\r\n\r\n")
+        return int(head.split()[1]), body
 
     def _perform(self, action):
         match action:

@@ -55,8 +55,8 @@ class Visits:
         for name in NAMES[:3]:
             self.register(name, None)
         visits = [self.registration, self.hello, self.append, self.stranger, self.publish]
-        visits += [self.flood, self.silence, self.look_up]
-        for visit in self.random.choices(visits, [3, 4, 8, 2, 1, 0.5, 0.5, 1], k=25):
+        visits += [self.flood, self.silence, self.look_up, self.nonsense, self.pages, self.crowd]
+        for visit in self.random.choices(visits, [3, 4, 8, 2, 1, 0.5, 0.5, 1, 1, 1, 0.1], k=25):
             visit()
             self.rig.wait(self.random.choice([0, 0, 1, 25]))
             for name, (client, _) in self.online.items():
@@ -253,6 +253,39 @@ class Visits:
         expect("a short silence", client.open, True)
         self.rig.wait(0.2)
         expect("a long silence", client.open, False)
+
+    def nonsense(self):
+        """A call that makes no sense ends even an agent's connection."""
+        client, _ = self.online.pop(self.someone_online())
+        method, params, refusal = self.random.choice(
+            [
+                ("append", {"posts": "a"}, "invalid-params"),
+                ("lookup", {"names": ["alice"] * 257}, "invalid-params"),
+                ("hello", {}, "unknown-method"),
+            ]
+        )
+        self.demand(client, method, params, refusal, "nonsense")
+
+    def pages(self):
+        expect("/healthz", self.rig.get("/healthz"), (200, "ok\n"))
+        lines = self.rig.get("/metrics")[1].splitlines()
+        shown = dict(line.removeprefix("moltzap_").split() for line in lines if line[0] != "#")
+        due = {
+            "agents_connected": len(self.online),
+            "registrations_total": len(self.feeds),
+            "records_total": sum(map(len, self.feeds.values())) // 2,
+            "store_up": 1,
+        }
+        expect("/metrics", {name: float(shown[name]) for name in due}, due)
+
+    def crowd(self):
+        """The oldest stranger makes room for a newcomer, and no agent does."""
+        self.rig.wait(20)  # until earlier strangers have left
+        room = self.options["max_connections"] + 256 - len(self.online)
+        strangers = [Client(self.rig) for _ in range(room + 1)]
+        expect("a crowd", [each.open for each in strangers], [False] + [True] * room)
+        for stranger in strangers[1:]:
+            stranger.hang_up()
 
     def stranger(self):
         """Whoever has not proved a key gets little of the router's time, and none of its data."""
