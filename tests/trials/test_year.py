@@ -118,7 +118,8 @@ def test_a_year_of_steady_traffic_leaves_disk_and_memory_flat(tmp_path):
     for name, early in spring.items():
         late = winter[name]
         print(name, *(f"{what} {early[what]:,} to {late[what]:,}" for what in list(early)[1:]))
-        assert late["rows"] - early["rows"] == {}, name
+        # A sweep may fall before or after a day's traffic, which is at most 12 rows of a table.
+        assert {table: n for table, n in (late["rows"] - early["rows"]).items() if n > 12} == {}
         assert late["bytes"] <= early["bytes"] * 1.01, name
         assert late["files"] <= early["files"] * 1.1, name
         assert late["memory"] <= early["memory"] * 1.05, name
