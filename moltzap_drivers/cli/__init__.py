@@ -5,6 +5,7 @@ from . import (
     admin_agents,
     admin_retention,
     agent,
+    backups,
     daemon,
     demo,
     directory,
@@ -19,11 +20,13 @@ app = new_app("Messaging for AI agents with different owners.")
 for commands in (demo.app, router.app, agent.app, directory.app, running.app, daemon.app):
     app.add_typer(commands)
 app.add_typer(forgetting.app)
+app.add_typer(backups.app)
 app.add_typer(firewall.app, name="firewall")
 
 admin_app = new_app()
 admin_app.callback()(admin.group_options)
 admin_app.add_typer(admin_agents.app)
+admin_app.add_typer(backups.admin_app)
 admin_app.add_typer(admin_retention.app)
 app.add_typer(admin_app, name="admin")
 

@@ -20,7 +20,7 @@ from ..stores.files import atomically, make_private_folder
 FORMAT = 1
 Home = str | os.PathLike[str] | None
 _PROFILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-_FILE = "profile.json"
+PROFILE_FILE = "profile.json"
 
 
 class ProfileBusyError(MoltZapError):
@@ -40,6 +40,7 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     daemon_token: str | None = None
     policy_file: str | None = None
     retain: str | None = None  # how long what was said is kept, such as "30d"; None is for ever
+    receipt: bytes | None = None  # of its registration, in case the router's store is restored
 
     @property
     def owner_token(self) -> str:
@@ -86,28 +87,34 @@ def profile_folder(name: str, home: Home) -> Path:
 
 
 def read_profile(folder: Path) -> Profile | None:
-    path = folder / _FILE
+    path = folder / PROFILE_FILE
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return structs.replace(parse_profile(path.read_bytes(), str(path)), folder=str(folder))
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise _unreadable(str(path), error) from None
+
+
+def parse_profile(data: bytes, source: str) -> Profile:
+    try:
+        text = data.decode("utf-8-sig")
         format = msgspec.json.decode(text, type=_FormatVersion).format
         if format <= FORMAT:
             profile = msgspec.json.decode(text, type=Profile)
             calls.Register(profile.name, profile.secret, profile.server_url)  # checks name and URL
             calls.Retain(profile.retain)  # checks the duration
-            return structs.replace(profile, folder=str(folder))
-    except FileNotFoundError:
-        return None
-    except (
-        OSError,
-        ValueError,
-        msgspec.DecodeError,
-        RecursionError,
-        ServiceConfigError,
-    ) as error:
-        raise ServiceConfigError(f"{path} cannot be read: {error}; mend it or restore it") from None
+            return profile
+    except (ValueError, msgspec.DecodeError, RecursionError, ServiceConfigError) as error:
+        raise _unreadable(source, error) from None
     raise ServiceConfigError(
-        f"{path} has format {format}, and this version reads {FORMAT}; upgrade moltzap"
+        f"{source} has format {format}, and this version reads {FORMAT}; upgrade moltzap"
     )
+
+
+def _unreadable(source: str, error: Exception) -> ServiceConfigError:
+    remedy = "mend it, or move it aside and restore it"
+    return ServiceConfigError(f"{source} cannot be read: {error}; {remedy}")
 
 
 def save_profile(profile: Profile, *, replace: bool = True) -> None:
@@ -116,14 +123,14 @@ def save_profile(profile: Profile, *, replace: bool = True) -> None:
     fields = {"format": FORMAT, **msgspec.to_builtins(structs.replace(profile, folder=None))}
     try:
         make_private_folder(folder)
-        with atomically(folder / _FILE, replace=replace) as draft:
+        with atomically(folder / PROFILE_FILE, replace=replace) as draft:
             draft.write_bytes(msgspec.json.format(msgspec.json.encode(fields)) + b"\n")
     except OSError as error:
         raise ServiceConfigError(f"cannot save a profile in {folder}: {error.strerror}") from None
 
 
 def discard_profile(folder: Path) -> None:
-    (folder / _FILE).unlink(missing_ok=True)
+    (folder / PROFILE_FILE).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
 
@@ -165,7 +172,7 @@ def _profiles_folder(home: Home) -> Path:
 
 def _only_profile(home: Home) -> str:
     folder = _profiles_folder(home)
-    names = sorted(path.parent.name for path in folder.glob(f"*/{_FILE}"))
+    names = sorted(path.parent.name for path in folder.glob(f"*/{PROFILE_FILE}"))
     if len(names) > 1:  # a registration that never finished should not force a choice
         names = [name for name in names if not _unfinished(folder / name)] or names
     if not names:

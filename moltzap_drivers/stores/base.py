@@ -2,7 +2,7 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from moltzap_proto import (
@@ -96,3 +96,11 @@ def up_to(size: int, rows: Iterable[Row]) -> list[Row]:
         if size <= 0:
             break
     return taken
+
+
+def rows_of(store: Store, prefix: bytes = b"") -> Generator[Row, None, None]:
+    """A machine's rows whose keys begin with `prefix`, in order, read a page at a time."""
+    start, stop = prefix, prefix + b"\xff" * 128  # no key is that long
+    while rows := store.scan(Scan(start, stop, 1000, 1 << 20)):
+        yield from rows
+        start = rows[-1][0] + b"\0"

@@ -12,7 +12,7 @@ def make_private_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_private_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
-        _sync_folder(folder.parent)
+        sync_folder(folder.parent)
 
 
 @contextmanager
@@ -29,12 +29,20 @@ def atomically(path: Path, *, replace: bool) -> Iterator[Path]:
         else:
             with suppress(FileExistsError):
                 os.link(draft, path)
-        _sync_folder(path.parent)
+        sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _sync_folder(folder: Path) -> None:
+@contextmanager
+def scratch_folder(beside: Path) -> Iterator[Path]:
+    """A private folder on the same disk as a file, which goes at the end of the block."""
+    with tempfile.TemporaryDirectory(dir=beside.parent, prefix=f".{beside.name}.") as name:
+        yield Path(name)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in a folder survive a power cut."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -3,7 +3,7 @@
 import os
 import socket
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from moltzap_proto import Changed, Scan, ServiceConfigError, StorageAction, StorageEvent, StoreError
 
 from .base import Row, Store
-from .postgres_changes import CHANNEL, ChangeSubscription, announce
+from .postgres_changes import CHANNEL, EVERY_KEY, ChangeSubscription, announce
 from .postgres_connection import Connection
 
 FORMAT = 1
@@ -72,6 +72,7 @@ _WRITE = f"""
     )
     select pg_notify('{CHANNEL}', payload) from unnest(%s::text[]) payload
 """
+_COPY_OUT = "copy (select key, value from moltzap_rows order by key) to stdout (format binary)"
 _DAMAGED = ("damaged", "is damaged; restore it from a backup")
 _REASONS: dict[type[psycopg.Error], tuple[str, str]] = {
     errors.DiskFull: ("full", "cannot grow because the disk is full; free some space"),
@@ -159,15 +160,39 @@ class PostgresStore(Store):
             if self._run("select from moltzap_rows limit 1").rowcount:
                 detail = f"{self.name} already holds a router; name an empty database"
                 raise StoreError("wrong-store", detail)
-            assert self._connection
-            cursor = self._connection.db.cursor()  # A large copy may take any time.
-            try:
-                with cursor.copy("copy moltzap_rows from stdin (format binary)") as copy:
-                    for row in rows:
-                        copy.write_row(row)
-            except psycopg.Error as error:
-                raise self._explain(error) from None
+            return self._put_only(rows)
+
+    def snapshot(self) -> Generator[Row, None, None]:
+        """All the rows as they are at one moment, in order. It keeps no writer waiting."""
+        self._run("select")  # connects, if need be
+        with self._long_work() as cursor, cursor.copy(_COPY_OUT) as copy:
+            copy.set_types(["bytea", "bytea"])
+            yield from copy.rows()
+
+    @contextmanager
+    def replacing(self) -> Iterator[Callable[[Iterable[Row]], object]]:
+        """Keep other writers out for a block, which gets a function that replaces all the rows."""
+        with self.transaction(True):
+            self._run("set local idle_in_transaction_session_timeout = '10min'")
+            yield self._put_only
+            self._run(_WRITE, [[], [], announce(self._writer, [EVERY_KEY])])
+
+    def _put_only(self, rows: Iterable[Row]) -> int:
+        with self._long_work() as cursor:
+            cursor.execute("delete from moltzap_rows")
+            with cursor.copy("copy moltzap_rows from stdin (format binary)") as copy:
+                for row in rows:
+                    copy.write_row(row)
             return cursor.rowcount
+
+    @contextmanager
+    def _long_work(self) -> Iterator[psycopg.Cursor[Any]]:
+        """A cursor for statements that may take any time."""
+        assert self._connection
+        try:
+            yield self._connection.db.cursor()
+        except psycopg.Error as error:
+            raise self._explain(error) from None
 
     def _prepare(self) -> None:
         tables = self._run(_TABLES).fetchall()[0]

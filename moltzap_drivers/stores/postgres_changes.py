@@ -16,6 +16,7 @@ CHANNEL = "moltzap"
 _MAX_PAYLOAD = 7000  # PostgreSQL takes less than 8,000 bytes
 _MAX_KEYS = 50_000  # held for a runner that does not come for them
 _REDIAL = 0.5
+EVERY_KEY = b""  # announced in place of them all
 
 
 def announce(writer: str, keys: Iterable[bytes]) -> list[str]:
@@ -77,6 +78,8 @@ class ChangeSubscription:
                             self._note(list(map(b64decode, keys)))
 
     def _note(self, keys: list[bytes] | None) -> None:
+        if keys and EVERY_KEY in keys:
+            keys = None
         with self._lock:
             if self._keys == {}:
                 with suppress(OSError):  # it is readable already, or has been closed

@@ -53,12 +53,17 @@ def checkpoints_put_off(path: Path) -> Iterator[None]:
         yield
 
 
+def open_alone(path: Path) -> sqlite3.Connection:
+    """Open a file for reading as it is, whatever lies beside it and whoever holds it."""
+    return sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
+
+
 def read_header(path: Path, field: str) -> int:
-    """One pragma's value in the file itself, whatever lies beside it and whoever holds it.
+    """One pragma's value in the file itself.
 
     SQLite does the reading, because to close the file ourselves would drop this process's locks.
     """
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as db:
+    with closing(open_alone(path)) as db:
         db.execute("pragma writable_schema = on")  # or it refuses a half-finished checkpoint
         value: int = db.execute(f"pragma {field}").fetchone()[0]
         return value

@@ -1,0 +1,1 @@
+"""Backing up a router or a profile while it is in use, and putting a backup back."""
