@@ -26,7 +26,7 @@ def forget(
     if json:
         show_json(done)
         return
-    show(f"Erased {done.messages:,} message(s) from the history of {done.address}.")
+    show(f"Erased {done.messages:,} message(s) at {done.address}.")
     if done.kept:
         show(f"Kept {done.kept:,} unread item(s) or open question(s). Repeat this after those.")
 

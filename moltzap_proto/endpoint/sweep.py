@@ -74,7 +74,7 @@ class Sweep:
         self._words_before = now - age
         self._ids_before = 0 if address else now - max(age, IDS_KEPT)
         self._since_pause = 0  # rows
-        self.messages = 0  # how many it has deleted from the history
+        self.messages = 0  # how many it has deleted, from the history or withheld
         self.deleted = False  # whether it has deleted anything that may hold words
 
     @property
@@ -99,6 +99,7 @@ class Sweep:
             if not entry.request and self._takes(entry.message.address, entry.message.sent_at):
                 self._delete(tables.WITHHELD_ENTRIES, key)
                 yield from self._withheld.forget(check_id(entry.message.post_id))
+                self.messages += 1
         elif not (yield from self._journal.get(tables.ENDINGS, key)):  # else it goes with that
             time = yield from self._ended_at(entry.item)
             if self._takes(entry.item.to, time):
@@ -151,6 +152,7 @@ class Sweep:
         if waits or (yield from self._has_result_to_come(key)):
             return
         self._requests.forget(id, request)
+        self.messages += not request.admitted
         self._delete(tables.WITHHELD_ENTRIES, post)
         for subject in ("request", "question"):
             yield from self._withheld.forget(check_id(id, subject))

@@ -43,7 +43,7 @@ class Verification(Value, frozen=True):
 
 
 class Forgotten(Value, frozen=True):
-    """How many `messages` went from an address's history, and how many things there were `kept`.
+    """How many `messages` at an address went, withheld ones too, and how many things were `kept`.
 
     What is kept is still under way: unread and parked items, open operations and open requests.
     """
