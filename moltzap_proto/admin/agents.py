@@ -1,11 +1,10 @@
 """The operator's list of agents."""
 
-from msgspec import Struct
-
+from ..values.base import Value
 from .base import AdminCall
 
 
-class AgentSummary(Struct, frozen=True):
+class AgentSummary(Value, frozen=True):
     """One registered agent, as its router sees it."""
 
     name: str
@@ -16,7 +15,7 @@ class AgentSummary(Struct, frozen=True):
     revoked_at: int | None
 
 
-class AgentPage(Struct, frozen=True):
+class AgentPage(Value, frozen=True):
     """Some agents in the order of their names, and whether others follow."""
 
     agents: list[AgentSummary]

@@ -1,11 +1,10 @@
 """Making and withdrawing the codes with which new agents register."""
 
-from msgspec import Struct
-
+from ..values.base import Value
 from .base import AdminCall
 
 
-class NewInvite(Struct, frozen=True):
+class NewInvite(Value, frozen=True):
     """A code, which the router does not keep and cannot show again."""
 
     code: str

@@ -6,7 +6,6 @@ lose the latest, and an agent that stays connected is then listed with the time 
 
 from collections.abc import Callable, Mapping
 
-from ..contract import Commit
 from ..kernel.kernel import Kernel, Steps
 from ..schema.router import VISITS, Visit
 from .sequencer import Sequencer
@@ -45,14 +44,10 @@ class Visits:
         """For a shared store, whose operator cannot ask each router who is connected to it."""
         while True:
             yield from self._kernel.sleep(RENEW_EVERY)
-            self._note_connected()
+            for name, version in self._connected.items():
+                self.note(name, version)
 
     def save(self) -> None:
         """For a lone router that is stopping, and so has no next transaction."""
-        self._note_connected()
         if self._sequencer.notes and not self._sequencer.trouble():
-            self._kernel.store(Commit(dict(self._sequencer.notes), False), lambda _: None)
-
-    def _note_connected(self) -> None:
-        for name, version in self._connected.items():
-            self.note(name, version)
+            self._sequencer.touch()
