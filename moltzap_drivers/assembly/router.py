@@ -20,6 +20,7 @@ from ..stores.sqlite import SqliteStore
 from ..tapes.file import DEFAULT_LIMIT, TapeWriter
 from ..tapes.recording import RecordedRouter
 from .admin import new_secrets, operator_port
+from .certificate import server_tls
 from .endpoint import StoreLike, epoch, open_store
 from .network import listen
 
@@ -42,6 +43,8 @@ class LimitOptions(TypedDict, total=False):
     post_rate: float
     retain: str | float | None
     expire: str | float | None
+    quota: str | int | None
+    min_link_version: int
 
 
 # For a router that serves other people. One's own agents are not held to any rate.
@@ -55,6 +58,7 @@ class RouterOptions(LimitOptions, total=False):
     port: int
     durability: Durability
     invite_file: FilePath | None
+    invite_only: bool
     open: bool
     tls_cert: FilePath | None
     tls_key: FilePath | None
@@ -81,6 +85,7 @@ def router_parts(
     port: int = DEFAULT_PORT,
     durability: Durability = "power",
     invite_file: FilePath | None = None,
+    invite_only: bool = False,
     open: bool = False,
     tls_cert: FilePath | None = None,
     tls_key: FilePath | None = None,
@@ -89,16 +94,18 @@ def router_parts(
     **limits: Unpack[LimitOptions],
 ) -> Iterator[RouterParts]:
     """Check the options, and hold the port and the store for the length of a block."""
-    if invite_file is not None and open:
+    invite_only = invite_only or invite_file is not None
+    if invite_only and open:
         raise ServiceConfigError("a router is either open or by invitation; choose one")
-    if invite_file is not None or open:
+    if invite_only or open:
         limits = PUBLIC_RATES | limits
     elif not is_loopback(host):
         raise ServiceConfigError(
             f"other machines could reach a router on host {host!r}; say who may register, "
-            "with --invite-file FILE or --open (in Python, invite_file= or open=True)"
+            "with --invite-only, --invite-file FILE or --open (in Python, invite_only=True, "
+            "invite_file= or open=True)"
         )
-    tls = _server_tls(tls_cert, tls_key)
+    tls = server_tls(tls_cert, tls_key)
     tape = None if record is None else TapeWriter(record, record_limit)
     make: Callable[..., Machine] = partial(RecordedRouter, tape) if tape else RouterMachine
     secrets = new_secrets()
@@ -107,7 +114,7 @@ def router_parts(
         entropy=os.urandom,
         durability=durability,
         shared=store.shared if isinstance(store, Store) else _is_url(store),
-        invites=None if invite_file is None else _read_invites(invite_file),
+        invites=_read_invites(invite_file) if invite_only else None,
         operator_secrets=secrets,
         **limits,
     )
@@ -143,7 +150,9 @@ def _is_url(store: FilePath) -> bool:
     return isinstance(store, str) and "://" in store
 
 
-def _read_invites(path: FilePath) -> list[str]:
+def _read_invites(path: FilePath | None) -> list[str]:
+    if path is None:
+        return []
     try:
         lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
@@ -155,24 +164,3 @@ def _read_invites(path: FilePath) -> list[str]:
     if not all(code.isprintable() for code in codes):
         raise ServiceConfigError(f"the invite file {path} has a code that cannot be typed")
     return codes
-
-
-def _server_tls(cert: FilePath | None, key: FilePath | None) -> ssl.SSLContext | None:
-    def no_password() -> str:  # OpenSSL would ask on the terminal
-        raise ServiceConfigError(f"the TLS key {key or cert} is encrypted; give one that is not")
-
-    if cert is None:
-        if key is not None:
-            raise ServiceConfigError("a TLS key needs its certificate; add --tls-cert")
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(cert, key, no_password)
-    except OSError as error:
-        cause = error.strerror
-        if isinstance(error, ssl.SSLError):
-            cause = "they must be a PEM certificate and its own private key"
-        raise ServiceConfigError(
-            f"cannot use the TLS certificate {cert} with the key in {key or cert}: {cause}"
-        ) from None
-    return context

@@ -37,7 +37,7 @@ def _option(help: str, metavar: str) -> Any:
 
 
 def _rate_help(what: str, rate: str) -> str:
-    return f"{what}. By default {PUBLIC_RATES.get(rate)} with --open or --invite-file, else inf."
+    return f"{what}. By default {PUBLIC_RATES.get(rate)} with --open or invites, else inf."
 
 
 @app.command()
@@ -52,8 +52,11 @@ def router(
     durability: Annotated[
         Durability, typer.Option(help="Whether to survive a power cut, or only a killed process.")
     ] = Durability.power,
+    invite_only: Annotated[
+        bool, typer.Option("--invite-only", help="Register only with a code from `admin invite`.")
+    ] = False,
     invite_file: Annotated[
-        str | None, _option("Register only agents who give one of this file's lines.", "FILE")
+        str | None, _option("Like --invite-only, but this file's lines are codes too.", "FILE")
     ] = None,
     open: Annotated[bool, typer.Option("--open", help="Let anyone register.")] = False,
     tls_cert: Annotated[
@@ -78,6 +81,12 @@ def router(
     expire: Annotated[
         str | None, _option("Delete a post this old, such as 180d, in any case.", "TIME")
     ] = None,
+    quota: Annotated[
+        str | None, _option("What one agent's stored posts may take up, such as 500MB.", "SIZE")
+    ] = None,
+    min_link_version: Annotated[
+        int, _option("Serve no older link version. 2 shuts out agents of version 0.1.", "N")
+    ] = 1,
     record: RecordOption = None,
     record_limit: RecordLimitOption = DEFAULT_LIMIT,
 ) -> None:
@@ -90,11 +99,14 @@ def router(
         port=port,
         durability=durability.value,
         invite_file=invite_file,
+        invite_only=invite_only,
         open=open,
         tls_cert=tls_cert,
         tls_key=tls_key,
         retain=retain,
         expire=expire,
+        quota=quota,
+        min_link_version=min_link_version,
         record=record,
         record_limit=record_limit,
     )

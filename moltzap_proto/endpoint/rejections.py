@@ -23,6 +23,10 @@ _POSTS = {Role.MESSAGE: "message", Role.ANSWER: "answer", Role.CLOSE: "close"}
 _DAMAGED = "; the stored copy may be damaged, so check the disk"
 _ADVICE = {
     "membership-invalid": "; it no longer knows a member, who must register again",
+    "quota-exceeded": (
+        "; this agent's posts take up all the room that it has there, so ask the router's "
+        "operator for more, or send it again when old posts have been deleted"
+    ),
     "post-malformed": _DAMAGED,
     "post-unverified": _DAMAGED,
 }

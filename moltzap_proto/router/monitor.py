@@ -25,7 +25,7 @@ _HELP = {
     "transaction_seconds_total": "Time spent waiting for those transactions.",
     "store_failures_total": "Those transactions that failed.",
     "store_rollbacks_total": "Times that the store was found to have gone back.",
-    "throttled_seconds_total": "Time for which agents were held back by the post rate.",
+    "throttled_seconds_total": "Time for which agents were held back by a rate or the quota.",
     "log_lines_dropped_total": "Problems that came too fast to be logged.",
     "refusals_total": "Calls refused and posts rejected, by reason.",
 }
