@@ -2,6 +2,8 @@
 
 from ..planting import Bug
 
+FUZZER = "router"
+
 BUGS = [
     Bug(
         "quota-ignores-the-new-post",

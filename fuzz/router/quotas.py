@@ -77,7 +77,11 @@ class Quotas:
 
     def visit(self):
         random = self.random
-        rig, name, version = random.choice(self.rigs), random.choice(NAMES), random.choice([1, 2, 2])
+        rig, name, version = (
+            random.choice(self.rigs),
+            random.choice(NAMES),
+            random.choice([1, 2, 2]),
+        )
         rig.wait(max(each.now for each in self.rigs) - rig.now + random.choice([0, 1, 20]))
         client = Listener(rig)
         began = client.call("hello", self.proof(client, name, version) | {"name": name})["time"]

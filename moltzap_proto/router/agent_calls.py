@@ -5,7 +5,7 @@ their work to the sequencer and return at once, so that the agent's next call ne
 disk, and the reply goes out when the transaction has committed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from ..contract import Load, Loaded, Notice
@@ -26,6 +26,7 @@ from .keys import read_key_log
 from .log import Advanced, Checked, Stated
 from .sequencer import Submission, Submitter
 from .state import RouterState
+from .trickle import Trickle
 from .trimming import Progress
 
 # Against the post rate a post or a call counts as one unit, and one more for each of these.
@@ -58,6 +59,8 @@ class AgentCalls:
         self._feed = feed
         self._card = card
         self._version = version
+        slowed = version < 2 and router.sequencer.quota
+        self._trickle = Trickle(router, connection, queue, feed) if slowed else None
         self.methods: Methods = {
             "append": (messages.Append, self._append),
             "sync": (Empty, self._sync),
@@ -74,18 +77,19 @@ class AgentCalls:
             }
 
     def _append(self, params: messages.Append, respond: Respond) -> Steps[None]:
-        queue, submit = self._queue, self._router.sequencer.submit
+        queue, registry = self._queue, self._router.registry
         posts: list[Checked] = []
         faults: dict[int, Fault] = {}  # by the post's index
+        left_out: dict[bytes, str] = {}  # why, by the post's id
         for index, encoded in enumerate(params.posts):
             if index and queue.must_wait():
                 if posts:
-                    submit(Submission(self._connection, lambda _: None, posts))
+                    yield from self._submit(posts, lambda done: left_out.update(done.left_out))
                 posts = []
                 yield from queue.wait()
             units = (index > 0) + len(encoded) // BYTES_A_UNIT  # the call has paid for one post
             try:
-                posts.append((yield from self._router.registry.check(encoded, self._card)))
+                posts.append((yield from registry.check(encoded, self._card, self._version)))
                 units += len(posts[-1].members) // _NAMES_A_UNIT
             except Fault as fault:
                 if self._version < 2:
@@ -104,13 +108,35 @@ class AgentCalls:
                 for index, id in doubtful.items()
                 if id not in advanced.held
             ]
+            left_out.update(advanced.left_out)
+            if left_out and self._version >= 2:
+                rejected += (
+                    self._reject(index, encoded, Fault(why, "its post is not stored"))
+                    for index, encoded in enumerate(params.posts)
+                    if index not in faults and (why := left_out.get(post_id(encoded)))
+                )
+                rejected.sort(key=lambda rejection: rejection.index)
             respond(messages.Appended(tuple(rejected)))
 
         # The first release gives a call 30 s, and on a slow link its own large post would take
         # longer than that to come back. So there the reply goes ahead of it.
         early = self._version < 2 and max(map(len, params.posts), default=0) > messages.BATCH_SIZE
-        ids = list(doubtful.values())
-        submit(Submission(self._connection, appended, posts, doubtful=ids, before_feeds=early))
+        yield from self._submit(posts, appended, list(doubtful.values()), early)
+
+    def _submit(
+        self,
+        posts: list[Checked],
+        then: Callable[[Advanced], object],
+        doubtful: Sequence[bytes] = (),
+        early: bool = False,
+    ) -> Steps[None]:
+        """Hand posts to the sequencer. Only an agent that may have to be slowed waits here."""
+        if self._trickle:
+            yield from self._trickle.append(posts, then, early)
+        else:
+            self._router.sequencer.submit(
+                Submission(self._connection, then, posts, doubtful=doubtful, before_feeds=early)
+            )
 
     def _reject(self, index: int, encoded: bytes, fault: Fault) -> messages.Rejection:
         self._router.kernel.emit(Notice("rejected", encoded))

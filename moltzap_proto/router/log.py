@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from ..contract import Changes
 from ..kernel.tables import Table, damaged
 from ..link.keys import KEY_REVOKED
+from ..link.messages import Refusal
 from ..posts.identity import Card
 from ..posts.post import Head, Post
 from ..posts.record import Record, next_head
@@ -39,6 +40,7 @@ from ..schema.router import (
     Serial,
     feed_key,
 )
+from .invites import ShownInvite
 from .quota import QUOTA_EXCEEDED, QuotaCheck, quota_keys
 from .tally import Tally
 from .use import UseCounts, read_clock
@@ -74,19 +76,27 @@ class Open(Struct, frozen=True):
 
 
 class RegisterName(Struct, frozen=True):
-    """Give a free name to a card. Gives whether the name is now that card's."""
+    """Give a free name to a card. Gives whether the name is now that card's.
+
+    If the `invite` has been used meanwhile, at this router or another, it gives the refusal.
+    """
 
     card: Card
     capabilities: Statement | None = None
+    invite: ShownInvite | None = None
 
     def keys(self) -> Sequence[bytes]:
-        return [CARDS.prefix + self.card.name.encode()]
+        return [CARDS.prefix + self.card.name.encode(), *([self.invite.key] if self.invite else [])]
 
-    def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, bool]:
-        (key,) = self.keys()
+    def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, bool | Refusal]:
+        key = CARDS.prefix + self.card.name.encode()
         if key in found:
             return {}, CARDS.decode(found[key]) == self.card.encoded
         changes = {key: CARDS.encode(self.card.encoded)}
+        if self.invite:
+            if refusal := self.invite.refusal(found):
+                return {}, refusal
+            self.invite.spend(found, changes)
         if statement := self.capabilities:
             changes[_statement_key(statement)] = STATEMENTS[statement.kind].encode(statement)
         return changes, True

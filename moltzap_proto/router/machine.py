@@ -13,11 +13,14 @@ from ..link.dialect import ROUTER
 from ..link.websocket import GOING_AWAY, HEARTBEAT, WebSocket
 from ..posts.hashing import format_id
 from ..schema.router import SCHEMA
-from .admission import Admission, Limits
+from .admission import Admission, Limits, from_version
 from .follower import Follower
+from .formats import RaiseFormat
+from .invites import Invites
 from .keys import KeyOffice
 from .log import Open
 from .operator import OperatorChannel, sparing_the_router
+from .quota import parse_quota
 from .retention import Periods
 from .roster import Roster
 from .session import Session
@@ -32,8 +35,10 @@ class RouterMachine(Machine):
     bytes. `heartbeat` is the seconds of silence before a ping, or None for no pings.
 
     `shared` says that other routers write to the same store. With `invites`, a new name needs
-    one of those codes. `registration_rate` is new names a minute, and `post_rate` is each
-    agent's posts a second. `operator_secrets` guard the operator's port, if the runner has one.
+    one of those codes, or one that the operator has made. `registration_rate` is new names a
+    minute, and `post_rate` is each agent's posts a second. `quota` is what one agent's posts may
+    take up, in bytes or as a text such as `"500MB"`. No link version below `min_link_version` is
+    served. `operator_secrets` guard the operator's port, if the runner has one.
 
     A post is deleted when it is older than `retain` and every member has taken it, or when it is
     older than `expire`. Each is a number of seconds or a text such as `"30d"`.
@@ -58,17 +63,29 @@ class RouterMachine(Machine):
         post_rate: float = math.inf,
         retain: str | float | None = None,
         expire: str | float | None = None,
+        quota: str | int | None = None,
+        min_link_version: int = 1,
         operator_secrets: tuple[bytes, bytes] | None = None,
     ) -> None:
         super().__init__(entropy)
         self._syncs = syncs(durability)
         limits = Limits(max_connections, handshake_timeout, registration_rate, post_rate)
         admission, periods = Admission(limits, invites), Periods.parse(retain, expire)
-        self._router = RouterState(
-            self._kernel, admission, epoch, self._syncs, heartbeat, self._dialect, periods
+        dialect = from_version(self._dialect, min_link_version)
+        self._router = router = RouterState(
+            self._kernel, admission, epoch, self._syncs, heartbeat, dialect, periods
         )
+        router.sequencer.quota = None if quota is None else parse_quota(quota)
         self._follower = Follower(self._router) if shared else None
-        self._serve_with(Roster(self._router), self._router.retention, KeyOffice(self._router))
+        # A router without an operator's port may be only the stand-in of an admin command.
+        known_open = invites is None and operator_secrets is not None and not shared
+        self._serve_with(
+            Roster(router, shared),
+            Invites(router.clock, entropy, self._syncs, needless=known_open),
+            router.recounter,
+            router.retention,
+            KeyOffice(router),
+        )
         self._operator = operator_secrets and OperatorChannel(
             self._kernel,
             self._router.monitor,
@@ -83,6 +100,10 @@ class RouterMachine(Machine):
         yield from SCHEMA.migrate(shared=True)
         self._router.router_id, time = committed.result
         self._router.clock.keep_up_with(time)
+        if self._router.sequencer.quota or 1 not in self._router.dialect.versions:
+            yield Transact(RaiseFormat(), self._syncs)  # an old router would ignore these limits
+        if self._router.sequencer.quota:
+            self._router.recounter.start()
         if self._router.retention.active:
             self._kernel.spawn(self._router.retention.run(last_used=time))
         if self._follower:
@@ -90,6 +111,7 @@ class RouterMachine(Machine):
             self._router.sequencer.tally = Tally(self._kernel.entropy(2))
             self._kernel.spawn(self._follower.run())
             self._kernel.spawn(self._router.presence.run())
+            self._kernel.spawn(self._router.visits.keep_renewing())
 
     def _accept(self, connection: int) -> None:
         Session(self._router, self._follower, connection)
@@ -123,3 +145,5 @@ class RouterMachine(Machine):
                 stream.close(GOING_AWAY, "the router is stopping")
             else:
                 stream.abort("stopped")
+        if not self._follower:
+            self._router.visits.save()

@@ -8,12 +8,13 @@ from ..kernel.bounded import BoundedMap
 from ..kernel.kernel import Steps
 from ..kernel.tables import END
 from ..limits import MAX_PAGE
-from ..link.messages import AgentNames
+from ..link.messages import AgentNames, Refusal
 from ..posts.identity import Card, Fault, conversation_id
 from ..posts.post import Post, parse_post
 from ..posts.statement import Statement
 from ..schema.keys import REVOKED, RevokedKeys
 from ..schema.router import CARDS, LAST_LOGINS, LOGINS, MEMBERS, NO_SERIAL, STATEMENTS, LastLogin
+from .invites import ShownInvite
 from .log import Checked, RegisterName, read
 
 _PAGE = 1000
@@ -43,9 +44,13 @@ class Registry:
         self._cards.clear()
         self._members.clear()
 
-    def claim(self, card: Card, capabilities: Statement | None) -> Steps[bool]:
+    def claim(
+        self, card: Card, capabilities: Statement | None, invite: ShownInvite | None
+    ) -> Steps[bool]:
         """Register a name. False means that it belongs to another card."""
-        committed: Committed = yield Transact(RegisterName(card, capabilities), self._syncs)
+        committed: Committed = yield Transact(RegisterName(card, capabilities, invite), self._syncs)
+        if isinstance(committed.result, Refusal):
+            raise committed.result
         return bool(committed.result)
 
     def cards(self, names: Iterable[str]) -> Steps[dict[str, Card]]:
@@ -91,7 +96,7 @@ class Registry:
             if table.prefix + key in found and last_link_version(found, key) >= 2
         ]
 
-    def check(self, encoded: bytes, author: Card) -> Steps[Checked]:
+    def check(self, encoded: bytes, author: Card, version: int) -> Steps[Checked]:
         """Raise a `Fault` unless this is `author`'s post, in a conversation that it belongs to."""
         post = parse_post(encoded)
         if post.author != author.name:
@@ -100,7 +105,7 @@ class Registry:
         members = self._members.get(post.conversation) or (yield from self._find_members(post))
         if members.get(post.author) != author or not post.wraps.keys() <= members.keys():
             raise Fault("membership-invalid", "its author or a reader is not a member")
-        return Checked(post, members)
+        return Checked(post, members, version)
 
     def _find_members(self, post: Post) -> Steps[Mapping[str, Card]]:
         """A conversation's first post has every member as a reader, which its id proves."""

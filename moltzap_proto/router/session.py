@@ -229,8 +229,9 @@ class Session:
         if params.reissue is not None and holder != card:
             yield from claim_name(self._router, card, params.reissue, statement)
         elif holder != card:
-            self._router.admission.admit_name(params.invite, self._kernel.now)
-            if not (yield from registry.claim(card, statement)):
+            now, time = self._kernel.now, self._router.clock.time()
+            invite = yield from self._router.admission.admit_name(params.invite, now, time)
+            if not (yield from registry.claim(card, statement, invite)):
                 detail = f"{card.name} belongs to another key; choose another name"
                 raise Refusal("name-taken", detail)
             self._router.monitor.totals["registrations_total"] += 1
@@ -253,6 +254,7 @@ class Session:
         name = params.name
         card = yield from self._identify(params)
         self._kernel.timers.cancel(self._timer)
+        self._router.visits.note(name, params.version)
         time = self._router.clock.time()
         if not (self._follower or self._router.sequencer.trouble()):
             # The time is stored before it is told, or a restart could take it back. A store that
@@ -285,6 +287,7 @@ class Session:
             login, time = advanced.logins[name], advanced.time
         self._queue.check_open()
         self._router.join(name, self, login)
+        self._router.visits.begin(name, params.version)
         if not self._follower and stated and last_link_version(found, key) != params.version:
             # Only a change of version needs writing down, and the agent need not wait for that.
             joining = Login(name, params.version, None)

@@ -23,10 +23,12 @@ from .feed import FeedSender
 from .log import Advanced, read
 from .monitor import Monitor
 from .presence import Presence
+from .recount import Recounter
 from .registry import Registry
 from .retention import Periods, Retention
 from .sequencer import Sequencer
 from .tally import Tally, went_back
+from .visits import Visits
 
 _SPARE_HANDSHAKES = 256  # so that a full router can still say that it is full
 
@@ -67,6 +69,8 @@ class RouterState:
             kernel, self.monitor, self.clock, syncs, self._publish, self._on_went_back
         )
         self.retention = Retention(kernel, self.monitor, self.clock.time, periods)
+        self.recounter = Recounter(kernel, self.monitor)
+        self.visits = Visits(kernel, self.sequencer, self.clock.time)
         self.online: dict[str, AgentConnection] = {}
         self.presence = Presence(kernel, self.online, self.clock.time)
         self._strangers: dict[AgentConnection, None] = {}  # oldest first
@@ -129,6 +133,7 @@ class RouterState:
         self._strangers.pop(member, None)
         if name and self.online.get(name) is member:
             del self.online[name]
+            self.visits.end(name)
             self.kernel.emit(Notice("left", name))
             self.presence.reconsider(name)
 
@@ -166,6 +171,8 @@ class RouterState:
     def _publish(self, advanced: Advanced) -> None:
         self.monitor.totals["records_total"] += advanced.appended
         self.kernel.emit(Notice("appended", advanced.records))
+        if advanced.uncounted:
+            self.recounter.start()
         for name, revoked in advanced.revoked.items():  # another router may have done it just now
             if member := self.online.get(name):
                 member.end_if_revoked(revoked)
