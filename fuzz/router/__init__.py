@@ -7,9 +7,11 @@ the router must do about it.
 
 from random import Random
 
+from .quotas import Quotas
 from .visits import Visits
 
 
 def run_seed(seed):
     """Gives how many calls were refused, as they had to be."""
+    Quotas(Random(f"quota/{seed}")).play()
     return Visits(Random(seed)).play()

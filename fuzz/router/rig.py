@@ -15,11 +15,12 @@ from moltzap_proto import codec
 class Rig:
     """Runs a `RouterMachine` in place. Its disk and its network take no time."""
 
-    def __init__(self, random, **options):
+    def __init__(self, random, store=None, **options):
         self.now = 0.0
         self.clients = {}
         self.numbers = itertools.count(-1, -1)
-        self._store = MemoryStore()
+        self._store = store or MemoryStore()
+        self._replies = []
         self._machine = proto.RouterMachine(epoch=1.8e9, entropy=random.randbytes, **options)
         self._events = []
         self.feed(proto.Tick())
@@ -48,6 +49,11 @@ class Rig:
             self.now = max(self.now, due)
             self.feed(proto.Tick())
 
+    def ask(self, request):
+        """Gives the reply to one of the operator's calls."""
+        self.feed(proto.Call(next(self.numbers), request))
+        return self._replies.pop().value
+
     def get(self, path):
         """Gives the status and the text of a page."""
         id, data = next(self.numbers), bytearray()
@@ -67,6 +73,8 @@ class Rig:
                 self.clients[connection].take(data)
             case proto.Close(connection):
                 self.clients[connection].ended = True
+            case proto.Reply():
+                self._replies.append(action)
             case proto.Stopped():
                 raise AssertionError(f"a client has stopped the router: {action}")
 
