@@ -92,6 +92,8 @@ class Collectives:
 
     def on_answer(self, certified: Certified) -> Steps[None]:
         post = certified.post
+        if post.author == self._box.me and len(certified.conversation.members) == 2:
+            return  # It answers a gather, and only the requester of a gather has an operation.
         if operation := (yield from self._begun_by(post.request, post.author)):
             yield from operation.on_answer(certified)
 

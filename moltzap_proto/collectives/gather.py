@@ -88,7 +88,9 @@ class Gather(BaseOperation):
     def on_own_request(self, request: Certified) -> Steps[None]:
         # A rejection is only the router's word, and this is proof that the member was asked.
         member = self._asked_by(request.post)
-        if member and (yield from self._operations.answer_of(self.row, member)) == _NOT_ASKED:
+        if not member or not (yield from self._operations.standing(self.row)).answered:
+            return  # Nobody has been given up, which is known without a read of the store.
+        if (yield from self._operations.answer_of(self.row, member)) == _NOT_ASKED:
             yield from self._operations.uncount(self.row, member)
 
     def on_answer(self, answer: Certified) -> Steps[None]:
