@@ -131,7 +131,7 @@ class Runner:
     def feed(self, event: proto.Event) -> None:
         if self._failure:
             return
-        if isinstance(event, proto.Disconnected):
+        if type(event) is proto.Disconnected:
             self._forget(event.connection)
         try:
             # In this order, a delay between the two readings can only look like a step back, which
@@ -155,11 +155,11 @@ class Runner:
         try:
             while not self._failure and (actions := self._machine.take_actions()):
                 for action in actions:
-                    self._perform(action)
-            deadlines = [due for due, _ in self._waiting_dials()]
-            if not self._failure and (due := self._machine.next_deadline()) is not None:
-                deadlines.append(due)
-            self._reactor.wake_at(min(deadlines, default=None))
+                    _PERFORMERS.get(type(action), Runner._perform_rare)(self, action)
+            deadline = None if self._failure else self._machine.next_deadline()
+            for due, _ in self._waiting_dials():
+                deadline = due if deadline is None else min(deadline, due)
+            self._reactor.wake_at(deadline)
         except BaseException as error:
             self.fail(error)
 
@@ -189,30 +189,30 @@ class Runner:
         if not self._failure_seen:
             self.raise_failure()
 
-    def _perform(self, action: proto.Action) -> None:
+    def _write(self, action: proto.Write) -> None:
+        if channel := self._channels.get(action.connection):
+            channel.write(action.data)
+
+    def _use_storage(self, action: proto.StorageAction | proto.ReadSources) -> None:
+        self._storage.append(action)
+        self._work_on_storage()
+
+    def _reply(self, action: proto.Reply) -> None:
+        if pending := self._pending.pop(action.call, None):
+            if action.error is None:
+                self._ready = True
+            else:
+                self._failure_seen |= _is_store_failure(action.error)
+            self.log.reply(pending.name, action)
+            pending.end(action.value, action.error)
+
+    def _notice(self, action: proto.Notice) -> None:
+        self.log.notice(action)
+        if self.on_notice:
+            self.on_notice(action)
+
+    def _perform_rare(self, action: proto.Action) -> None:
         match action:
-            case proto.Write():
-                if channel := self._channels.get(action.connection):
-                    channel.write(action.data)
-            case (
-                proto.Load()
-                | proto.Commit()
-                | proto.Scan()
-                | proto.Transact()
-                | proto.ReadSources()
-            ):
-                self._storage.append(action)
-                self._work_on_storage()
-            case proto.Reply():
-                if pending := self._pending.pop(action.call, None):
-                    self._ready |= action.error is None
-                    self._failure_seen |= _is_store_failure(action.error)
-                    self.log.reply(pending.name, action)
-                    pending.end(action.value, action.error)
-            case proto.Notice():
-                self.log.notice(action)
-                if self.on_notice:
-                    self.on_notice(action)
             case proto.Connect():
                 tls = (self.tls or system_tls()) if action.tls else None
                 self._dialled[action.connection] = channel = self._open(action.connection)
@@ -236,7 +236,7 @@ class Runner:
         assert self._store
         while self._storage and not self._storing and not self._failure:
             action = self._storage.popleft()
-            if isinstance(action, proto.ReadSources):
+            if type(action) is proto.ReadSources:
                 self.feed(proto.SourcesRead(read_sources(action.sources)))
             elif self._on_loop and self._store.blocks(action):
                 self._storing = True
@@ -251,8 +251,11 @@ class Runner:
 
     def _waiting_dials(self) -> list[tuple[float, Dialler]]:
         """The dials that have another address to try, and when."""
-        dials = (channel.dial for channel in self._dialled.values())
-        return [(dial.next_at, dial) for dial in dials if dial and dial.next_at is not None]
+        return [
+            (channel.dial.next_at, channel.dial)
+            for channel in self._dialled.values()
+            if channel.dial and channel.dial.next_at is not None
+        ]
 
     def _open(self, connection: int) -> Channel:
         channel = self._channels[connection] = Channel(connection, self._reactor, self.feed)
@@ -297,11 +300,22 @@ class Runner:
                 self.on_notice(proto.Notice("disconnect", proto.CloseInfo(_FAILED, str(error))))
 
 
-def _is_store_failure(error: BaseException | None) -> bool:
+# The frequent actions. Looking one up by its class is much quicker than trying each case in turn.
+_PERFORMERS: dict[type, Callable[[Runner, Any], None]] = {
+    proto.Write: Runner._write,
+    proto.Load: Runner._use_storage,
+    proto.Scan: Runner._use_storage,
+    proto.Commit: Runner._use_storage,
+    proto.Transact: Runner._use_storage,
+    proto.ReadSources: Runner._use_storage,
+    proto.Reply: Runner._reply,
+    proto.Notice: Runner._notice,
+}
+
+
+def _is_store_failure(error: BaseException) -> bool:
     """A send reports a failed store in its own terms, with the `StoreError` as its cause."""
-    return error is not None and any(
-        isinstance(each, proto.StoreError) for each in (error, error.__cause__)
-    )
+    return any(isinstance(each, proto.StoreError) for each in (error, error.__cause__))
 
 
 def _assess(provider: proto.DecisionProvider | None, action: proto.Assess) -> proto.Assessed:

@@ -1,6 +1,7 @@
 """A cache of a fixed size, so that no peer and no length of history can make memory grow."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -31,6 +32,11 @@ class BoundedMap(Generic[K, V]):
 
     def clear(self) -> None:
         self._entries.clear()
+
+    def discard(self, keys: Iterable[K]) -> None:
+        """Forget those of the keys that it has, which is quick when it has few of them."""
+        for key in filter(self._entries.__contains__, keys):
+            del self._entries[key]
 
     def pop(self, key: K) -> V | None:
         return self._entries.pop(key, None)

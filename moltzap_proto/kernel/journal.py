@@ -39,7 +39,8 @@ class Journal:
         self._kernel = kernel
         self._syncs = syncs
         self._cache: BoundedMap[bytes, bytes] = BoundedMap(_CACHED_ROWS)
-        self._changes: dict[bytes, bytes | None] = {}
+        self._changes: dict[bytes, bytes | None] = {}  # they hide what the cache has for their keys
+        self._kept: dict[bytes, None] = {}  # those of them that go into the cache when committed
         # What waits for the next commit, and for the one in flight if there is one.
         self._held: list[Callable[[], object]] = []
         self._in_flight: list[Callable[[], object]] | None = None
@@ -48,19 +49,16 @@ class Journal:
         kernel.between_steps = self._limit_batch
 
     def put(self, table: Table[T], key: bytes, row: T) -> None:
-        key, data = table.prefix + key, table.encode(row)
-        self._changes[key] = data
+        self._changes[table.prefix + key] = data = table.encode(row)
         self._size += len(data)
-        self._cache.pop(key)
 
     def keep(self, table: Table[T], key: bytes, row: T) -> None:
         """Put a row that will be read again soon."""
         self.put(table, key, row)
-        self._remember(table.prefix + key, self._changes[table.prefix + key] or _ABSENT)
+        self._kept[table.prefix + key] = None
 
     def delete(self, table: Table[T], key: bytes) -> None:
         self._changes[table.prefix + key] = None
-        self._cache.pop(table.prefix + key)
 
     def sync(self) -> None:
         """Make the next commit survive a power cut.
@@ -133,6 +131,11 @@ class Journal:
         """Start the next commit, unless one is in flight or a step is half done."""
         if self._changes and self._in_flight is None and not self._kernel.mid_step:
             self._kernel.store(Commit(self._changes, self._sync), self._committed)
+            self._cache.discard(self._changes)
+            for key in self._kept:
+                if data := self._changes[key]:
+                    self._remember(key, data)
+            self._kept.clear()
             self._in_flight, self._held, self._changes = self._held, [], {}
             self._sync = False
             self._steps = self._size = 0

@@ -69,9 +69,10 @@ class Machine:
     def take_actions(self) -> list[Action]:
         """The actions to perform, in order. Events handled since the last call share them."""
         kernel = self._kernel
-        for stream in kernel.unsent:
-            stream.flush()
-        kernel.unsent.clear()
+        if kernel.unsent:
+            for stream in kernel.unsent:
+                stream.flush()
+            kernel.unsent.clear()
         self._before_actions()
         if self._ending and not (self._ended or kernel.streams or kernel.storing):
             self._ended = True
@@ -87,14 +88,16 @@ class Machine:
 
     def _dispatch(self, event: Event) -> None:
         match event:
-            case Received() | Drained() | Connected() | Disconnected():
-                if stream := self._kernel.streams.get(event.connection):
-                    stream.handle(event)
-            case Loaded() | Committed() | StoreFailed() | SourcesRead():
+            case Committed() | Loaded():  # the most frequent come first, since each test costs
                 self._kernel.stored(event)
             case Call():
                 call = HostCall(event.id)
                 self._calls.start(call, self._serve(call, event.request))
+            case Received() | Drained() | Connected() | Disconnected():
+                if stream := self._kernel.streams.get(event.connection):
+                    stream.handle(event)
+            case StoreFailed() | SourcesRead():
+                self._kernel.stored(event)
             case Tick():
                 self._kernel.timers.fire(self._kernel.now)
             case Cancel():

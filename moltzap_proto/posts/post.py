@@ -8,7 +8,6 @@ for that reader alone; each such copy is called a wrap. The author signs all of 
 import struct
 from collections.abc import Sequence
 from enum import IntEnum
-from itertools import pairwise
 
 from msgspec import Struct
 from nacl import bindings as sodium
@@ -35,6 +34,9 @@ class Role(IntEnum):
     MESSAGE = 0  # the router cannot tell a request from any other message
     ANSWER = 1
     CLOSE = 2
+
+
+_ROLES = list(Role)  # by their numbers
 
 
 class Head(Struct, frozen=True, array_like=True):
@@ -118,20 +120,22 @@ def parse_post(encoded: bytes) -> Post:
         raise Fault("post-malformed", f"its format ({format}) or its role ({role}) is wrong")
     if readers > MAX_MEMBERS or len(encoded) < body_at + 16:
         raise Fault("post-malformed", "it has too many readers, or is cut short")
-    wraps = list(_WRAP.iter_unpack(encoded[wraps_at:body_at]))
-    if any(earlier[0] >= later[0] for earlier, later in pairwise(wraps)):
-        raise Fault("post-malformed", "its readers are not in ASCII order")
+    wraps, previous = {}, b""
+    for name, wrap in _WRAP.iter_unpack(encoded[wraps_at:body_at]):
+        if name <= previous:
+            raise Fault("post-malformed", "its readers are not in ASCII order")
+        wraps[unpack_name(name)], previous = wrap, name
     return Post(
         post_id(encoded),
         encoded,
-        Role(role),
+        _ROLES[role],
         conversation,
         unpack_name(author),
         nonce,
         key_hash,
         Head(sequence, hash),
         request,
-        {unpack_name(name): wrap for name, wrap in wraps},
+        wraps,
         body_at,
     )
 
