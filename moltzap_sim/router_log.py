@@ -1,6 +1,9 @@
 """The router's log with every post opened, for the invariants and the liars to read.
 
 It shows what someone would see who held the router's disk and every agent's secret.
+
+After a restore, `conversations` and `feeds` are those of the restored store. The other indexes keep
+the lost records too, since agents hold them.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +14,12 @@ from moltzap_proto.kernel.tables import Table
 from moltzap_proto.posts.identity import Card, Fault, Identity
 from moltzap_proto.posts.post import Head, Role, close_key, parse_post
 from moltzap_proto.posts.record import Record
+from moltzap_proto.posts.resend import find_original
 from moltzap_proto.router.log import read
-from moltzap_proto.schema.router import CLOCK, RECORDS, LatestTime
+from moltzap_proto.schema.restores import RESTORES
+from moltzap_proto.schema.router import CLOCK, HEADS, RECORDS, LatestTime
 
-from .world.happenings import Happening, Stored
+from .world.happenings import Happening, Replaced, Stored
 from .world.world import World
 
 T = TypeVar("T")
@@ -37,6 +42,8 @@ class Entry:
         self.post = post = parse_post(record.post)
         self.author = post.author
         self.stamp = record.stamp
+        self.previous = earlier[-1] if earlier else None
+        self.restores = len(log.restores)  # how many had been made when it was logged
         self.members: tuple[str, ...] = (
             earlier[0].members
             if earlier
@@ -56,6 +63,19 @@ class Entry:
     def request(self) -> "Entry | None":
         """The post that an answer or a close names."""
         return self._log.by_id.get(self.post.request)
+
+    @cached_property
+    def message_id(self) -> str:
+        """The id under which hosts see it, which for a resent message is its first post's."""
+        plain = self.post.role is Role.MESSAGE and self.body
+        original = find_original(self.post, self.body or b"") if plain else None
+        return (original.post if original else self.post).formatted_id
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether a restore has taken it out of the log."""
+        chain = self._log.conversations.get(self.record.conversation, [])
+        return self not in chain[self.record.sequence - 1 : self.record.sequence]
 
     @cached_property
     def key(self) -> bytes | None:
@@ -95,6 +115,8 @@ class RouterLog:
         self.by_id: dict[bytes, Entry] = {}
         self.conversations: dict[bytes, list[Entry]] = {}
         self.feeds: dict[str, list[Entry]] = {}  # by agent
+        self.restores: list[bytes] = []  # the mark of each, also those that a later one has undone
+        self.revived = False  # whether a restore has brought back what an earlier one had lost
         self._replies: dict[tuple[bytes, bytes], list[Entry]] = {}
         self._identities: dict[str, Identity] = {}
         self._world = world
@@ -113,7 +135,7 @@ class RouterLog:
     def replies(self, request: Entry, role: Role) -> list[Entry]:
         """The answers or the closes that name a request in its own conversation, in order."""
         named = self._replies.get((request.record.conversation, request.post.id), ())
-        return [entry for entry in named if entry.post.role is role]
+        return [e for e in named if e.post.role is role and e.restores == request.restores]
 
     def stored_time(self) -> int:
         """The latest time that the router has stamped or promised."""
@@ -128,6 +150,27 @@ class RouterLog:
         if type(happening) is Stored and name in self._routers:
             for record in rows_of(RECORDS, happening.changes):
                 self._on_entry(self._add(record))
+        elif type(happening) is Replaced and name in self._routers:
+            marks = read(self._world.router.disk.rows, RESTORES, b"", [])
+            if marks and marks[-1].id not in self.restores:
+                self.restores.append(marks[-1].id)
+                self._go_back()
+
+    def _go_back(self) -> None:
+        """Keep the chains that end in the restored store's heads."""
+        by_hash, kept = {entry.record.hash: entry for entry in self.entries}, set()
+        for head in rows_of(HEADS, self._world.router.disk.rows):
+            entry = by_hash.get(head.hash)
+            while entry:
+                self.revived |= entry.is_lost
+                kept.add(entry)
+                entry = entry.previous
+        self.conversations, self.feeds = {}, {}
+        for entry in self.entries:
+            if entry in kept:
+                self.conversations.setdefault(entry.record.conversation, []).append(entry)
+                for name in entry.members:
+                    self.feeds.setdefault(name, []).append(entry)
 
     def _add(self, record: Record) -> Entry:
         conversation = self.conversations.setdefault(record.conversation, [])

@@ -26,6 +26,7 @@ from .directory import Directory
 from .durability import Durability
 from .early_endings import EarlyEndings
 from .feeds import Feeds
+from .healing import Healing, Marks
 from .health import Health
 from .histories import Forks, Histories
 from .memory import Memory
@@ -43,6 +44,8 @@ from .wiretap import Said, Wiretap
 __all__ = ["InvariantError", "Invariants"]
 
 CHECKERS: list[type[Checker]] = [
+    Healing,
+    Marks,
     Rejections,
     Sending,
     Directory,
@@ -81,6 +84,7 @@ class Invariants:
         self._calls: dict[tuple[str, int], Call] = {}
         self._cancelled: set[tuple[str, int]] = set()
         self._tapped: set[str] = set()
+        self._restores = 0
         for name in world.agents:
             self._tap(name)
         world.observe(self._observe)
@@ -189,6 +193,9 @@ class Invariants:
                     facts.liars.add(facts.world.host(fault.agent).name)
                 elif isinstance(fault, DishonestRouter):
                     self._distrust_router()
+            case Replaced() if len(facts.log.restores) > self._restores:
+                self._restores += 1
+                self._checkers = [each for each in self._checkers if not each.needs_one_log]
             case Replaced() if name == facts.world.router.name:
                 self._distrust_router()
             case Replaced():

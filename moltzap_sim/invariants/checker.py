@@ -40,6 +40,7 @@ class Facts:
         self.rebuilt: set[str] = set()  # the agents that have lost a store
         self.faults: set[str] = set()  # the kinds so far
         self.rejected: set[str] = set()  # the ids of rejected posts, and of their operations
+        self.interrupted: set[tuple[str, str]] = set()  # who has failed which operation at a mark
         self.violations: list[InvariantError] = []
 
     @property
@@ -74,6 +75,8 @@ class Checker:
 
     # Whether its promises are kept even when the router lies. If not, it is then told no more.
     distrusts_router = False
+    # Whether it takes the log never to go back. If so, `Healing` takes over at a restore.
+    needs_one_log = False
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts

@@ -57,11 +57,14 @@ class Authenticity(Checker):
         kind, id = origin = source(item)
         self._seen[name].add(origin)
         first = self._first.get((name, origin))
+        restamped = (
+            self.facts.router_lies or self.log.restores
+        )  # so if it is made again, it differs
         if first is None:
             self._first[name, origin] = item
             if not self._is_genuine(name, item):
                 self.fail("not-forged", f"{name} got what nobody sent it: {item!r:.400}")
-        elif first != item and not (self.facts.router_lies and kind != "ending"):
+        elif first != item and not (restamped and kind != "ending"):
             self.fail(_ONCE[kind], f"{name}'s {kind} {id} was {first!r:.400} and is {item!r:.400}")
 
     def _is_genuine(self, name: str, item: proto.InboundItem) -> bool:
@@ -219,9 +222,11 @@ class Inboxes(Checker):
     def _due(self, name: str, entry: Entry) -> Source | None:
         if entry.author == name or not self.oracle.admits(name, entry):
             return None
+        if self.log.restores and (entry.is_lost or self.log.revived):
+            return None  # `Healing` demands the messages that must outlast that
         question = self.oracle.questions.get(entry)
         if question is None:
-            return "message", entry.post.formatted_id
+            return "message", entry.message_id
         if any(answer.author == name for answer in self.log.replies(entry, Role.ANSWER)):
             return None  # it has been shown, and a rebuild would not show it again
         certified_at = self._inboxes[name].certified_at.get(entry.record.hash, 0)
@@ -246,13 +251,15 @@ class Inboxes(Checker):
             return
         if not self.oracle.admits(name, entry):
             self.fail("consumed-not-delivered", f"{name} was shown {entry}")
+        if self.log.restores and isinstance(item, proto.Multicast):
+            return  # it has the stamp and the place of whichever of its posts came first
         if isinstance(item, proto.Multicast) and item.message.sent_at != entry.stamp:
             self.fail("equal-histories", f"{name} has another stamp for {entry}")
         if isinstance(item, proto.CollectiveRequest) and item.deadline_at < entry.stamp:
             self.fail(
                 "expired-not-shown", f"{name} was shown {entry}, which came after its deadline"
             )
-        if token in inbox.put_off:
+        if token in inbox.put_off or self.log.restores:
             return
         conversation, sequence = entry.record.conversation, entry.record.sequence
         if sequence <= places.get(conversation, 0):

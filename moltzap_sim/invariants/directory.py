@@ -16,6 +16,8 @@ class Directory(Checker):
     or never returned, may have taken effect, and may yet.
     """
 
+    needs_one_log = True  # a restore takes entries back too
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._advertised: list[tuple[str, calls.Advertise]] = []  # all calls, in order

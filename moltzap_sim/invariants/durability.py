@@ -11,6 +11,7 @@ import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.link import messages
 from moltzap_proto.schema.endpoint import DELIVERIES, DELIVERY_NUMBERS, ENDINGS, OUTBOX
+from moltzap_proto.schema.healing import RESENDS
 
 from ..router_log import rows_of
 from ..world.happenings import Crashed, Happening, Stored
@@ -37,6 +38,7 @@ class Durability(Checker):
         match happening:
             case Stored(changes, sync):
                 self._unsynced[name].update(rows_of(OUTBOX, changes))
+                self._unsynced[name].update(r.sealed for r in rows_of(RESENDS, changes) if r.sealed)
                 if sync or world._durability == "process":
                     self._synced[name] |= self._unsynced.pop(name)
                 for table in (DELIVERIES, ENDINGS):

@@ -37,6 +37,9 @@ class Feeds(Checker):
                     self._sent_at.setdefault(post, self.log.time())
         elif envelope.method == "feed":
             self._check_feed(name, said)
+        elif envelope.method == "break":
+            if not (page := said.params(messages.Break)).more:
+                said.connection.position = page.position
         elif said.grants("hello"):
             said.connection.position = said.params(messages.Hello).position
             self._check_hello(name, said.result(messages.Time).time)

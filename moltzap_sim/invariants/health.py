@@ -8,6 +8,7 @@ from moltzap_proto import calls
 from moltzap_proto.posts.post import Role
 from moltzap_proto.router.log import read
 from moltzap_proto.schema.endpoint import BOOKMARK, OUTBOX, Bookmark
+from moltzap_proto.schema.healing import RESENDS
 from moltzap_proto.schema.router import FEEDS, feed_key
 
 from ..world.happenings import Happening, Replaced, Started, Stored
@@ -64,7 +65,9 @@ class Health(Checker):
         if self._changes_at.pop((name, call.id)) != self._changes[name] or self.facts.router_lies:
             return
         up, since = self._link.get(name, (False, 0))
-        unsent = sum(key.startswith(OUTBOX.prefix) for key in world.host(name).disk.rows)
+        unsent = sum(
+            key.startswith((OUTBOX.prefix, RESENDS.prefix)) for key in world.host(name).disk.rows
+        )
         if (status.connected, status.pending) != (up, unsent):
             self.fail("true-status", f"{name} has {status}, but connected={up}, pending={unsent}")
         silent = not (up or status.problems or self.facts.faults & _STANDSTILLS)

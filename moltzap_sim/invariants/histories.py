@@ -8,7 +8,9 @@ import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.posts.post import NO_HASH, Head, post_id
 from moltzap_proto.posts.record import Record, next_head
+from moltzap_proto.router.log import read
 from moltzap_proto.schema.endpoint import RECORDS
+from moltzap_proto.schema.healing import ERA_SHIFT, ERAS, Era
 
 from ..router_log import Entry, rows_of
 from ..world.happenings import Happening, Stored
@@ -18,6 +20,8 @@ from .oracle import address
 
 class Histories(Checker):
     """Checks that the router keeps one log, and that each agent's history is that log."""
+
+    needs_one_log = True
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
@@ -72,7 +76,7 @@ class Forks(Checker):
         super().__init__(facts)
         self._hashes: dict[tuple[str, bytes, int], bytes] = {}
         self._stamps: dict[tuple[str, bytes, int], int] = {}
-        self._certified: dict[tuple[str, bytes], int] = {}  # where each post first stood
+        self._certified: dict[tuple[str, str], int] = {}  # where each post first stood
         self._forked: defaultdict[str, set[str]] = defaultdict(set)
         self._reports: Counter[str] = Counter()
 
@@ -81,36 +85,58 @@ class Forks(Checker):
             self._reports[name] += 1
         if type(happening) is not Stored or name not in self.facts.world.secrets:
             return
-        for record in rows_of(RECORDS, happening.changes):
+        for key, row in happening.changes.items():
+            if not (row and key.startswith(RECORDS.prefix)):
+                continue
+            record, place = RECORDS.decode(row), int.from_bytes(key[-8:])
             conversation, sequence = record.conversation, record.sequence
-            self._check_chain(name, record)
-            self._hashes[name, conversation, sequence] = record.hash
+            eras = read(self.facts.world.host(name).disk.rows, ERAS, conversation, [])
+            eras = eras[: place >> ERA_SHIFT]
+            self._check_chain(name, record, place, eras)
+            self._hashes[name, conversation, place] = record.hash
             entry = self.log.by_id.get(post_id(record.post))
             if not entry or (entry.record.post, entry.record.conversation) != (
                 record.post,
                 conversation,
             ):
                 continue  # a forgery
-            if self._certified.setdefault((name, entry.post.id), sequence) != sequence:
+            if self._certified.setdefault((name, entry.post.formatted_id), place) != place:
                 continue  # a replay
             seen = entry.post.seen
-            held = (
-                self._hashes.get((name, conversation, seen.sequence)) if seen.sequence else NO_HASH
-            )
-            if seen.sequence >= sequence or held != seen.hash:
+            held = self._hash_at(name, conversation, seen.sequence, eras)
+            if seen.sequence < sequence and held in (seen.hash, None):
+                self._certified.setdefault((name, entry.message_id), place)
+            else:
                 self._forked[name].add(entry.post.formatted_id)
                 if len(self._forked[name]) > self._reports[name]:
                     self.fail("fork-reported", f"{entry} contradicts {name}, who reported nothing")
 
-    def _check_chain(self, name: str, record: Record) -> None:
-        place = name, record.conversation, record.sequence - 1
+    def _hash_at(
+        self, name: str, conversation: bytes, sequence: int, eras: list[Era]
+    ) -> bytes | None:
+        """The hash at a point of the chain that these eras lead to, or None if it is in a gap."""
+        if not sequence:
+            return NO_HASH
+        if eras and sequence <= eras[-1].held:
+            return self._hash_at(name, conversation, sequence, eras[:-1])
+        if eras and sequence <= eras[-1].after.sequence:
+            return eras[-1].after.hash if sequence == eras[-1].after.sequence else None
+        return self._hashes.get((name, conversation, len(eras) << ERA_SHIFT | sequence), b"")
+
+    def _check_chain(self, name: str, record: Record, at: int, eras: list[Era]) -> None:
+        place = name, record.conversation, at - 1
         previous = Head(record.sequence - 1, self._hashes.get(place, NO_HASH))
+        if eras and eras[-1].after.sequence == previous.sequence:
+            previous = eras[-1].after
         fits = next_head(previous, record.stamp, post_id(record.post)).hash == record.hash
         if not fits or record.stamp < self._stamps.get(place, 0):
             self.fail("chain-holds", f"{name} has stored a record that breaks its chain")
-        self._stamps[name, record.conversation, record.sequence] = record.stamp
+        self._stamps[name, record.conversation, at] = record.stamp
+
+    def _was_resent(self, id: str) -> bool:
+        return any(id == each.message_id != each.post.formatted_id for each in self.log.entries)
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         shown = getattr(item.message if isinstance(item, proto.Multicast) else item, "post_id", "")
-        if shown in self._forked[name]:
+        if shown in self._forked[name] and not self._was_resent(shown):
             self.fail("fork-reported", f"{name} was shown {shown}, which contradicts its history")

@@ -86,6 +86,7 @@ class Oracle:
     def add(self, entry: Entry) -> None:
         self._places[entry] = len(self._places)
         self.by_post_id[entry.post.formatted_id] = entry
+        self.by_post_id.setdefault(entry.message_id, entry)
         if entry.post.role is not Role.MESSAGE or entry.body is None:
             return
         try:
@@ -135,7 +136,7 @@ class Oracle:
         group = len(entry.members) > 2
         return proto.Message(
             "group" if group else "direct",
-            entry.post.formatted_id,
+            entry.message_id,
             address(entry.members, name),
             f"agent:{entry.author}",
             self.contents[entry],

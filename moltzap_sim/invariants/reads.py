@@ -36,6 +36,8 @@ class Before(Struct, frozen=True):
 class LiveReads(Checker):
     """Checks reads in mid-run, when an endpoint must merge its store with uncommitted changes."""
 
+    needs_one_log = True
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._before: dict[tuple[str, int], Before] = {}
@@ -122,6 +124,8 @@ _CHECKED_LIVE = (calls.Flush, calls.CatchUp, calls.ReadHistory, calls.ReadOpenRe
 
 class Reads(Checker):
     """At rest, makes every read of one agent, in pages of odd sizes, and compares with the log."""
+
+    needs_one_log = True
 
     def at_rest(self) -> None:
         world = self.facts.world

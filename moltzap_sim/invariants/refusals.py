@@ -92,6 +92,7 @@ class Refusals(Checker):
                 question = self.oracle.put_to(name, id) or questions[0]
                 over = self.log.time() >= question.terms.deadline_at
                 over |= bool(self.oracle.spared(name, question))
+                over |= question.entry.restores < len(self.log.restores)
                 return over or question.terms.op != "gather" or bool(facts.liars)
         return True
 

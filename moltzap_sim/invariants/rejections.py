@@ -4,6 +4,7 @@ import moltzap_proto as proto
 from moltzap_proto.collectives import rules
 from moltzap_proto.posts.body import decode_body
 from moltzap_proto.posts.post import Post, Role, parse_post
+from moltzap_proto.posts.resend import find_original
 
 from ..world.happenings import Happening
 from .checker import Checker, Facts
@@ -21,7 +22,7 @@ class Rejections(Checker):
         if type(happening) is not proto.Notice or happening.topic != "rejected":
             return
         post = parse_post(happening.value)
-        if post.author in self.facts.liars:
+        if post.author in self.facts.liars or self._is_resend(post):
             return
         if post.id in self.log.by_id:
             self.fail("held-not-rejected", f"the router rejected {self.log.by_id[post.id]}")
@@ -53,7 +54,7 @@ class Rejections(Checker):
             excused = post.author in self.facts.liars | self.facts.rebuilt
             # Telling a gather's member that it has ended is a courtesy, and no send of the host's.
             excused |= post.role is Role.CLOSE and operation not in self.oracle.operations
-            if not (told or excused or post.id in self.log.by_id):
+            if not (told or excused or post.formatted_id in self.oracle.by_post_id):
                 self.fail("rejection-is-told", f"{post.author} never heard of {post.formatted_id}")
 
     def _judge_gather(
@@ -81,6 +82,13 @@ class Rejections(Checker):
             fits = True  # it was cut short for another reason, and may lack any answer
         if not fits:
             self.fail("rejection-stays-put", f"{name} got {item!r:.900}; only {unasked} lacked it")
+
+    def _is_resend(self, post: Post) -> bool:
+        """A message that is sent again outlasts any rejection, so `Healing` still demands it."""
+        if post.role is not Role.MESSAGE:
+            return False
+        author = self.log.identity(post.author)
+        return find_original(post, post.open(post.unwrap(author, author.card))) is not None
 
     def _operation_of(self, post: Post) -> str | None:
         """The operation that this post would have begun or closed."""

@@ -85,7 +85,8 @@ class Results(Checker):
     def at_rest(self) -> None:
         for name in self.facts.honest():
             for id, (question, *_) in self.oracle.operations.items():
-                if self._is_owed(name, question) and (name, id) not in self._endings:
+                owed = self._is_owed(name, question) and not self._may_have_missed(name, question)
+                if owed and (name, id) not in self._endings:
                     self.fail("one-terminal-item", f"{name} never saw the end of {question.entry}")
             left = self.facts.read_all(name, calls.ReadOpenRequests())
             for item in left:
@@ -95,6 +96,7 @@ class Results(Checker):
             if (
                 id not in self.oracle.operations
                 and id not in self.facts.rejected
+                and (name, id) not in self.facts.interrupted
                 and name not in self._takes_refusals | self.facts.liars
             ):
                 self.fail("one-terminal-item", f"{name} saw the end of {id}, which never began")
@@ -103,6 +105,11 @@ class Results(Checker):
         if name == question.entry.author:
             return True
         return question.terms.op == "all_gather" and bool(self.oracle.put_to(name, question.id))
+
+    def _may_have_missed(self, name: str, question: Question) -> bool:
+        """A restore can lose a request before a member has it, or a rebuilt store has it again."""
+        lost = question.entry.is_lost or self.log.revived
+        return lost and (name != question.entry.author or name in self.facts.rebuilt)
 
     def _judge(self, name: str, item: Terminal) -> None:
         questions = self.oracle.operations.get(item.id)
@@ -113,6 +120,8 @@ class Results(Checker):
             self.fail("one-terminal-item", f"{name} is owed no end of {question.entry}")
         elif name == question.entry.author and item.id in self.facts.rejected:
             pass  # the log does not show why it ended, so `Rejections` judges it
+        elif isinstance(item, proto.OperationFailed) and (name, item.id) in self.facts.interrupted:
+            pass  # `Healing` has made sure that it spans a restore
         elif question.terms.op == "gather":
             self._judge_gather(name, item, questions)
         else:

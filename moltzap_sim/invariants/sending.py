@@ -111,7 +111,7 @@ class Sending(Checker):
         else:
             question, wording = self.oracle.questions.get(entry), (entry.author, self._text(entry))
             self._logged.setdefault(wording, set()).add(
-                question.id if question else entry.post.formatted_id
+                question.id if question else entry.message_id
             )
             self._check_count(wording)
 
@@ -128,7 +128,12 @@ class Sending(Checker):
     def _came_as_refusal(self, request: object, result: object) -> bool:
         id = getattr(result, "operation_id", None)
         inbound = getattr(request, "failure_delivery", "") == "inbound"
-        return inbound and id in self._failed and id not in self.oracle.operations
+        return (
+            inbound
+            and id in self._failed
+            and id not in self.oracle.operations
+            and not any(id == each for _, each in self.facts.interrupted)
+        )
 
     def _accept(self, attempt: Attempt, accepted: Accepted) -> None:
         result = accepted.result
@@ -148,6 +153,8 @@ class Sending(Checker):
         name, input, result = accepted.name, accepted.request.input, accepted.result
         if (result.post_id or result.operation_id) in self.facts.rejected:
             return True  # as far as it has to be
+        if (name, result.operation_id) in self.facts.interrupted:
+            return True
         members = parse_address(join_addresses(input.to), name)
         if result.post_id is None:
             asked = self.oracle.operations.get(result.operation_id or "", [])

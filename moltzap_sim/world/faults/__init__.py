@@ -5,6 +5,7 @@ from .clocks import ClockJump, ClockSkew, Suspend
 from .disks import Damage, FailedCommit, FailingDisk, FullDisk, LostStore, Rollback, SlowDisk
 from .links import Bandwidth, Delay, Fragment, Jitter, LostNotifications, Partition, Reset, Stall
 from .processes import CleanStop, Crash, FirstRelease, Pause, PowerCut, SecondProcess
+from .restores import Restore
 
 __all__ = [
     "Bandwidth",
@@ -27,6 +28,7 @@ __all__ = [
     "Pause",
     "PowerCut",
     "Reset",
+    "Restore",
     "Rollback",
     "SecondProcess",
     "SlowDisk",

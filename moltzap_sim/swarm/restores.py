@@ -1,0 +1,37 @@
+"""Adds restores of the router's store to a scenario that was made without any."""
+
+from random import Random
+
+from msgspec import structs
+
+from ..world import faults
+from ..world.faults import Fault
+from .scenario import Scenario, moments
+
+_SHARE = 0.2  # of the seeds that have no theme, which are every other one
+
+
+def with_restores(scenario: Scenario, random: Random, share: float = _SHARE) -> Scenario:
+    """The same scenario, or with this chance one in which up to three backups are restored.
+
+    They may overlap, so that one restore undoes another. The first release cannot heal, and nothing
+    can after a rollback, so those scenarios are left alone.
+    """
+    unhealable = any(each.kind in ("rollback", "first-release") for each in scenario.faults)
+    if random.random() >= share or unhealable or scenario.first_release:
+        return scenario
+    seconds = scenario.seconds
+    plan: list[Fault] = []
+    for _ in range(random.choice([1, 1, 1, 2, 3])):
+        at = random.choice([0, *moments(seconds)[:3], random.uniform(0, seconds)])
+        end = random.choice([each for each in moments(seconds) if each >= at])
+        lasts = end - at + random.choice([0.001, 0.004, 0.02, 0.5, 3, random.uniform(0, seconds)])
+        plan.append(faults.Restore(at=at, steps=random.randrange(20), lasts=lasts))
+        name = random.choice(scenario.names[:5])
+        if random.random() < 0.5:  # someone misses what is lost
+            plan.append(faults.Partition([name], at=at + random.uniform(0, lasts), lasts=lasts))
+        if random.random() < 0.4:  # someone is interrupted while healing
+            crash = random.choice([faults.Crash, faults.PowerCut])
+            when = at + lasts + random.uniform(0.05, 0.2)
+            plan.append(crash(random.choice(scenario.names[:5]), at=when, lasts=0.001))
+    return structs.replace(scenario, faults=[*scenario.faults, *plan])
