@@ -222,7 +222,8 @@ class Inboxes(Checker):
     def _due(self, name: str, entry: Entry) -> Source | None:
         if entry.author == name or not self.oracle.admits(name, entry):
             return None
-        if self.log.restores and (entry.is_lost or self.log.revived):
+        unsure = entry.is_lost or self.log.revived or entry.author in self.facts.liars
+        if self.log.restores and unsure:
             return None  # `Healing` demands the messages that must outlast that
         question = self.oracle.questions.get(entry)
         if question is None:

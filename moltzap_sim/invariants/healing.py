@@ -4,16 +4,16 @@ import json
 from base64 import b64decode
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 from msgspec import Struct
 
 import moltzap_proto as proto
 from moltzap_proto import calls
+from moltzap_proto.collectives.rules import gather_id
 from moltzap_proto.endpoint.breaks import RESTORED
 from moltzap_proto.link import messages
+from moltzap_proto.posts.body import decode_body
 from moltzap_proto.posts.hashing import format_id
-from moltzap_proto.posts.identity import Fault
 from moltzap_proto.posts.post import Head, Post, Role, parse_post, post_id
 from moltzap_proto.router.log import read
 from moltzap_proto.schema.endpoint import ENDINGS, HEADS, OUTBOX, RECORDS, REJECTIONS
@@ -51,6 +51,7 @@ class Healing(Checker):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._accepted: dict[str, Accepted] = {}  # by post id
+        self._gathers: dict[str, str] = {}  # each one's id, by that of a request
         self._stores: Counter[str] = Counter()  # how many each agent has lost
         self._sealed_after: dict[bytes, bytes] = {}  # the last mark that a post's author had passed
         self._delivered: defaultdict[str, set[str]] = defaultdict(set)
@@ -121,12 +122,15 @@ class Healing(Checker):
     def _accept(self, post: Post, key: bytes) -> None:
         """Both tables' keys end in the post's position in the outbox."""
         author = self.log.identity(post.author)
-        if post.role is Role.MESSAGE:
-            with suppress(Fault):
-                if "collective" not in json.loads(post.open(post.unwrap(author, author.card))):
-                    turn = self._stores[post.author], int.from_bytes(key[-8:])
-                    accepted = Accepted(post.author, tuple(post.wraps), turn)
-                    self._accepted.setdefault(post.formatted_id, accepted)
+        if post.role is not Role.MESSAGE:
+            return
+        terms = decode_body(post.open(post.unwrap(author, author.card)))[1]
+        if terms is None:
+            turn = self._stores[post.author], int.from_bytes(key[-8:])
+            accepted = Accepted(post.author, tuple(post.wraps), turn)
+            self._accepted.setdefault(post.formatted_id, accepted)
+        elif terms.nonce:
+            self._gathers[post.formatted_id] = gather_id(author.card, terms.nonce)
 
     def _note_interrupted(self, name: str, changes: Mapping[bytes, bytes | None]) -> None:
         """Tell the other checkers of the posts and the operations that a mark has cut off."""
@@ -135,6 +139,7 @@ class Healing(Checker):
                 id = format_id("pst", key[-32:])
                 if REJECTIONS.decode(row) == "interrupted" and id not in self._accepted:
                     self.facts.rejected.add(id)
+                    self.facts.interrupted.add((name, self._gathers.get(id, id)))
         for ending in rows_of(ENDINGS, changes):
             item = ending.item
             if isinstance(item, proto.OperationFailed) and item.error == RESTORED:

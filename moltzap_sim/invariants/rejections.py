@@ -66,7 +66,9 @@ class Rejections(Checker):
             for question in self.oracle.operations.get(item.id, [])
             if not unasked >= set(question.entry.members)
         ]
-        if name in self.facts.rebuilt:
+        if (name, item.id) in self.facts.interrupted:
+            fits = True
+        elif name in self.facts.rebuilt:
             fits = True  # the rejection is not in the log, so it was lost with the store
         elif isinstance(item, proto.OperationFailed):
             fits = not questions or any(question.too_far for question in questions)

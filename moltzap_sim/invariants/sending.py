@@ -137,7 +137,11 @@ class Sending(Checker):
 
     def _accept(self, attempt: Attempt, accepted: Accepted) -> None:
         result = accepted.result
-        if attempt.result is None or _ids(attempt.result) in self._lost:
+        if (
+            attempt.result is None
+            or _ids(attempt.result) in self._lost
+            or self._forgot(accepted.name)
+        ):
             attempt.result = result  # if both reach the log after all, `_check_count` sees it
         if _ids(first := attempt.result) != _ids(result):
             self.fail("sent-once", f"one key gave {accepted.name} {first} and then {result}")
@@ -199,10 +203,14 @@ class Sending(Checker):
 
     def _check_count(self, wording: Wording) -> None:
         logged, allowed = len(self._logged.get(wording, ())), len(self._unrefused.get(wording, ()))
-        if logged > allowed:
+        if logged > allowed and not self._forgot(wording[0]):
             name, text = wording
             detail = f"{name} posted {text[:60]!r} {logged} times, for {allowed} sends not refused"
             self.fail("sent-once", detail)
+
+    def _forgot(self, name: str) -> bool:
+        """Nobody remembers a send that both its author's store and the router's have lost."""
+        return name in self.facts.rebuilt and bool(self.log.restores)
 
     def _text(self, entry: Entry) -> str:
         return self.oracle.message(entry.author, entry).text

@@ -16,6 +16,7 @@ from .directory import plan_directory_calls
 from .hosts import HostProgram
 from .limits import shrunken
 from .paths import Paths
+from .restores import with_restores
 from .scenario import DAY, Scenario, choose_scenario
 from .themes import THEMES, theme_of
 
@@ -37,7 +38,8 @@ class SeedResult(Struct, frozen=True):
 
 def scenario_of(seed: int) -> Scenario:
     theme = theme_of(seed)
-    return (THEMES[theme] if theme else choose_scenario)(Random(f"{seed}/scenario"))
+    scenario = (THEMES[theme] if theme else choose_scenario)(Random(f"{seed}/scenario"))
+    return scenario if theme else with_restores(scenario, Random(f"{seed}/restores"))
 
 
 def run_seed(seed: int, watch: Callable[[World], Observer] | None = None) -> SeedResult:
