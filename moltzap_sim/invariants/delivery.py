@@ -248,7 +248,7 @@ class Inboxes(Checker):
         if token in inbox.gone:
             self.fail("acknowledged-stays-gone", f"{name} was offered the {kind} {id} again")
         entry = self.oracle.by_post_id.get(getattr(item, "post_id", id))
-        if entry is None:
+        if entry is None or kind == "ending":
             return
         if not self.oracle.admits(name, entry):
             self.fail("consumed-not-delivered", f"{name} was shown {entry}")

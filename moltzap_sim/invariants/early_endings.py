@@ -75,6 +75,8 @@ class EarlyEndings(Checker):
         # A close that had not left the outbox is lost with the store.
         if entry.author in self.facts.liars | self.facts.rebuilt or question.too_far:
             return
+        if entry.restores < len(self.log.restores):
+            return  # a close does not outlast a restore
         if rules.all_gather_id(entry.post.id) in self.facts.rejected:
             return  # the router has rejected the close that names this request
         (member,) = (name for name in entry.members if name != entry.author)

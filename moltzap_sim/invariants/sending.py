@@ -48,7 +48,7 @@ class Sending(Checker):
         self._logged: dict[Wording, set[str]] = {}  # ids of posts, or of their operations
         self._unlogged: list[Accepted] = []
         self._turns: dict[bytes, int] = {}
-        self._last_turn: dict[str, int] = {}
+        self._last_turn: dict[tuple[str, tuple[str, ...]], int] = {}
         self._failed: set[str] = set()
         self._lost: set[tuple[str | None, str | None]] = set()
 
@@ -99,9 +99,11 @@ class Sending(Checker):
         if entry.author in self.facts.liars:
             return
         if (turn := self._turns.get(entry.post.id, -1)) >= 0:
-            if turn < self._last_turn.get(entry.author, 0):
+            # After a restore, a conversation that has to wait lets the others pass.
+            line = entry.author, entry.members if self.log.restores else ()
+            if turn < self._last_turn.get(line, 0):
                 self.fail("author-order", f"{entry} was overtaken by a later post of its author")
-            self._last_turn[entry.author] = turn
+            self._last_turn[line] = turn
         if entry.post.role is not Role.MESSAGE:
             earlier = self.log.replies(entry.request, entry.post.role)[:-1] if entry.request else ()
             if any(other.author == entry.author for other in earlier):
