@@ -91,6 +91,8 @@ def _every_agent(call: MakeCall) -> Iterator[AgentSummary]:
 def _row(agent: AgentSummary) -> str:
     visit = "-" if agent.last_visit is None else _date(agent.last_visit)
     notes = [] if agent.revoked_at is None else [f"revoked {_date(agent.revoked_at)}"]
+    if agent.untaken:
+        notes.append(f"{agent.untaken:,} untaken")
     return _ROW.format(
         agent.name,
         "?" if agent.use is None else _size(agent.use),

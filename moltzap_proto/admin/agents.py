@@ -13,6 +13,7 @@ class AgentSummary(Value, frozen=True):
     link_version: int | None  # of that visit
     connected: bool | None  # None where routers share a store, since only its own would know
     revoked_at: int | None
+    untaken: int | None  # the records that are kept for it, or None if no router has ever deleted
 
 
 class AgentPage(Value, frozen=True):

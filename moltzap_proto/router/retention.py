@@ -58,7 +58,12 @@ class Retention:
     """Learns how far each agent has come, and deletes what the `periods` allow."""
 
     def __init__(
-        self, kernel: Kernel, monitor: Monitor, time: Callable[[], int], periods: Periods
+        self,
+        kernel: Kernel,
+        monitor: Monitor,
+        time: Callable[[], int],
+        periods: Periods,
+        serves_version_1: bool,
     ) -> None:
         self.active = periods.retain is not None
         self.waiting = False  # for the operator, after a jump of the clock
@@ -66,6 +71,7 @@ class Retention:
         self._monitor = monitor
         self._time = time
         self._periods = periods
+        self._serves_version_1 = serves_version_1
         self._pause = max(1, min(_LONGEST_PAUSE, (periods.retain or math.inf) / _ROUNDS_A_PERIOD))
         self._progress: dict[str, Progress] = {}  # what is not yet stored, by name
         self._round_at = -math.inf
@@ -120,7 +126,8 @@ class Retention:
         if clock.unconfirmed:  # the operator may speak to another router, and we would not hear
             self._round_at = min(self._round_at, self._kernel.now + _WAITING_PAUSE)
             return
-        cutoffs = Cutoffs(cutoff(clock, self._periods.retain), cutoff(clock, self._periods.expire))
+        taken, expired = cutoff(clock, self._periods.retain), cutoff(clock, self._periods.expire)
+        cutoffs = Cutoffs(taken, expired, self._serves_version_1)
         start, stop = POSITIONS.prefix, POSITIONS.prefix + END
         while rows := (yield Scan(start, stop, _AT_ONCE, MAX_PAGE)).rows:
             for key, end in rows:

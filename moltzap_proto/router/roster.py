@@ -8,7 +8,8 @@ from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..schema.keys import REVOKED, RevokedKeys
-from ..schema.router import VISITS
+from ..schema.router import POSITIONS, VISITS
+from ..schema.trimming import DELETION_CLOCK, FLOORS, TAKEN, Taken, floor_of
 from .log import read
 from .state import RouterState
 from .use import UseCounts
@@ -24,8 +25,9 @@ class Roster:
     @serves(ListAgents)
     def list_agents(self, request: ListAgents, call: HostCall) -> Steps[AgentPage]:
         page = yield from self._router.registry.names(request.after)
-        keys = [table.prefix + name.encode() for name in page.names for table in (VISITS, REVOKED)]
-        loaded: Loaded = yield Load([*keys, *UseCounts.keys(page.names)])
+        tables = VISITS, REVOKED, POSITIONS, FLOORS, TAKEN
+        keys = [table.prefix + name.encode() for name in page.names for table in tables]
+        loaded: Loaded = yield Load([*keys, DELETION_CLOCK.prefix, *UseCounts.keys(page.names)])
         found = dict(loaded.rows)
         use = UseCounts(found)
         return AgentPage([self._summary(name, found, use) for name in page.names], page.more)
@@ -39,4 +41,10 @@ class Roster:
             link_version=visit.version if visit else None,
             connected=None if self._shared else name in self._router.online,
             revoked_at=read(found, REVOKED, name.encode(), RevokedKeys()).since,
+            untaken=_untaken(name, found) if DELETION_CLOCK.prefix in found else None,
         )
+
+
+def _untaken(name: str, found: Mapping[bytes, bytes]) -> int:
+    taken = read(found, TAKEN, name.encode(), Taken()).position
+    return read(found, POSITIONS, name.encode(), 0) - max(taken, floor_of(name, found).position)

@@ -68,7 +68,9 @@ class RouterState:
         self.sequencer = Sequencer(
             kernel, self.monitor, self.clock, syncs, self._publish, self._on_went_back
         )
-        self.retention = Retention(kernel, self.monitor, self.clock.time, periods)
+        self.retention = Retention(
+            kernel, self.monitor, self.clock.time, periods, 1 in dialect.versions
+        )
         self.recounter = Recounter(kernel, self.monitor)
         self.visits = Visits(kernel, self.sequencer, self.clock.time)
         self.online: dict[str, AgentConnection] = {}

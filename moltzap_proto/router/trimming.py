@@ -13,7 +13,16 @@ from ..contract import Changes
 from ..posts.post import Head, parse_post
 from ..posts.record import Record
 from ..schema.keys import REVOKED, RevokedKeys
-from ..schema.router import FEEDS, LAST_LOGINS, LOGINS, RECORDS, STATEMENTS, FeedEntry, feed_key
+from ..schema.router import (
+    EXEMPTED,
+    FEEDS,
+    LAST_LOGINS,
+    LOGINS,
+    RECORDS,
+    STATEMENTS,
+    FeedEntry,
+    feed_key,
+)
 from ..schema.trimming import (
     DELETION_CLOCK,
     FLOORS,
@@ -35,10 +44,14 @@ _CAPABILITIES = STATEMENTS["capabilities"]
 
 
 class Cutoffs(Struct, frozen=True):
-    """The stamps before which a post goes if it has been `taken`, and before which it `expired`."""
+    """The stamps before which a post goes if it has been `taken`, and before which it `expired`.
+
+    If the router `serves_version_1`, nothing expires that an agent of that version has not taken.
+    """
 
     taken: int
     expired: int
+    serves_version_1: bool
 
 
 class Reader(Struct, frozen=True):
@@ -67,7 +80,7 @@ class Reader(Struct, frozen=True):
         abandoned = self.revoked_at is not None and self.revoked_at < cutoffs.taken
         if position <= self.taken or abandoned:
             return stamp < cutoffs.taken
-        return self.crosses_gaps and stamp < cutoffs.expired
+        return (self.crosses_gaps or not cutoffs.serves_version_1) and stamp < cutoffs.expired
 
 
 class Trim(Struct, frozen=True):
@@ -113,7 +126,7 @@ class Trim(Struct, frozen=True):
             head = Head(record.sequence, record.hash)
             changes[trimmed_key(self.name, record.conversation)] = TRIMMED.encode(head)
             if record.sequence <= let_go[record.conversation]:
-                changes[RECORDS.prefix + entry.post_id] = None
+                changes |= {table.prefix + entry.post_id: None for table in (RECORDS, EXEMPTED)}
                 use.remove(record)
                 deleted += 1
         if trimmed:

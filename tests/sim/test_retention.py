@@ -3,6 +3,8 @@
 import pytest
 
 from moltzap_proto import RouterMachine, ServiceConfigError, calls
+from moltzap_proto.admin.agents import ListAgents
+from moltzap_proto.admin.keys import Revoke
 from moltzap_proto.admin.retention import ResumeDeletion
 from moltzap_proto.limits import DAY
 from moltzap_proto.schema.migration import MARK
@@ -35,6 +37,7 @@ def test_a_post_goes_when_it_is_old_and_all_have_taken_it():
     world.run(3 * HOUR)
     assert (world.stored(), format_of(world), world.use("alice")) == (1, 2, use)
     world.run(10 * DAY)
+    assert [each.untaken for each in world.admin(ListAgents()).agents] == [0, 0, 1]
     world.restart("carol")
     assert (world.texts("carol"), world.problems("carol")) == (["For all"], {})
     world.run(2 * HOUR)
@@ -100,6 +103,26 @@ def test_nothing_expires_that_an_agent_of_the_first_release_lacks():
     assert world.stored() == 1
     world.run(DAY)
     assert (world.stored(), world.problems("bob")) == (0, {})
+
+
+def test_an_agent_that_is_shut_out_for_its_version_holds_nothing_back():
+    world = Deleting(old=["bob"], expire="1h", min_link_version=2)
+    world.leave("bob")
+    world.say("alice", "agent:bob", "Hello")
+    world.run(2 * HOUR)
+    assert world.stored() == 0
+
+
+def test_a_revoked_name_holds_nothing_back_for_longer_than_the_retention():
+    world = Deleting(retain="2h")
+    world.leave("carol")
+    world.say("alice", GROUP, "Before")
+    world.run(10 * HOUR)
+    world.admin(Revoke("carol"))
+    world.run(HOUR)
+    assert world.stored() == 1
+    world.run(2 * HOUR)
+    assert world.stored() == 0
 
 
 def test_a_hello_that_a_crash_takes_back_does_not_count():
