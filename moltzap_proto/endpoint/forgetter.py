@@ -20,6 +20,7 @@ from ..firewall.firewall import Firewall
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps, Wait
+from ..kernel.tables import Table
 from ..limits import DAY
 from ..mailbox.mailbox import Mailbox
 from ..schema.endpoint import (
@@ -32,12 +33,21 @@ from ..schema.endpoint import (
     QueuedPost,
 )
 from ..schema.forgetting import SWEEPING, Sweeping
+from ..schema.keys import HELD_ITEMS, HeldItem
 from ..values import Delivery, Forgotten, Multicast
 from .reader import read_address
 from .sender import PATIENCE
 from .sweep import PAGE, Sweep
 
 _SWEEPS = 10  # in the length of one retention, but at least one a day and at most one a second
+_UNDER_WAY: list[Table[Any]] = [
+    CHECK_QUEUE,
+    HELD_ITEMS,
+    DELIVERIES,
+    PARKED,
+    OPEN_REQUESTS,
+    OPERATIONS,
+]
 
 
 class Forgetter:
@@ -172,7 +182,7 @@ class Forgetter:
     def _count_kept(self, address: str) -> Steps[int]:
         """How many messages, questions and results at an address are still under way."""
         kept: set[str] = set()
-        for table in (CHECK_QUEUE, DELIVERIES, PARKED, OPEN_REQUESTS, OPERATIONS):
+        for table in _UNDER_WAY:
             start, more = b"", True
             while more:
                 rows, more = yield from self._box.journal.scan(table, start, limit=PAGE)
@@ -187,6 +197,8 @@ class Forgetter:
 
 def _subject(row: Any) -> tuple[str, str]:
     """The address and the id of the message or the operation that a row is about."""
+    if isinstance(row, HeldItem):
+        row = row.entry
     if isinstance(row, Delivery | QueuedEnding):
         row = row.item
     if isinstance(row, QueuedPost | Multicast):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from moltzap_drivers import blocking, load_profile, threaded
+from moltzap_drivers import MemoryKeyValueStore, blocking, load_profile, threaded
 from moltzap_proto import Collective, ConnectError, FirewallSendError, Policy, SendInput
 from tests.firewall.support import FORM, no_poison
 from tests.router.wire import eventually
@@ -89,3 +89,29 @@ def test_a_retention_is_saved_and_reaches_a_running_daemon(moltzap, tmp_path):
         eventually(lambda: not files_with(tmp_path / "profiles/alice", "MARK"))
     assert load_profile("alice").retain == "1s"
     assert moltzap("retain", "off").out == moltzap("retain").out == "alice keeps everything.\n"
+
+
+@pytest.mark.usefixtures("router")
+def test_turns_and_checkpoints_go_on_without_what_is_forgotten(moltzap):
+    with (
+        blocking.open_endpoint("alice", durability="process") as alice,
+        blocking.open_endpoint("bob", durability="process") as bob,
+        blocking.open_endpoint("carol", durability="process") as carol,
+    ):
+        client = blocking.HarnessClient.wrap(alice, MemoryKeyValueStore())
+
+        def context_after(*texts):
+            for text in texts:
+                bob.multicast("agent:alice", text)
+                client.next_turn(timeout=30)
+                if text == "forgotten":
+                    alice.forget("agent:bob")
+            carol.multicast("agent:alice", "Any news?")
+            blocks = client.next_turn(timeout=30).context_blocks
+            return [message.text for block in blocks for message in block.messages]
+
+        assert context_after("shown") == ["shown"]
+        assert context_after("forgotten") == []
+        assert context_after("new") == ["new"]
+        assert context_after("forgotten", "newer") == ["newer"]
+        assert context_after() == []
