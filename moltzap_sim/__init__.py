@@ -2,7 +2,7 @@
 
 from moltzap_drivers.external import ExternalError, external
 
-from .dishonest import DishonestMember, DishonestRouter, RejectedPosts
+from .dishonest import DishonestMember, DishonestRouter, FalseMarks, RejectedPosts
 from .errors import DefinitionError, DivergenceError, RosterError, SimulatorError, StalledError
 from .experiments.definition import Roster, Simulator
 from .experiments.model_runtime import command_runtime, model_runtime
@@ -89,6 +89,7 @@ __all__ = [
     "ExternalError",
     "FailedCommit",
     "FailingDisk",
+    "FalseMarks",
     "Fault",
     "FaultHealed",
     "FaultInjected",

@@ -18,6 +18,7 @@ from moltzap_proto.schema.router import FEEDS, feed_key
 from ..router_log import Entry, RouterLog
 from ..world.faults import Fault
 from ..world.world import World
+from .marks import heads_of
 
 
 class ForgedFeed:
@@ -46,15 +47,18 @@ class ForgedFeed:
 
     def rewrite_down(self, message: bytes) -> Sequence[bytes]:
         envelope = messages.decode_envelope(message)
+        if envelope.method == "break":
+            return self._retell(msgspec.json.decode(envelope.params, type=messages.Break))
         if envelope.method != "feed":
             if isinstance(envelope.id, int):
                 self._appends.pop(envelope.id, None)
             return [] if envelope.id in self._answered else [message]
         feed = msgspec.json.decode(envelope.params, type=messages.Feed)
+        self._follow_log(feed.after)
         for record in feed.records[len(self._real) - feed.after :]:
             lying = self._random.random() < self._rate
             trick = self._random.choice(self._tricks) if lying else ForgedFeed._pass_on
-            self._take(self._log.by_id[post_id(record.post)], trick)
+            self._take(next(e for e in reversed(self._log.entries) if e.record == record), trick)
         start, stop = self._ends[feed.after], self._ends[feed.after + len(feed.records)]
         replies, self._replies = self._replies, []
         shown = messages.Feed(start, self._shown[start:stop])
@@ -69,16 +73,43 @@ class ForgedFeed:
             return [message]
         self._appends, self._answered = {}, set()  # a new connection numbers its calls afresh
         hello = msgspec.json.decode(envelope.params, type=messages.Hello)
-        if hello.position in self._ends:
+        # After a restore, the agent may still hold the end of a story that we have given up.
+        told = [record.hash for record in self._shown[hello.position - 1 : hello.position]]
+        if hello.position in self._ends and (not hello.position or told == [hello.hash]):
             position = self._ends.index(hello.position)
             hash = self._real[position - 1].record.hash if position else NO_HASH
             hello = structs.replace(hello, position=position, hash=hash)
         return [messages.request(envelope.id, "hello", hello)]
 
+    def _retell(self, page: messages.Break) -> Sequence[bytes]:
+        """A real break, with the position and the heads that the story has at that point."""
+        if page.more:
+            return []
+        self._follow_log(page.position)
+        shown = self._shown[: self._ends[page.position]]
+        hash, stamp = (shown[-1].hash, shown[-1].stamp) if shown else (NO_HASH, 0)
+        page = structs.replace(
+            page, position=len(shown), hash=hash, stamp=stamp, after=b"", heads=heads_of(shown)
+        )
+        return [messages.notification("break", page)]
+
+    def _follow_log(self, position: int) -> None:
+        """Give up what a restore has lost, and bring the story up to this real position."""
+        kept = sum(not entry.is_lost for entry in self._real)
+        if kept < len(self._real):
+            del self._real[kept:], self._ends[kept + 1 :], self._shown[self._ends[-1] :]
+            self._withheld = []
+            self._heads = {r.conversation: Head(r.sequence, r.hash) for r in self._shown}
+        for entry in self._log.feeds.get(self._name, [])[len(self._real) : position]:
+            self._take(entry, ForgedFeed._pass_on)
+
     def replay(self, entry: Entry) -> None:
-        """An earlier post once more, as a new record."""
+        """An earlier post once more, as a new record, or one that a restore has lost."""
+        lost = [e for e in self._log.entries if e.members == entry.members and e.is_lost]
+        if lost and self._random.random() < 0.5:
+            self._show(entry, self._random.choice(lost).record.post, entry.stamp)
         self._pass_on(entry)
-        old = self._random.choice([self._real[0], self._random.choice(self._real)])
+        old = self._random.choice([self._real[0], self._random.choice(lost or self._real)])
         self._show(old, old.record.post, entry.stamp)
 
     def reorder(self, entry: Entry) -> None:

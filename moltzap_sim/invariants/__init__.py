@@ -15,7 +15,7 @@ from moltzap_proto import (
     calls,
 )
 
-from ..dishonest import DishonestMember, DishonestRouter
+from ..dishonest import DishonestMember, DishonestRouter, FalseMarks
 from ..router_log import Entry
 from ..world.faults import SecondProcess
 from ..world.happenings import Crashed, FaultBegan, Happening, Replaced, Started
@@ -191,7 +191,7 @@ class Invariants:
                 # Two processes with one identity contradict each other, as a liar might.
                 if isinstance(fault, DishonestMember | SecondProcess):
                     facts.liars.add(facts.world.host(fault.agent).name)
-                elif isinstance(fault, DishonestRouter):
+                elif isinstance(fault, DishonestRouter | FalseMarks):
                     self._distrust_router()
             case Replaced() if len(facts.log.restores) > self._restores:
                 self._restores += 1

@@ -1,9 +1,11 @@
 """Adds restores of the router's store to a scenario that was made without any."""
 
 from random import Random
+from typing import get_args
 
 from msgspec import structs
 
+from ..dishonest.marks import FalseMarks, Trick
 from ..world import faults
 from ..world.faults import Fault
 from .scenario import Scenario, moments
@@ -26,7 +28,8 @@ def with_restores(scenario: Scenario, random: Random, share: float = _SHARE) -> 
         at = random.choice([0, *moments(seconds)[:3], random.uniform(0, seconds)])
         end = random.choice([each for each in moments(seconds) if each >= at])
         lasts = end - at + random.choice([0.001, 0.004, 0.02, 0.5, 3, random.uniform(0, seconds)])
-        plan.append(faults.Restore(at=at, steps=random.randrange(20), lasts=lasts))
+        restart = scenario.routers == 1 or random.random() < 0.3
+        plan.append(faults.Restore(restart, at=at, steps=random.randrange(20), lasts=lasts))
         name = random.choice(scenario.names[:5])
         if random.random() < 0.5:  # someone misses what is lost
             plan.append(faults.Partition([name], at=at + random.uniform(0, lasts), lasts=lasts))
@@ -34,4 +37,7 @@ def with_restores(scenario: Scenario, random: Random, share: float = _SHARE) -> 
             crash = random.choice([faults.Crash, faults.PowerCut])
             when = at + lasts + random.uniform(0.05, 0.2)
             plan.append(crash(random.choice(scenario.names[:5]), at=when, lasts=0.001))
+    if random.random() < 0.15 and not any(f.kind == "dishonest-router" for f in scenario.faults):
+        trick, at = random.choice(get_args(Trick)), random.uniform(0, seconds)
+        plan.append(FalseMarks(random.choice(scenario.names[:5]), trick, at=at))
     return structs.replace(scenario, faults=[*scenario.faults, *plan])

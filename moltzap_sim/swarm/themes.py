@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import structs
 
-from ..dishonest import DishonestMember, DishonestRouter, RejectedPosts
+from ..dishonest import DishonestMember, DishonestRouter, FalseMarks, RejectedPosts
 from ..world import faults
 from ..world.faults import Fault
 from .scenario import DAY, HABITS, LOAD_AT, NAMES, NAP, NIGHT, SLOW_CLOCK, STALL, Scenario, moments
@@ -153,6 +153,31 @@ def rollback(random: Random) -> Scenario:
     return _scenario(random, 3, plan, {}, routers=random.choice([1, 1, 2]))
 
 
+def restores(random: Random) -> Scenario:
+    """A backup is restored amid talk, with one agent away and some resends rejected."""
+    at, lasts = random.choice([0.1, 0.5]), random.choice([0.705, 0.8, 1.2])
+    plan: list[Fault] = [faults.Restore(at=at, lasts=lasts), faults.Delay("alice", 0.05, lasts=9)]
+    plan.append(faults.Partition(["carol"], at=at, lasts=lasts + random.choice([0, 1])))
+    if random.random() < 0.5:
+        plan.append(RejectedPosts("bob", 0.3, at=at + lasts, lasts=0.4))
+    if random.random() < 0.4:  # a second one, whose backup is older or is from what was lost
+        plan.append(faults.Restore(at=random.choice([0.05, 0.9]), lasts=random.choice([1.7, 4])))
+    kinds = ["multicast", "multicast", "multicast", *_QUESTIONS]
+    limits = {"router.breaks:_HEADS_AT_ONCE": random.choice([1, 16])}
+    return _scenario(random, 3, plan, {"dawdle": 0.5}, kinds=kinds, sends=24, limits=limits)
+
+
+def false_marks(random: Random) -> Scenario:
+    """The router makes up restores, or after a real one replays what it lost or hides its mark."""
+    plan: list[Fault] = [FalseMarks("alice", random.choice(["invent", "scramble"]), at=0.3)]
+    if random.random() < 0.6:
+        plan = [faults.Restore(at=0.1, lasts=1.2), faults.Partition(["carol"], at=0.1, lasts=1.2)]
+        hiding = FalseMarks("carol", "hide")
+        plan.append(random.choice([hiding, DishonestRouter("carol", ["replay"], 0.7)]))
+        plan.append(DishonestRouter("bob", ["replay"], 0.5, at=1.3))
+    return _scenario(random, 3, plan, {}, kinds=["multicast", "multicast", "all_gather"], sends=16)
+
+
 def failed_commits(random: Random) -> Scenario:
     """A commit fails while the next steps are reading a slow disk."""
     name = random.choice(["alice", "alice", "router"])
@@ -205,6 +230,8 @@ THEMES: dict[str, Callable[[Random], Scenario]] = {
         sleep,
         rebuilds,
         rollback,
+        restores,
+        false_marks,
         failed_commits,
         power_cuts,
         full_window,

@@ -1,9 +1,9 @@
 """Restoring the router's store from a backup, as its operator would."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
-from moltzap_proto.router.marking import MARK_SIZE, mark_store
-from moltzap_proto.router.use import read_clock
+from moltzap_proto.router.restoring import keep_from, restore_store
 
 from ..plan import Fault
 from ..world import ROUTER, World
@@ -12,8 +12,11 @@ from ..world import ROUTER, World
 class Restore(Fault, frozen=True, tag="restore"):
     """The router's store is backed up when the fault begins, and restored when it ends.
 
-    Unlike a `Rollback`, the store is marked, so the agents heal. The routers are stopped for it.
+    Unlike a `Rollback`, the store is marked, so the agents heal. The routers `restart` for it, or
+    else keep running, as those that share a store can.
     """
+
+    restart: bool = True
 
     @property
     def targets(self) -> Sequence[str]:
@@ -22,18 +25,23 @@ class Restore(Fault, frozen=True, tag="restore"):
     def inflict(self, world: World) -> Iterator[None]:
         backup = dict(world.router.disk.rows)
         yield
-        stopped = [router for router in world.routers if router.up or router.stopped]
+        stopped = [
+            router for router in world.routers if self.restart and (router.up or router.stopped)
+        ]
         for router in stopped:
             router.crash()
-        world.router.disk.replace(_marked(world, backup))
+        world.router.disk.replace(_restored(world, backup))
         for router in stopped:
             router.start()
 
 
-def _marked(world: World, backup: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
-    def rows(prefix: bytes) -> list[tuple[bytes, bytes]]:
-        return sorted(row for row in backup.items() if row[0].startswith(prefix))
+def _restored(world: World, backup: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+    kept = keep_from(partial(_rows, world.router.disk.rows))
+    entropy = world.random_for(f"restore/{world.steps}/{len(world.in_force)}").randbytes
+    time = int(world.router.clock.wall() * 1000)
+    changes = restore_store(partial(_rows, backup), kept, time, entropy)
+    return {key: row for key, row in {**backup, **changes}.items() if row is not None}
 
-    id = world.random_for(f"mark/{world.steps}/{len(world.in_force)}").randbytes(MARK_SIZE)
-    time = max(int(world.router.clock.wall() * 1000), read_clock(world.router.disk.rows).time)
-    return {**backup, **mark_store(rows, id, time)}
+
+def _rows(rows: Mapping[bytes, bytes], prefix: bytes) -> list[tuple[bytes, bytes]]:
+    return sorted(row for row in rows.items() if row[0].startswith(prefix))
