@@ -26,6 +26,7 @@ from .directory import Directory
 from .durability import Durability
 from .early_endings import EarlyEndings
 from .feeds import Feeds
+from .forgetting import Forgetting, stands_in
 from .healing import Healing, Marks
 from .health import Health
 from .histories import Forks, Histories
@@ -46,6 +47,7 @@ __all__ = ["InvariantError", "Invariants"]
 CHECKERS: list[type[Checker]] = [
     Healing,
     Marks,
+    Forgetting,
     Rejections,
     Sending,
     Directory,
@@ -171,6 +173,8 @@ class Invariants:
             for checker in self._checkers:
                 checker.on_reply(name, call, happening)
         for item in _items(happening):
+            if stands_in(item) and self.facts.may_forget[name]:
+                continue
             for checker in self._checkers:
                 checker.on_item(name, item)
         if call and (name, call.id) in self._cancelled:

@@ -1,6 +1,7 @@
 """The base class of the checkers, and the facts about a run that they share."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from msgspec import structs
@@ -41,6 +42,7 @@ class Facts:
         self.faults: set[str] = set()  # the kinds so far
         self.rejected: set[str] = set()  # the ids of rejected posts, and of their operations
         self.interrupted: set[tuple[str, str]] = set()  # who has failed which operation at a mark
+        self.may_forget: defaultdict[str, set[Entry]] = defaultdict(set)  # as its owner asked
         self.violations: list[InvariantError] = []
 
     @property
@@ -54,6 +56,11 @@ class Facts:
 
     def honest(self) -> list[str]:
         return [name for name in self.world.agents if name not in self.liars]
+
+    def remembered(self, name: str, due: list[Entry], held: Iterable[Any]) -> list[Entry]:
+        """`due`, without what this agent may have forgotten unless it is among the `held`."""
+        ids = {message.post_id for message in held}
+        return [e for e in due if e not in self.may_forget[name] or e.post.formatted_id in ids]
 
     def ask(self, name: str, request: object) -> Any:
         return self.world.wait(self.world.call(name, request), 60)

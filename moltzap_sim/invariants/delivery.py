@@ -9,6 +9,7 @@ import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.posts.post import Role
 from moltzap_proto.schema.endpoint import RECORDS
+from moltzap_proto.schema.forgetting import TRACES
 
 from ..router_log import Entry, rows_of
 from ..world.happenings import Crashed, Happening, Replaced, Started, Stored
@@ -133,6 +134,8 @@ class Inboxes(Checker):
             case Stored():
                 for record in rows_of(RECORDS, happening.changes):
                     inbox.certified_at[record.hash] = self.log.time()
+                for trace in rows_of(TRACES, happening.changes):
+                    inbox.certified_at.setdefault(trace.hash, self.log.time())
             case proto.Notice(topic="delivery"):
                 self._see(name, happening.value, inbox.announced)
             case proto.Call(request=calls.Acknowledge(token=token, also=also)):

@@ -172,8 +172,11 @@ class Healing(Checker):
         for id, message in self._accepted.items():
             kept = message.turn[0] == self._stores[message.author]
             excused = message.author in self.facts.liars or id in self.facts.rejected
-            if kept and not excused:
+            if kept and not excused and id not in self._forgettable(message.author):
                 yield id, message
+
+    def _forgettable(self, name: str) -> set[str]:
+        return {entry.message_id for entry in self.facts.may_forget[name]}
 
     def _check_marks(self, name: str) -> None:
         if self.log.restores[-1] not in _marks(self.facts, name):
@@ -188,13 +191,14 @@ class Healing(Checker):
         held = [message.post_id for message in self.facts.read_all(name, calls.ReadHistory(at))]
         if len(set(held)) < len(held):
             self.fail("exactly-once", f"{name}'s history of {at} has a message twice")
-        if lost := self._delivered_at(name, members).difference(held):
+        excused = self._forgettable(name).union(held)
+        if lost := self._delivered_at(name, members) - excused:
             self.fail("history-is-kept", f"{name}'s history of {at} has lost {sorted(lost)}")
         if name in self._missed:
             return  # a gap can be filled late, or never
         for id, message in self._owed():
             shown = name == message.author or id in self._delivered[name] or self._stores[name]
-            if message.members == members and not (id in held and shown):
+            if message.members == members and not (id in excused and shown):
                 self.fail("confirmed-is-kept", f"{name} never got {id}, by {message.author}")
         last: dict[str, tuple[int, int]] = {}
         for id in held:

@@ -10,6 +10,7 @@ from moltzap_proto.posts.post import NO_HASH, Head, post_id
 from moltzap_proto.posts.record import Record, next_head
 from moltzap_proto.router.log import read
 from moltzap_proto.schema.endpoint import RECORDS
+from moltzap_proto.schema.forgetting import TRACES
 from moltzap_proto.schema.healing import ERA_SHIFT, ERAS, Era
 
 from ..router_log import Entry, rows_of
@@ -51,8 +52,9 @@ class Histories(Checker):
             joined = [each for each in self.log.conversations.values() if name in each[0].members]
             for entries in joined:
                 at = address(entries[0].members, name)
-                due = [oracle.message(name, each) for each in entries if oracle.admits(name, each)]
-                held = facts.read_all(name, calls.ReadHistory(at))
+                held = list(facts.read_all(name, calls.ReadHistory(at)))
+                kept = facts.remembered(name, entries, held)
+                due = [oracle.message(name, each) for each in kept if oracle.admits(name, each)]
                 if [structs.replace(message, operation_id=None) for message in held] != due:
                     self.fail("equal-histories", f"{name}'s history of {at} is not the log's")
             found = facts.ask(name, calls.Verify())
@@ -60,7 +62,8 @@ class Histories(Checker):
             problems = [
                 each for each in found.problems if not (forks and each.kind == "history-fork")
             ]
-            if problems or found.records != sum(map(len, joined)):
+            most = sum(map(len, joined))
+            if problems or not most - len(facts.may_forget[name]) <= found.records <= most:
                 self.fail("equal-histories", f"{name} verifies its history as {found}")
 
 
@@ -86,6 +89,9 @@ class Forks(Checker):
         if type(happening) is not Stored or name not in self.facts.world.secrets:
             return
         for key, row in happening.changes.items():
+            if row and key.startswith(TRACES.prefix):  # its record may never have reached the disk
+                trace, place = TRACES.decode(row), int.from_bytes(key[-8:])
+                self._hashes.setdefault((name, key[len(TRACES.prefix) : -8], place), trace.hash)
             if not (row and key.startswith(RECORDS.prefix)):
                 continue
             record, place = RECORDS.decode(row), int.from_bytes(key[-8:])

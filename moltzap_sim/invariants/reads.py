@@ -96,6 +96,8 @@ class LiveReads(Checker):
             for position, entry in enumerate(self.log.feeds.get(name, ()))
             if entry.members == members and self.oracle.admits(name, entry)
         ]
+        kept = set(self.facts.remembered(name, [entry for _, entry in places], page))
+        places = [place for place in places if place[1] in kept]
         least = 0 if page.next_cursor else sum(place < before.certified for place, _ in places)
         due = [entry.post.formatted_id for _, entry in places[: max(least, len(page))]]
         if [message.post_id for message in page] != due:
@@ -142,6 +144,8 @@ class Reads(Checker):
             self._check_directory()
             self._check_inbox(list(conversations))
             self._check_conversations(conversations)
+            if self.facts.may_forget[name]:
+                continue  # `Histories` checks what is left of its messages
             for at in self._random.sample(list(conversations), min(len(conversations), 2)):
                 self._check_transcript(at, conversations[at])
                 self._check_news(at, conversations, feed)

@@ -5,6 +5,7 @@ from collections import defaultdict
 import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.addresses import join_addresses, parse_address
+from moltzap_proto.posts.post import Role
 
 from ..world.happenings import Crashed, Happening, Replaced, Started
 from .checker import Checker, Facts
@@ -83,6 +84,13 @@ class Refusals(Checker):
                 return any(other != input for other in inputs)
             case "request-none":
                 question = self.oracle.put_to(name, id) if id in self._shown[name] else None
+                if question and question.entry in facts.may_forget[name]:
+                    answered = self.log.replies(question.entry, Role.ANSWER)
+                    over = self.log.time() >= question.terms.deadline_at or facts.clocks_wrong
+                    over |= bool(self.log.replies(question.entry, Role.CLOSE) or facts.rejected)
+                    over |= any(each.author == name for each in answered)
+                    if over or len(self._answers[name]) > 1:  # else it was open, and had to stay
+                        return True
                 return not question or question.entry.members != parse_address(
                     join_addresses(input.to), name
                 )

@@ -13,6 +13,7 @@ from ..world.happenings import Happening, Observer, Stored
 from ..world.world import World
 from .audit import tamper_and_verify
 from .directory import plan_directory_calls
+from .forgetting import age_and_replay, plan_forgetting
 from .hosts import HostProgram
 from .limits import shrunken
 from .paths import Paths
@@ -39,6 +40,8 @@ class SeedResult(Struct, frozen=True):
 def scenario_of(seed: int) -> Scenario:
     theme = theme_of(seed)
     scenario = (THEMES[theme] if theme else choose_scenario)(Random(f"{seed}/scenario"))
+    if Random(f"{seed}/forgets").random() < 0.1:
+        scenario = msgspec.structs.replace(scenario, forgets=True)
     return scenario if theme else with_restores(scenario, Random(f"{seed}/restores"))
 
 
@@ -91,6 +94,8 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
     for _ in range(scenario.probes):
         random.choice(hosts).plan_probe()
     plan_directory_calls(world, scenario)
+    if scenario.forgets:
+        plan_forgetting(world, scenario)
     if scenario.load == "burst":
         hosts[0].plan_bursts()
     elif scenario.load != "light":
@@ -114,4 +119,4 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
         raise InvariantError("converges", f"calls of {', '.join(busy())} never end")
     invariants.check_at_rest()
     if facts.honest() and not facts.router_lies and scenario.load == "light":
-        tamper_and_verify(facts)
+        age_and_replay(invariants, scenario) if scenario.forgets else tamper_and_verify(facts)

@@ -51,6 +51,7 @@ class Scenario(Struct, frozen=True):
     limits: dict[str, int]
     probes: int
     first_release: list[str]
+    forgets: bool = False  # whether owners forget addresses and set retentions
 
     @property
     def may_forget_keys(self) -> bool:

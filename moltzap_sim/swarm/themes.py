@@ -214,6 +214,18 @@ def downgrade(random: Random) -> Scenario:
     return _scenario(random, 3, plan, {"enough": 0.5}, **rest)
 
 
+def forgetting(random: Random) -> Scenario:
+    """Owners forget amid open questions, while one clock leaps or the router replays."""
+    plan = _at_each_moment(random, lambda **when: faults.Crash("bob", **when), 0.001)
+    if (draw := random.random()) < 0.3:
+        plan += [DishonestRouter(name, ["replay"], 0.5, at=0.5) for name in NAMES[:2]]
+    elif draw < 0.6:
+        plan.append(faults.ClockJump(random.choice(["router", "alice"]), 3600, at=0.5))
+    limits = {"posts.window:WINDOW": 1, "endpoint.sweep:PAGE": random.choice([2, 256])}
+    habits = {"dawdle": 0.5, "keep": 0.3, "repeat": 0.3}
+    return _scenario(random, 3, plan, habits, sends=12, probes=6, limits=limits, forgets=True)
+
+
 THEMES: dict[str, Callable[[Random], Scenario]] = {
     theme.__name__.replace("_", "-"): theme
     for theme in (
@@ -236,6 +248,7 @@ THEMES: dict[str, Callable[[Random], Scenario]] = {
         power_cuts,
         full_window,
         downgrade,
+        forgetting,
     )
 }
 

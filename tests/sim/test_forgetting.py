@@ -13,7 +13,7 @@ from moltzap_proto import (
     calls,
 )
 from moltzap_proto.limits import DAY, KIB
-from moltzap_sim import ClockJump, DishonestRouter, FullDisk, Partition, RejectedPosts
+from moltzap_sim import ClockJump, DishonestRouter, FullDisk, Partition, RejectedPosts, Restore
 from tests.firewall.support import FORM, GROUP, Society, no_poison
 
 GUARDED = Policy(incoming=[no_poison], outgoing=[no_poison])
@@ -237,3 +237,52 @@ def test_a_failure_to_erase_is_told_and_does_not_stop_the_agent():
     assert problems(world, "bob") == {"not-erased"}
     restart(world, "bob")
     assert world.run(5, until=lambda: bob.commit_in_flight and bob.commit_in_flight.erase)
+
+
+@pytest.mark.parametrize("days", [2, 50])
+def test_a_restore_neither_repeats_what_is_forgotten_nor_stops_new_posts(days):
+    world = Society()
+    world.say("alice", "agent:bob", "backed up")
+    restore = world.inject(Restore())
+    world.do("bob", calls.Retain("1d"))
+    for text in ("one", "two", "three", "four"):
+        world.say("alice", "agent:bob", text)
+    read_all(world, "bob")
+    world.run(days * DAY)
+    restore()
+    world.run(60)
+    assert world.do("alice", calls.ReadStatus()).pending == 0
+    for text in ("new", "newer"):
+        world.say("alice", "agent:bob", text)
+        assert world.texts("bob") == [text]
+        read_all(world, "bob")
+        assert world.do("bob", calls.Verify()).problems == []
+        world.run(50 * DAY)
+    assert problems(world, "bob") == {"router-restored"}
+
+
+def test_an_author_says_that_it_cannot_send_again_what_it_has_forgotten():
+    world = Society()
+    restore = world.inject(Restore())
+    world.say("alice", "agent:bob", "lost")
+    world.do("alice", calls.Forget("agent:bob"))
+    restore()
+    world.run(60)
+    (problem,) = world.do("alice", calls.ReadStatus()).problems
+    assert "cannot be sent again" in problem.detail
+
+
+def test_a_message_that_waits_to_be_sent_again_outlasts_forgetting():
+    world = Society()
+    world.do("alice", calls.Resolve("bob"))
+    restore = world.inject(Restore())
+    world.host("bob").crash()
+    world.say("alice", "agent:bob", "lost")
+    heal = world.inject(RejectedPosts("alice", 1))
+    restore()
+    world.run(60)
+    world.do("alice", calls.Forget("agent:bob"))
+    heal()
+    world.run(120)
+    world.restart("bob")
+    assert world.texts("bob") == ["lost"]
