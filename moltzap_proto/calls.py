@@ -194,6 +194,7 @@ class Register(BaseCall[str], frozen=True):
     server_url: str
     router_id: str | None = None
     invite: str | None = None
+    receipt: bytes | None = None  # of an earlier registration, which a restore may have lost
 
     def _check(self) -> None:
         check_name(self.name)

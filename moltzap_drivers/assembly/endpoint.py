@@ -72,6 +72,7 @@ def endpoint_parts(
         durability=durability,
         policy=loader,
         retain=profile.retain,
+        receipt=profile.receipt,
         proxy=proxy_for(profile.server_url),
     )
     tls, provider = trusting(profile.ca_file), provider_following(loader)

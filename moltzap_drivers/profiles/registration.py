@@ -47,12 +47,15 @@ class Registration:
         self._secret_is_new = saved.secret == fresh.secret
         self._ca_file = given_ca_file or saved.ca_file
         self.tls = given_tls or trusting(saved.ca_file)
-        self.request = structs.replace(fresh, secret=saved.secret, router_id=saved.router_id)
+        self.request = structs.replace(
+            fresh, secret=saved.secret, router_id=saved.router_id, receipt=saved.receipt
+        )
 
     def succeeded(self, router_id: str) -> Profile:
         url = self.request.server_url
+        receipt = self.machine.receipt or self._saved.receipt
         profile = structs.replace(
-            self._saved, server_url=url, router_id=router_id, ca_file=self._ca_file
+            self._saved, server_url=url, router_id=router_id, ca_file=self._ca_file, receipt=receipt
         )
         if profile != self._saved:
             save_profile(profile)

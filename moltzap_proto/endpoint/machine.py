@@ -50,6 +50,9 @@ class EndpointMachine(Machine):
     the URL of an HTTP proxy to dial through, for a runner that performs `StartTls`. `retain` is
     the retention to begin with, as `calls.Retain` takes it.
 
+    `receipt` is the one that `RegistrationMachine` was given. Without it an agent gets its receipt
+    when it first connects.
+
     With a `PolicyLoader` as `policy` it follows the policy's files, by asking for `ReadSources`.
     """
 
@@ -70,6 +73,7 @@ class EndpointMachine(Machine):
         heartbeat: float | None = HEARTBEAT,
         proxy: str | None = None,
         retain: str | float | None = None,
+        receipt: bytes | None = None,
     ) -> None:
         super().__init__(entropy)
         identity, url = Identity(name, secret), parse_url(server_url, proxy)
@@ -82,6 +86,7 @@ class EndpointMachine(Machine):
             syncs(durability),
             heartbeat,
             self._dialect,
+            receipt,
         )
         self._calls.hold = box.journal.after_commit
         operations, requests = Operations(box), Requests(box)
@@ -98,6 +103,7 @@ class EndpointMachine(Machine):
         self._deliverer = Deliverer(box, self._collectives, self._sender)
         self._rejections = Rejections(box, self._collectives, firewall.outgoing)
         self._resender = Resender(box, self._rejections.on_rejected)
+        self._resender.before_sending.append(box.receipts.reinstate)
         self._reader = Reader(box, firewall)
         self._first_look = FirstLook(
             self._kernel,
@@ -133,6 +139,7 @@ class EndpointMachine(Machine):
         self._rebuilder.start()
         yield from self._forgetter.start()
         self._kernel.spawn(self._resender.run())
+        self._kernel.spawn(self._box.receipts.run())
         self._box.uplink.start(_FeedNotices(self._box, self._certifier))
 
     def _serve(self, call: HostCall, request: object) -> Steps[Any]:

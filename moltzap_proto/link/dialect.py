@@ -15,7 +15,7 @@ AGENT_CAPABILITIES: tuple[str, ...] = (
 )
 
 # What a router of this version serves, beyond the methods of link version 1.
-ROUTER_CAPABILITIES = ("capabilities", "directory")
+ROUTER_CAPABILITIES = ("capabilities", "directory", "receipts")
 
 
 class Dialect(Struct, frozen=True):

@@ -18,6 +18,7 @@ from ..posts.post import NO_HASH
 from ..posts.record import MAX_TIME, Record
 from ..posts.statement import Statement
 from ..values import Value
+from .receipts import Claim, RegistrationReceipt
 
 T = TypeVar("T")
 
@@ -98,6 +99,7 @@ class RegisterParams(Value, frozen=True):
     invite: str | None = None
     statement: Statement | None = None  # so that its capabilities are known before it first runs
     reissue: str | None = None  # the code with which a name is claimed for a new key
+    receipt: RegistrationReceipt | None = None  # if this card has been registered before
 
 
 class Hello(Value, frozen=True):
@@ -109,6 +111,7 @@ class Hello(Value, frozen=True):
     position: Position = 0
     hash: bytes = NO_HASH
     marks: Annotated[tuple[MarkId, ...], Meta(max_length=MAX_MARKS)] = ()  # the restores it passed
+    claim: Claim | None = None  # its own, in case the store was restored without it
 
 
 class Time(Value, frozen=True):
@@ -124,6 +127,7 @@ class Welcome(Time, frozen=True):
     statement: Statement | None = None  # the agent's capabilities, as the router holds them
     breaks: Annotated[int, Meta(ge=0)] = 0  # how many the agent must pass before it appends
     keys: Hash = NO_HASH  # of the router's log of key changes, at its end
+    receipt: RegistrationReceipt | None = None  # the agent's, unless its hello had that
 
 
 class Append(Value, frozen=True):

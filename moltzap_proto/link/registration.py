@@ -13,18 +13,23 @@ from ..posts.statement import Statement
 from ..urls import parse_url
 from .client import Client
 from .dialect import AGENT, CapabilityList, Dialect
-from .messages import Challenge, Empty, Envelope, RegisterParams
+from .messages import Challenge, Envelope, RegisterParams
+from .receipts import Registered
 from .websocket import CloseInfo
 
 
 class RegistrationMachine(Machine):
-    """Serves `calls.Register`. It has no store, and dials once for each call."""
+    """Serves `calls.Register`. It has no store, and dials once for each call.
+
+    `receipt` is the router's receipt for the last registration, to be kept with the secret.
+    """
 
     _dialect = AGENT  # tests and the simulator override it to stand in for other versions
 
     def __init__(self, *, entropy: Entropy, proxy: str | None = None) -> None:
         super().__init__(entropy)
         self._proxy = proxy
+        self.receipt: bytes | None = None
 
     @serves(calls.Register)
     def _register(self, request: calls.Register, call: HostCall) -> Steps[str]:
@@ -32,6 +37,8 @@ class RegistrationMachine(Machine):
         yield from self._kernel.until(lambda: attempt.outcome, attempt)
         if isinstance(attempt.outcome, ServiceRpcError):
             raise attempt.outcome
+        assert attempt.outcome
+        self.receipt = attempt.outcome.receipt
         return attempt.router_id
 
 
@@ -41,10 +48,10 @@ class _RegisteringConnection:
     def __init__(
         self, kernel: Kernel, request: Register, dialect: Dialect, proxy: str | None
     ) -> None:
-        self.outcome: Empty | ServiceRpcError | None = None
+        self.outcome: Registered | ServiceRpcError | None = None
         self.router_id = ""
         self._kernel = kernel
-        self._invite = request.invite
+        self._invite, self._receipt = request.invite, request.receipt
         self._identity = Identity(request.name, request.secret)
         self._capabilities = CapabilityList(dialect.capabilities)
         url = parse_url(request.server_url, proxy)
@@ -59,9 +66,14 @@ class _RegisteringConnection:
                 self._identity, self.router_id, "capabilities", 0, self._capabilities
             )
         params = RegisterParams(
-            version, self._identity.card.encoded, proof, self._invite, statement
+            version,
+            self._identity.card.encoded,
+            proof,
+            self._invite,
+            statement,
+            receipt=self._receipt,
         )
-        self._client.call("register", params, Empty, self._settle)
+        self._client.call("register", params, Registered, self._settle)
 
     def on_notification(self, envelope: Envelope) -> None:
         pass  # none is meant for a connection that has not said hello
@@ -69,7 +81,7 @@ class _RegisteringConnection:
     def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None:
         self._settle(error)
 
-    def _settle(self, outcome: Empty | ServiceRpcError) -> None:
+    def _settle(self, outcome: Registered | ServiceRpcError) -> None:
         if self.outcome is None:
             self.outcome = outcome
             self._client.close()

@@ -18,6 +18,7 @@ from ..posts.identity import Card, Fault, Identity, pack_name
 from ..schema.endpoint import CARDS
 from ..schema.keys import CARD_STATES, LATER_CARDS, CardState, LaterCards
 from .problems import Problems
+from .receipts import Receipts
 from .uplink import Uplink
 
 
@@ -32,7 +33,10 @@ class Trust(Enum):
 class Contacts:
     """The pinned cards, the look-ups that add to them, and what is known of other cards."""
 
-    def __init__(self, journal: Journal, uplink: Uplink, problems: Problems, me: Identity) -> None:
+    def __init__(
+        self, journal: Journal, uplink: Uplink, problems: Problems, me: Identity, receipts: Receipts
+    ) -> None:
+        self._receipts = receipts
         self._journal = journal
         self._uplink = uplink
         self._problems = problems
@@ -101,6 +105,7 @@ class Contacts:
         if first is None:
             self._first.put(card.name, card)
             self._journal.put(CARDS, card.name.encode(), encoded)
+            self._receipts.want(card.name)
             self._journal.sync()
 
     def trust_in(self, card: Card) -> Steps[Trust]:
@@ -134,6 +139,7 @@ class Contacts:
     def set_later(self, name: str, row: LaterCards) -> None:
         """Call it in a step that also gives one of the name's cards a state."""
         self._journal.put(LATER_CARDS, name.encode(), row)
+        self._receipts.want(name)
         self._later.put(name, row)
 
     def state(self, card: Card) -> Steps[CardState]:

@@ -24,6 +24,7 @@ from .marks import Marks
 from .outbox import Outbox
 from .problems import Problems
 from .rebuild import Rebuild
+from .receipts import Receipts
 from .resends import Resends
 from .taken import TakenReports
 from .uplink import Uplink
@@ -42,6 +43,7 @@ class Mailbox:
         syncs: bool,
         heartbeat: float | None,
         dialect: Dialect,
+        receipt: bytes | None,
     ) -> None:
         self._owner = f"{identity.name} ({identity.first.card.agent_id}) at {router_id}"
         self.kernel = kernel
@@ -51,7 +53,8 @@ class Mailbox:
         self.clock = RouterClock(kernel, journal, epoch)
         self.problems = Problems(kernel, journal)
         self.uplink = Uplink(kernel, identity, self.clock, url, router_id, heartbeat, dialect)
-        self.contacts = Contacts(journal, self.uplink, self.problems, identity)
+        self.receipts = Receipts(kernel, journal, self.uplink, identity.card, receipt)
+        self.contacts = Contacts(journal, self.uplink, self.problems, identity, self.receipts)
         self.capabilities = Capabilities(
             journal, self.uplink, self.contacts, self.problems, identity
         )
@@ -82,4 +85,5 @@ class Mailbox:
         for part in (self.clock, self.rebuild, self.problems, self.inbox, self.contacts):
             yield from part.load()
         yield from self.marks.load()
+        yield from self.receipts.load()
         yield from self.resends.load()

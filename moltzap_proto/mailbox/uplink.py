@@ -18,6 +18,7 @@ from ..link import messages
 from ..link.client import ROUTER_FAILING, Client
 from ..link.dialect import Dialect
 from ..link.messages import Challenge, Empty, Envelope, Hello, Time, Welcome
+from ..link.receipts import Claim
 from ..link.websocket import ABNORMAL, GOING_AWAY, CloseInfo
 from ..posts.identity import Identity
 from ..urls import ServerUrl
@@ -100,6 +101,7 @@ class Uplink:
         # Why the router last failed to store our posts. It outlasts the connection, since a router
         # with a full disk welcomes us each time, and the link would look well in between.
         self.append_error: ServiceRpcError | None = None
+        self.claim: Claim | None = None  # our card and its receipt, which each `hello` shows
         self.session = 0  # counts the times that the link has come up
         self.breaks_ahead = 0  # how many that the last welcome announced have yet to be passed
         self.served: tuple[str, ...] = ()  # the capabilities of the router that last welcomed us
@@ -383,7 +385,8 @@ class Uplink:
             self._kernel.emit(Notice("connect"))
 
         proof = self._identity.sign(challenge.statement(name))
-        hello = Hello(version, name, proof, *self._consumer.bookmark(), self._consumer.marks())
+        marks, claim = self._consumer.marks(), self.claim if version >= 2 else None
+        hello = Hello(version, name, proof, *self._consumer.bookmark(), marks, claim)
         client.call("hello", hello, Welcome, greeted)
 
     def _attempt(

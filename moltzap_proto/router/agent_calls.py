@@ -16,6 +16,7 @@ from ..link.dialect import CapabilityList
 from ..link.entries import EntryBody, Search
 from ..link.keys import ReadKeyLog
 from ..link.messages import Empty
+from ..link.receipts import Claims
 from ..posts.identity import Card, Fault
 from ..posts.post import post_id
 from ..schema.router import STATEMENTS
@@ -24,6 +25,8 @@ from .directory import search_directory
 from .feed import FeedSender
 from .keys import read_key_log
 from .log import Advanced, Checked, Stated
+from .receipts import read_claims
+from .returns import reinstate
 from .sequencer import Submission, Submitter
 from .state import RouterState
 from .trickle import Trickle
@@ -74,6 +77,8 @@ class AgentCalls:
                 "capabilities": (messages.Names, self._capabilities),
                 "taken": (messages.Taken, self._taken),
                 "keys": (ReadKeyLog, self._keys),
+                "receipts": (messages.Names, self._receipts),
+                "reinstate": (Claims, self._reinstate),
             }
 
     def _append(self, params: messages.Append, respond: Respond) -> Steps[None]:
@@ -202,3 +207,13 @@ class AgentCalls:
     def _capabilities(self, params: messages.Names, respond: Respond) -> Steps[None]:
         self._queue.spend(len(params.names) // _NAMES_A_UNIT)
         respond(messages.Statements((yield from self._router.registry.capabilities(params.names))))
+
+    def _receipts(self, params: messages.Names, respond: Respond) -> Steps[None]:
+        self._queue.spend(len(params.names) // _NAMES_A_UNIT)
+        respond(Claims((yield from read_claims(params.names))))
+
+    def _reinstate(self, params: Claims, respond: Respond) -> Steps[None]:
+        """A claim that fails is no fault of this agent's, whose posts will show what came of it."""
+        self._queue.spend(len(params.claims) // _NAMES_A_UNIT)
+        yield from reinstate(self._router, params.claims)
+        respond(Empty())

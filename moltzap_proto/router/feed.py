@@ -11,6 +11,7 @@ from ..limits import MAX_PAGE
 from ..link import messages
 from ..link.websocket import CONGESTED, GOING_AWAY, SocketState, WebSocket
 from ..posts.record import Record
+from ..schema.restores import RESTORES
 from ..schema.router import FEEDS, RECORDS, feed_key
 from ..schema.trimming import floor_key, floor_of
 from .breaks import PendingBreak
@@ -38,10 +39,12 @@ class FeedSender:
         hash: bytes,
         on_store_failed: Callable[[StoreError], None],
         breaks: Sequence[PendingBreak] = (),
+        restores: bytes | None = None,
     ) -> None:
         if breaks and breaks[0].at_once:
             position, hash = breaks[0].page.position, breaks[0].page.hash
         self._breaks = deque(breaks)
+        self._restores = restores  # the store's row of them when the `breaks` were worked out
         self.on_store_failed = on_store_failed
         self._kernel = kernel
         self._socket = socket
@@ -58,14 +61,16 @@ class FeedSender:
         return feed_key(self._name, self._sent)
 
     def check(self, found: Mapping[bytes, bytes]) -> bool:
-        """Whether the feed can go on, by the rows under `last_key` and the agent's `floor_key`.
+        """Whether the feed can go on, by `RESTORES` and the rows under `last_key` and `floor_key`.
 
         If it cannot, this ends the connection.
         """
         entry = found.get(self.last_key)
-        if self._breaks and self._breaks[0].at_once:
+        if found.get(RESTORES.prefix) != self._restores:  # nothing may cross a mark unannounced
+            self.on_store_failed(went_back())
+        elif self._breaks and self._breaks[0].at_once:
             return True
-        if floor_of(self._name, found).position > self._sent:
+        elif floor_of(self._name, found).position > self._sent:
             self._hang_up_at_gap()
         elif self._sent and (entry is None or FEEDS.decode(entry).hash != self._hash):
             self.on_store_failed(went_back())
@@ -163,7 +168,7 @@ class FeedSender:
             if keys and size > MAX_PAGE:
                 break
             keys.append(RECORDS.prefix + entry.post_id)
-        loaded: Loaded = yield Load([self.last_key, floor_key(self._name), *keys])
+        loaded: Loaded = yield Load([RESTORES.prefix, self.last_key, floor_key(self._name), *keys])
         found = dict(loaded.rows)
         if not self.check(found):
             return []

@@ -11,6 +11,7 @@ from ..contract import Load, Loaded
 from ..errors import StoreError
 from ..kernel.kernel import Steps
 from ..schema.keys import KEY_LOG_END, REVOKED
+from ..schema.restores import RESTORES
 from ..schema.router import LOGINS, NO_SERIAL, POSITIONS
 from ..schema.trimming import FLOORS
 from .log import read
@@ -74,7 +75,7 @@ class Follower:
         members = filter(None, map(self._router.online.get, names))
         feeds = {member.feed.last_key: member.feed for member in members if member.feed}
         try:
-            loaded: Loaded = yield Load([KEY_LOG_END.prefix, *keys, *feeds])
+            loaded: Loaded = yield Load([KEY_LOG_END.prefix, RESTORES.prefix, *keys, *feeds])
             found = dict(loaded.rows)
             self._router.follow_keys(found, names)
             for key, feed in feeds.items():  # one that has moved on meanwhile was checked then

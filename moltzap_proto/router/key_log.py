@@ -26,6 +26,7 @@ from ..schema.keys import (
     ReissueCode,
     RevokedKeys,
 )
+from ..schema.receipts import KEYS_SETTLED
 from ..schema.router import CARDS, LAST_LOGINS, LOGINS, ROUND, STATEMENTS, LastLogin
 from .formats import FORMAT_KEYS, raise_format
 from .log import read
@@ -116,7 +117,8 @@ class RevokeName(Struct, frozen=True):
         if not (card := read(found, CARDS, key, b"")):
             return {}, None
         changes, news = ChangeKey(KeyChange(card), self.time).apply(found)
-        return {**changes, REISSUE_CODES.prefix + key: None}, (Card.stored(card), news)
+        changes = {**changes, REISSUE_CODES.prefix + key: None, **_settle(key)}
+        return changes, (Card.stored(card), news)
 
 
 class KeepCode(Struct, frozen=True):
@@ -169,4 +171,8 @@ class ClaimName(Struct, frozen=True):
             changes[table.prefix + key] = table.encode(self.capabilities)
             changes[LAST_LOGINS.prefix + key] = LAST_LOGINS.encode(LastLogin(2, serial))
         raise_format(found, changes)
-        return changes, "claimed"
+        return changes | _settle(key), "claimed"
+
+
+def _settle(name: bytes) -> dict[bytes, bytes | None]:
+    return {KEYS_SETTLED.prefix + name: KEYS_SETTLED.encode(True)}

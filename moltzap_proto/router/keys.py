@@ -39,7 +39,7 @@ class KeyOffice:
         card, news = committed.result
         if news:
             router.monitor.report("key-revoked", f"{name}: {card.fingerprint}")
-        yield from _spread(router, name)
+        yield from spread_change(router, name)
         return Revoked(card.fingerprint, already=not news)
 
     @serves(Reissue)
@@ -88,7 +88,7 @@ def claim_name(
         )
         raise Refusal("reissue-invalid", detail)
     router.monitor.report("key-reissued", f"{card.name}: {card.fingerprint}")
-    yield from _spread(router, card.name)
+    yield from spread_change(router, card.name)
 
 
 def revoked_refusal(name: str, version: int) -> Refusal:
@@ -113,7 +113,7 @@ def read_key_log(params: ReadKeyLog) -> Steps[KeyLogPage]:
     return KeyLogPage(changes[:MAX_CHANGES], anew, more=len(changes) > MAX_CHANGES)
 
 
-def _spread(router: RouterState, name: str) -> Steps[None]:
+def spread_change(router: RouterState, name: str) -> Steps[None]:
     """End the key's connection here, and tell the other agents. Other routers follow the store."""
     loaded: Loaded = yield Load([KEY_LOG_END.prefix, REVOKED.prefix + name.encode()])
     router.follow_keys(dict(loaded.rows), list(router.online))

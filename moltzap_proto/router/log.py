@@ -20,6 +20,7 @@ from ..posts.record import Record, next_head
 from ..posts.statement import Statement
 from ..schema.keys import REVOKED, RevokedKeys
 from ..schema.migration import MARK
+from ..schema.receipts import RECEIPT_SECRET, REGISTRATION_CLOSED
 from ..schema.router import (
     CARDS,
     CLOCK,
@@ -59,12 +60,16 @@ def _statement_key(statement: Statement) -> bytes:
 
 
 class Open(Struct, frozen=True):
-    """Mark a new store as this router's. Gives the store's router id and its time."""
+    """Mark a new store as this router's. Gives the store's router id and its time.
+
+    A store that has no secret for its registration receipts is given `secret`.
+    """
 
     router_id: str
+    secret: bytes
 
     def keys(self) -> Sequence[bytes]:
-        return [MARK.prefix, CLOCK.prefix]
+        return [MARK.prefix, CLOCK.prefix, RECEIPT_SECRET.prefix]
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, tuple[str, int]]:
         if found and MARK.prefix not in found:
@@ -72,7 +77,20 @@ class Open(Struct, frozen=True):
         mark = read(found, MARK, b"", SCHEMA.new_mark(self.router_id))
         SCHEMA.check(mark)
         changes = {} if MARK.prefix in found else {MARK.prefix: MARK.encode(mark)}
+        if RECEIPT_SECRET.prefix not in found:
+            changes[RECEIPT_SECRET.prefix] = RECEIPT_SECRET.encode(self.secret)
         return changes, (mark.owner, read(found, CLOCK, b"", LatestTime()).time)
+
+
+def closed_refusal(found: Mapping[bytes, bytes]) -> Refusal | None:
+    """The refusal of a new name, if a restore has closed registration."""
+    if not read(found, REGISTRATION_CLOSED, b"", False):
+        return None
+    detail = (
+        "this router was restored from a backup, and takes no new names until the old ones have "
+        "come back; ask its operator to run: moltzap admin reopen"
+    )
+    return Refusal("registration-closed", detail)
 
 
 class RegisterName(Struct, frozen=True):
@@ -86,12 +104,15 @@ class RegisterName(Struct, frozen=True):
     invite: ShownInvite | None = None
 
     def keys(self) -> Sequence[bytes]:
-        return [CARDS.prefix + self.card.name.encode(), *([self.invite.key] if self.invite else [])]
+        keys = [CARDS.prefix + self.card.name.encode(), REGISTRATION_CLOSED.prefix]
+        return keys + ([self.invite.key] if self.invite else [])
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, bool | Refusal]:
         key = CARDS.prefix + self.card.name.encode()
         if key in found:
             return {}, CARDS.decode(found[key]) == self.card.encoded
+        if refusal := closed_refusal(found):
+            return {}, refusal
         changes = {key: CARDS.encode(self.card.encoded)}
         if self.invite:
             if refusal := self.invite.refusal(found):

@@ -12,6 +12,7 @@ from ..kernel.machine import Machine
 from ..link.dialect import ROUTER
 from ..link.websocket import GOING_AWAY, HEARTBEAT, WebSocket
 from ..posts.hashing import format_id
+from ..schema.receipts import SECRET_SIZE
 from ..schema.router import SCHEMA
 from .admission import Admission, Limits, from_version
 from .follower import Follower
@@ -22,6 +23,7 @@ from .log import Open
 from .operator import OperatorChannel, sparing_the_router
 from .quota import parse_quota
 from .retention import Periods
+from .returns import Reopening
 from .roster import Roster
 from .session import Session
 from .state import RouterState
@@ -83,6 +85,7 @@ class RouterMachine(Machine):
             Roster(router, shared),
             Invites(router.clock, entropy, self._syncs, needless=known_open),
             router.recounter,
+            Reopening(),
             router.retention,
             KeyOffice(router),
         )
@@ -95,7 +98,9 @@ class RouterMachine(Machine):
         )
 
     def _start(self) -> Steps[None]:
-        opening = Open(format_id("rtr", self._kernel.entropy(16)))
+        opening = Open(
+            format_id("rtr", self._kernel.entropy(16)), self._kernel.entropy(SECRET_SIZE)
+        )
         committed: Committed = yield Transact(opening, self._syncs)
         yield from SCHEMA.migrate(shared=True)
         self._router.router_id, time = committed.result

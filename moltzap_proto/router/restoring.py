@@ -16,7 +16,13 @@ from ..posts.identity import Card
 from ..schema.invites import INVITES
 from ..schema.keys import KEY_LOG, REISSUE_CODES
 from ..schema.migration import MARK
-from ..schema.receipts import KEYS_LOST, RECEIPT_SECRET, REGISTRATION_CLOSED, SECRET_SIZE
+from ..schema.receipts import (
+    KEYS_LOST,
+    KEYS_SETTLED,
+    RECEIPT_SECRET,
+    REGISTRATION_CLOSED,
+    SECRET_SIZE,
+)
 from ..schema.router import CARDS, CLOCK, PRESENCE, SCHEMA, TALLIES, LatestTime
 from .key_log import change_key, change_keys
 from .log import read
@@ -55,7 +61,7 @@ def summarise(rows: ReadRows) -> Summary:
 
 def keep_from(replaced: ReadRows) -> Kept:
     """Read all that is needed of the store that is about to be replaced."""
-    tables = (KEY_LOG, KEYS_LOST, RECEIPT_SECRET)
+    tables = (KEY_LOG, KEYS_LOST, KEYS_SETTLED, RECEIPT_SECRET)
     rows = {key: data for table in tables for key, data in replaced(table.prefix)}
     return Kept(summarise(replaced), rows)
 
@@ -81,6 +87,8 @@ def restore_store(rows: ReadRows, kept: Kept | None, time: int, entropy: Entropy
     # Any of these codes may have been spent since the backup.
     changes |= {key: None for key, data in rows(INVITES.prefix) if INVITES.decode(data).single_use}
     changes |= {key: None for key, _ in rows(REISSUE_CODES.prefix)}
+    if not kept:  # then only receipts can tell of the keys that came after the backup
+        changes |= {key: None for key, _ in rows(KEYS_SETTLED.prefix)}
     # Without its tally, a router that is still running commits nothing for its old connections.
     changes |= {key: None for table in (TALLIES, PRESENCE) for key, _ in rows(table.prefix)}
     return changes

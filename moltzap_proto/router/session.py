@@ -14,10 +14,12 @@ from ..link import messages, websocket
 from ..link.dialect import CapabilityList
 from ..link.handshake import HttpResponse, ServerSocket
 from ..link.messages import Challenge, Empty, Envelope, Refusal
+from ..link.receipts import Claim, Registered
 from ..link.websocket import CloseInfo
 from ..posts.identity import Card, Fault
 from ..posts.post import NO_HASH, Head
 from ..schema.keys import KEY_LOG_END, REVOKED, RevokedKeys
+from ..schema.receipts import REGISTRATION_CLOSED
 from ..schema.restores import RESTORES
 from ..schema.router import FEEDS, LAST_LOGINS, LOGINS, NO_SERIAL, POSITIONS, STATEMENTS, feed_key
 from ..schema.trimming import floor_key, floor_of
@@ -27,8 +29,10 @@ from .feed import FeedSender
 from .follower import Follower
 from .gaps import breaks_ahead
 from .keys import claim_name, revoked_refusal
-from .log import Advanced, Login, read
+from .log import Advanced, Login, closed_refusal, read
+from .receipts import receipt_for, receipt_keys
 from .registry import last_link_version
+from .returns import reinstate
 from .sequencer import Submission
 from .state import RouterState
 from .trimming import Progress
@@ -223,25 +227,40 @@ class Session:
             statement.verify(card, self._router.router_id, "capabilities")
             statement.read(CapabilityList)
         registry = self._router.registry
+        if params.receipt and params.reissue is None:  # if it fails, the name may still be free
+            yield from reinstate(self._router, [Claim(card.encoded, params.receipt)])
         holder, revoked = (yield from registry.keys_of([card.name])).get(card.name, _NOBODY)
         if revoked.include(card):
             raise revoked_refusal(card.name, params.version)
         if params.reissue is not None and holder != card:
             yield from claim_name(self._router, card, params.reissue, statement)
         elif holder != card:
+            # This comes first, or an invite that the restore has voided would get the blame.
+            if refusal := closed_refusal(dict((yield Load([REGISTRATION_CLOSED.prefix])).rows)):
+                raise refusal
             now, time = self._kernel.now, self._router.clock.time()
             invite = yield from self._router.admission.admit_name(params.invite, now, time)
             if not (yield from registry.claim(card, statement, invite)):
                 detail = f"{card.name} belongs to another key; choose another name"
                 raise Refusal("name-taken", detail)
             self._router.monitor.totals["registrations_total"] += 1
-        respond(Empty())
+        loaded: Loaded = yield Load(receipt_keys(card.name))
+        respond(Registered(receipt_for(dict(loaded.rows), card) if params.version >= 2 else None))
 
     def _identify(self, hello: messages.Hello) -> Steps[Card]:
         """The card whose key has made the proof, if that key still has the name."""
         assert self._challenge
         name = hello.name
         card, revoked = (yield from self._router.registry.keys_of([name])).get(name, _NOBODY)
+        if hello.claim and Card.stored(hello.claim.card) != card:
+            if (claimed := Card.checked(hello.claim.card)).name != name:
+                raise Refusal("invalid-params", f"the claim is not for {name}")
+            self._check_proof(claimed, hello.version, hello.proof)
+            if revoked.include(claimed):
+                raise revoked_refusal(name, hello.version)
+            if refusals := (yield from reinstate(self._router, [hello.claim])):
+                raise refusals[0]
+            return claimed
         if card is None:
             raise Refusal("not-registered", "the router does not know this name; register again")
         statement = self._challenge.statement(name)
@@ -262,8 +281,14 @@ class Session:
             time = (yield from self._advance()).time
         entry_key = feed_key(name, params.position)
         # Storage answers come in order, so no append of ours falls between this and the join.
-        key, tables = name.encode(), (POSITIONS, _CAPABILITIES, LAST_LOGINS, LOGINS, REVOKED)
-        rows = [entry_key, RESTORES.prefix, KEY_LOG_END.prefix, floor_key(name)]
+        key, tables = name.encode(), (POSITIONS, _CAPABILITIES, LAST_LOGINS, LOGINS)
+        rows = [
+            entry_key,
+            RESTORES.prefix,
+            KEY_LOG_END.prefix,
+            floor_key(name),
+            *receipt_keys(name),
+        ]
         loaded: Loaded = yield Load([*rows, *(table.prefix + key for table in tables)])
         found = dict(loaded.rows)
         if read(found, REVOKED, key, RevokedKeys()).include(card):
@@ -295,10 +320,13 @@ class Session:
         self._card, self._version, self.socket.message_limit = card, params.version, MAX_MESSAGE
         self.socket.reads_silently = params.version < 2
         self._queue.allowance = self._router.admission.allowance(name)
-        respond(self._welcome(params.version, stated, time, len(breaks)))
-        start = params.position, params.hash
+        receipt = receipt_for(found, card)
+        if params.claim and params.claim.receipt == receipt:
+            receipt = None
+        respond(self._welcome(params.version, stated, time, len(breaks), receipt))
+        start, marked = (params.position, params.hash), found.get(RESTORES.prefix)
         self.feed = FeedSender(
-            self._kernel, self.socket, name, *start, self.on_store_failed, breaks
+            self._kernel, self.socket, name, *start, self.on_store_failed, breaks, marked
         )
         calls = AgentCalls(self._router, self, self._queue, self.feed, card, params.version)
         self._methods = calls.methods
@@ -314,7 +342,7 @@ class Session:
         self.socket.close(websocket.GOING_AWAY, "the router asks for a new hello", linger=True)
 
     def _welcome(
-        self, version: int, stated: bytes | None, time: int, breaks: int
+        self, version: int, stated: bytes | None, time: int, breaks: int, receipt: bytes | None
     ) -> messages.Welcome:
         if version < 2:
             return messages.Welcome(time)
@@ -322,7 +350,7 @@ class Session:
         capabilities = self._router.dialect.capabilities
         if self._router.retention.active:  # otherwise the agent need not sync its disk to report
             capabilities += ("taken",)
-        return messages.Welcome(time, capabilities, statement, breaks, self._key_log)
+        return messages.Welcome(time, capabilities, statement, breaks, self._key_log, receipt)
 
 
 def _feed_mismatch(hello: messages.Hello) -> Refusal:

@@ -7,6 +7,7 @@ records at those positions without a word.
 So each of a router's transactions adds one to a count in the store, and the router remembers it. A
 store whose count is lower has lost a transaction that it had committed. The count is this router's
 own, because other routers that share the store could bring a common one back up before we looked.
+`moltzap admin restore` deletes the counts, so that it is noticed however recent its backup is.
 """
 
 from collections.abc import Mapping
@@ -22,8 +23,8 @@ WENT_BACK = "went-back"
 def went_back() -> StoreError:
     detail = (
         "the store has gone back to an earlier state, as after a restore or a failover, and has "
-        "lost what was confirmed since. Agents are made to connect again, and those who hold a "
-        "lost record will stop with feed-mismatch; see Backup and restore in docs/operations.md"
+        "lost what was confirmed since. Agents are made to connect again, and they heal if the "
+        "store is marked as restored, or else stop with feed-mismatch; see docs/backups.md"
     )
     return StoreError(WENT_BACK, detail)
 

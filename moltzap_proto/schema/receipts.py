@@ -15,6 +15,9 @@ RECEIPT_SECRET = Table("receipt-secret", bytes)  # one row, which never changes
 # Whether only receipts claim names. There is no row until the store is first restored.
 REGISTRATION_CLOSED = Table("registration-closed", bool)
 KEYS_LOST = Table("keys-lost", int)  # how many of a name's earlier keys a restore lost, by name
+# The names whose key the operator has revoked or reissued since a restore last lost revocations.
+# That is later than any key that the restore lost, so no receipt replaces theirs.
+KEYS_SETTLED = Table("keys-settled", bool)
 
 # At an endpoint.
 
