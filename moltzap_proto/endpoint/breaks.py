@@ -20,7 +20,7 @@ from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Fault
 from ..posts.post import Head, parse_post
 from ..schema.endpoint import HEADS, RECORDS, Bookmark
-from ..schema.healing import BREAK_HEADS, MAX_ERAS, PassedMark, Resend
+from ..schema.healing import BREAK_HEADS, LAST_FOREIGN_POST, MAX_ERAS, PassedMark, Resend
 from .interruption import Interruption, each_row, open_own
 from .record_checks import BrokenFeed, introduce
 
@@ -39,6 +39,7 @@ class Passage:
         self.missed: dict[bytes, int] = {}  # how many records, by conversation
         self.lost = 0  # records that we have taken and the router no longer has
         self.forgotten = 0  # those among them that we have deleted since
+        self.disowned = 0  # the lost messages by a former key of ours that a thief may have made
 
 
 class Breaks:
@@ -123,14 +124,14 @@ class Breaks:
         behind = (yield from conversations.agrees(conversation, head)) is not False
         if behind and passage.page.kind == "restore":
             held, start = head.sequence, conversation.place(head.sequence) + 1
-            kept = yield from self._line_up_lost(conversation, start, 0)
+            kept = yield from self._line_up_lost(passage, conversation, start, 0)
             passage.lost += ours.sequence - held
             passage.forgotten += max(conversation.taken_after(held) - kept, 0)
         elif passage.abandoned:
             # The backup is from a history that an earlier restore had given up. The two parted at
             # that restore, and we cannot tell what came between: resending too much does no harm.
             held = 0
-            yield from self._line_up_lost(conversation, 0, passage.abandoned[0].stamp)
+            yield from self._line_up_lost(passage, conversation, 0, passage.abandoned[0].stamp)
             if not (yield from self._ever_held(conversation, head)):
                 passage.missed[conversation.id] = head.sequence
         elif head.sequence > ours.sequence:
@@ -147,12 +148,17 @@ class Breaks:
                 return True
         return False
 
-    def _line_up_lost(self, conversation: Conversation, place: int, stamp: int) -> Steps[int]:
+    def _line_up_lost(
+        self, passage: Passage, conversation: Conversation, place: int, stamp: int
+    ) -> Steps[int]:
         """Have our messages from this place and stamp on sent again.
 
         Gives how many records it has found that are in the chain as it stood before this break.
         """
         box, id = self._box, conversation.id
+        # Our present key must not sign what a thief has said with a former one.
+        former = conversation.identity is not box.identity
+        doubted = (yield from box.journal.get(LAST_FOREIGN_POST, b"")) if former else None
         start, more, latest, found = id + number(place), True, 0, 0
         while more:
             rows, more = yield from box.journal.scan(RECORDS, start, id + END, limit=_PAGE)
@@ -163,7 +169,10 @@ class Breaks:
                 with suppress(Fault):  # the chain has bad posts too
                     post = parse_post(record.post)
                     mine = post.author == box.me and post.conversation == id
-                    if mine and record.stamp >= stamp and (original := open_own(box, post)):
+                    original = open_own(box, post) if mine and record.stamp >= stamp else None
+                    if original and doubted and record.stamp <= doubted:
+                        passage.disowned += 1
+                    elif original:
                         rank = number(latest) + number(place) + id
                         yield from box.resends.add_lost(Resend(original.post.id, id, place), rank)
         return found
@@ -193,6 +202,11 @@ class Breaks:
             detail += (
                 f". {passage.forgotten:,} of those records are deleted here too, so any messages "
                 "of this agent among them cannot be sent again"
+            )
+        if passage.disowned:
+            detail += (
+                f". {passage.disowned:,} lost messages of this agent's former key are not sent "
+                "again, because that key was also used elsewhere"
             )
         box.problems.report("router-restored", f"{detail}. Ask its operator if that is news")
 

@@ -28,6 +28,7 @@ from ..posts.identity import Fault
 from ..posts.post import Role
 from ..posts.record import Record
 from ..schema.endpoint import BOOKMARK, Bookmark
+from ..schema.healing import LAST_FOREIGN_POST
 from ..values import CollectiveRequest, Message
 from .breaks import Breaks
 from .rebuilder import Rebuilder
@@ -110,6 +111,8 @@ class Certifier:
             return
         certified.report_if_unchecked(self._box)
         certified = yield from take_resent(self._box, certified)
+        if certified.post.author == self._box.me and not certified.from_outbox:
+            self._box.journal.put(LAST_FOREIGN_POST, b"", record.stamp)
         yield from self._rebuilder.begin_if_behind(certified)
         try:
             message, request = yield from self._interpret(certified)
@@ -133,7 +136,9 @@ class Certifier:
             if not (yield from is_back(box, record, fault)):
                 box.problems.report(fault.kind, describe(conversation, record, fault))
             return None
-        box.conversations.extend(conversation, record, certified.post)
+        # A lost message that the router shows out of place must not count against its resend.
+        astray = certified.forked and certified.post.role is Role.MESSAGE and box.marks.latest
+        box.conversations.extend(conversation, record, None if astray else certified.post)
         return certified
 
     def _interpret(

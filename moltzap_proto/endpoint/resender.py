@@ -171,10 +171,13 @@ class Resender:
         yield from kernel.sleep(0)
         box.journal.after_commit(then)
         yield from kernel.until(lambda: outcomes, then)
+        for each in list(batch):  # the feed may have brought one back before it was even stored
+            if not (yield from box.resends.has(each.first)):
+                batch.remove(each)
         check()
         if not batch:
             return
-        posts = Append([each.encoded for each in batch])
+        posts = Append([each.encoded for each in batch], in_order=True)
         box.uplink.call("append", posts, Appended, then)
         yield from kernel.until(lambda: outcomes[1:], then)
         check()

@@ -66,6 +66,8 @@ ERAS = Table("eras", list[Era])  # by conversation
 PASSED_MARKS = Table("marks", list[PassedMark])  # oldest first
 ANNOUNCED_MARKS = Table("mark-announced", bytes)  # the last that we have named, by conversation
 BREAK_HEADS = Table("break-head", BreakHead)  # of a break whose last page is to come
+# The stamp of the latest post by one of our keys that this store did not make.
+LAST_FOREIGN_POST = Table("foreign-post", int)
 RESENDS = Table("resend", Resend)  # in the order in which they are to go
 RESEND_KEYS = Table("resend-key", bytes)  # each one's key in `RESENDS`, by its first post's id
 RESEND_COUNTS = Table("resend-counts", ResendCounts)

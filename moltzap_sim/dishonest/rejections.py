@@ -38,7 +38,8 @@ class RejectedPosts(Fault, frozen=True, tag="rejected-posts"):
             envelope = messages.decode_envelope(message)
             if envelope.method != "append" or not isinstance(envelope.id, int):
                 return [message]
-            posts = msgspec.json.decode(envelope.params, type=messages.Append).posts
-            return [messages.request(envelope.id, "append", messages.Append([*map(spoil, posts)]))]
+            append = msgspec.json.decode(envelope.params, type=messages.Append)
+            spoilt = msgspec.structs.replace(append, posts=[*map(spoil, append.posts)])
+            return [messages.request(envelope.id, "append", spoilt)]
 
         return among(rewrite, world.link(self.agent).up.rewriters)
