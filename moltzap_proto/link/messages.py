@@ -131,9 +131,13 @@ class Welcome(Time, frozen=True):
 
 
 class Append(Value, frozen=True):
-    """The parameters of `append`: sealed posts, in the order in which they are to be recorded."""
+    """The parameters of `append`: sealed posts, in the order in which they are to be recorded.
+
+    With `in_order`, a post is rejected if the one before it in its conversation is.
+    """
 
     posts: Annotated[list[bytes], Meta(max_length=MAX_APPEND)]
+    in_order: bool = False
 
 
 class Rejection(Value, frozen=True):

@@ -6,7 +6,10 @@ disk, and the reply goes out when the transaction has committed.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
+
+from msgspec import structs
 
 from ..contract import Load, Loaded, Notice
 from ..kernel.kernel import Steps
@@ -18,7 +21,7 @@ from ..link.keys import ReadKeyLog
 from ..link.messages import Empty
 from ..link.receipts import Claims
 from ..posts.identity import Card, Fault
-from ..posts.post import post_id
+from ..posts.post import parse_post, post_id
 from ..schema.router import STATEMENTS
 from .call_queue import CallQueue
 from .directory import search_directory
@@ -86,6 +89,7 @@ class AgentCalls:
         posts: list[Checked] = []
         faults: dict[int, Fault] = {}  # by the post's index
         left_out: dict[bytes, str] = {}  # why, by the post's id
+        follows = _predecessors(params.posts) if params.in_order and self._version >= 2 else {}
         for index, encoded in enumerate(params.posts):
             if index and queue.must_wait():
                 if posts:
@@ -95,6 +99,8 @@ class AgentCalls:
             units = (index > 0) + len(encoded) // BYTES_A_UNIT  # the call has paid for one post
             try:
                 posts.append((yield from registry.check(encoded, self._card, self._version)))
+                if index in follows:
+                    posts[-1] = structs.replace(posts[-1], follows=follows[index])
                 units += len(posts[-1].members) // _NAMES_A_UNIT
             except Fault as fault:
                 if self._version < 2:
@@ -217,3 +223,16 @@ class AgentCalls:
         self._queue.spend(len(params.claims) // _NAMES_A_UNIT)
         yield from reinstate(self._router, params.claims)
         respond(Empty())
+
+
+def _predecessors(posts: Sequence[bytes]) -> dict[int, bytes]:
+    """The id of the post that comes before each in its conversation, by the later one's index."""
+    last: dict[bytes, bytes] = {}
+    before = {}
+    for index, encoded in enumerate(posts):
+        with suppress(Fault):
+            post = parse_post(encoded)
+            if post.conversation in last:
+                before[index] = last[post.conversation]
+            last[post.conversation] = post.id
+    return before

@@ -132,6 +132,7 @@ class Checked(Struct, frozen=True):
     post: Post
     members: Mapping[str, Card]
     version: int = 2
+    follows: bytes | None = None  # the id of a post without which this one is left out
 
     def is_barred(self, revoked: Mapping[str, RevokedKeys]) -> bool:
         """Whether its author's key is revoked, or that of its one peer, if it can be rejected."""
@@ -205,6 +206,8 @@ class Advance(Struct, frozen=True):
             keys += (POSITIONS.prefix + name.encode(), REVOKED.prefix + name.encode())
         for checked in self.posts:
             keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
+            if checked.follows:
+                keys.append(RECORDS.prefix + checked.follows)
         if self.posts:
             keys += UseCounts.keys({checked.post.author: None for checked in self.posts})
         if self.quota:
@@ -241,6 +244,10 @@ class Advance(Struct, frozen=True):
                 continue
             if revoked and checked.is_barred(revoked):
                 left_out[post.id] = KEY_REVOKED
+                continue
+            earlier = checked.follows and RECORDS.prefix + checked.follows
+            if earlier and earlier not in found and earlier not in changes:
+                left_out[post.id] = "out-of-order"
                 continue
             if quota and not quota.admits(post, trickles=checked.version < 2):
                 left_out[post.id] = QUOTA_EXCEEDED
