@@ -9,6 +9,7 @@ from moltzap_proto.posts.post import Role
 
 from ..world.happenings import Crashed, Happening, Replaced, Started
 from .checker import Checker, Facts
+from .oracle import Question
 
 
 class Refusals(Checker):
@@ -84,13 +85,8 @@ class Refusals(Checker):
                 return any(other != input for other in inputs)
             case "request-none":
                 question = self.oracle.put_to(name, id) if id in self._shown[name] else None
-                if question and question.entry in facts.may_forget[name]:
-                    answered = self.log.replies(question.entry, Role.ANSWER)
-                    over = self.log.time() >= question.terms.deadline_at or facts.clocks_wrong
-                    over |= bool(self.log.replies(question.entry, Role.CLOSE) or facts.rejected)
-                    over |= any(each.author == name for each in answered)
-                    if over or len(self._answers[name]) > 1:  # else it was open, and had to stay
-                        return True
+                if question and self._may_be_forgotten(name, question):
+                    return True
                 return not question or question.entry.members != parse_address(
                     join_addresses(input.to), name
                 )
@@ -103,6 +99,19 @@ class Refusals(Checker):
                 over |= question.entry.restores < len(self.log.restores)
                 return over or question.terms.op != "gather" or bool(facts.liars)
         return True
+
+    def _may_be_forgotten(self, name: str, question: Question) -> bool:
+        """A request has to stay for as long as it can be answered, whatever the owner asks."""
+        facts, entry = self.facts, question.entry
+        named = [getattr(each.collective_response, "id", None) for each in self._answers[name]]
+        return entry in facts.may_forget[name] and bool(
+            named.count(question.id) + named.count(None) > 1
+            or self.log.time() >= question.terms.deadline_at
+            or self.log.replies(entry, Role.CLOSE)
+            or facts.clocks_wrong
+            or facts.liars
+            or self.log.restores
+        )
 
     def at_end(self) -> None:
         """The deadline that a question travels with is the one that its host gave."""
