@@ -5,6 +5,7 @@ loopback port, and writes that port and its secrets to a private file beside the
 nobody holds, and one on PostgreSQL, is served by a router without ports in the caller's process.
 """
 
+import logging
 import os
 import socket
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from moltzap_proto import RouterMachine, Scan, ServiceConfigError, StoreError, calls
+from moltzap_proto import RouterMachine, Scan, StoreError, calls
 from moltzap_proto.admin import channel
 from moltzap_proto.admin.base import AdminCall, AdminError
 
@@ -25,12 +26,12 @@ from ..stores.base import Store
 from ..stores.files import atomically
 from ..stores.sqlite import SqliteStore
 from .endpoint import epoch
-from .network import listen
 
 MakeCall: TypeAlias = Callable[[AdminCall[Any]], Any]
 
+log = logging.getLogger("moltzap")
 _LOOPBACK = "127.0.0.1"
-_CONNECT_TIMEOUT = 10.0
+_TIMEOUT = 60.0  # no call takes long: large work is done in many
 
 
 class _Address(Struct, frozen=True):
@@ -45,15 +46,24 @@ def new_secrets() -> channel.Secrets:
 
 
 @contextmanager
-def operator_port(store: Path, secrets: channel.Secrets) -> Iterator[socket.socket]:
-    """Listen for the operator of a store that this process holds, for the length of a block."""
+def operator_port(store: Path, secrets: channel.Secrets) -> Iterator[socket.socket | None]:
+    """Listen for the operator of a store that this process holds, for the length of a block.
+
+    If that cannot be done it gives None, since agents can be served all the same.
+    """
     path = _address_file(store)
-    with listen(_LOOPBACK, 0) as listener:
+    with ExitStack() as stack:
         try:
+            listener = stack.enter_context(socket.create_server((_LOOPBACK, 0)))
             with atomically(path, replace=True) as draft:
                 draft.write_bytes(msgspec.json.encode(_Address(listener.getsockname()[1], secrets)))
         except OSError as error:
-            raise ServiceConfigError(f"cannot write {path}: {error.strerror}") from None
+            log.warning(
+                "moltzap admin cannot reach this router, which needs a port on %s and the file "
+                "%s for that: %s",
+                *(_LOOPBACK, path, error.strerror),
+            )
+            listener = None
         try:
             yield listener
         finally:
@@ -81,7 +91,7 @@ def reach_store(store: Store) -> Iterator[MakeCall]:
     """A function that makes calls on a store that this process has opened."""
     if not store.scan(Scan(b"", b"\xff", 1, 1)):  # A router would make it its own.
         raise AdminError("no-store", "no router has run on this store; check --store, or start one")
-    machine = RouterMachine(epoch=epoch(), entropy=os.urandom, shared=store.shared)
+    machine = RouterMachine(epoch=epoch(), entropy=os.urandom, shared=store.shared, stand_in=True)
     with on_selector.running(machine, store) as reactor:
         reactor.call(calls.Ready())
         yield reactor.call
@@ -90,7 +100,7 @@ def reach_store(store: Store) -> Iterator[MakeCall]:
 def _call_router(store: Path, call: AdminCall[Any]) -> Any:
     try:
         address = msgspec.json.decode(_address_file(store).read_bytes(), type=_Address)
-        connection = socket.create_connection((_LOOPBACK, address.port), _CONNECT_TIMEOUT)
+        connection = socket.create_connection((_LOOPBACK, address.port), _TIMEOUT)
     except PermissionError:
         detail = f"cannot read {_address_file(store)}; run this as the router's user"
         raise AdminError("not-operator", detail) from None
@@ -104,7 +114,6 @@ def _call_router(store: Path, call: AdminCall[Any]) -> Any:
     line = b""
     with connection, connection.makefile("rb") as replies, suppress(OSError):
         connection.sendall(channel.write_request(address.secrets, call))
-        connection.settimeout(None)  # A call on a large store may take any time.
         line = replies.readline()
     return channel.read_response(address.secrets, call, line)
 

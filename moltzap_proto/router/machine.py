@@ -42,6 +42,9 @@ class RouterMachine(Machine):
     take up, in bytes or as a text such as `"500MB"`. No link version below `min_link_version` is
     served. `operator_secrets` guard the operator's port, if the runner has one.
 
+    A `stand_in` serves only the operator, who may be on any computer. It does nothing unasked, so
+    a wrong clock there does not move the time of a shared store.
+
     A post is deleted when it is older than `retain` and every member has taken it, or when it is
     older than `expire`. Each is a number of seconds or a text such as `"30d"`.
     """
@@ -68,6 +71,7 @@ class RouterMachine(Machine):
         quota: str | int | None = None,
         min_link_version: int = 1,
         operator_secrets: tuple[bytes, bytes] | None = None,
+        stand_in: bool = False,
     ) -> None:
         super().__init__(entropy)
         self._syncs = syncs(durability)
@@ -79,11 +83,10 @@ class RouterMachine(Machine):
         )
         router.sequencer.quota = None if quota is None else parse_quota(quota)
         self._follower = Follower(self._router) if shared else None
-        # A router without an operator's port may be only the stand-in of an admin command.
-        known_open = invites is None and operator_secrets is not None and not shared
+        self._stand_in = stand_in
         self._serve_with(
             Roster(router, shared),
-            Invites(router.clock, entropy, self._syncs, needless=known_open),
+            Invites(router.clock, entropy, self._syncs, needless=invites is None and not stand_in),
             router.recounter,
             Reopening(),
             router.retention,
@@ -111,7 +114,7 @@ class RouterMachine(Machine):
             self._router.recounter.start()
         if self._router.retention.active:
             self._kernel.spawn(self._router.retention.run(last_used=time))
-        if self._follower:
+        if self._follower and not self._stand_in:
             # Few slots keep the table small. Two routers in one slot raise no false alarm.
             self._router.sequencer.tally = Tally(self._kernel.entropy(2))
             self._kernel.spawn(self._follower.run())

@@ -156,3 +156,22 @@ def test_pem_files_as_windows_saves_them(tls, tmp_path):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     with router(**tls.options) as url:
         assert blocking.register("alice", url, home=tmp_path, ca_file=tls.ca).router_id
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_a_renewed_certificate_is_served_without_a_restart(backend, tls, tmp_path, caplog):
+    renewed = Authority(tmp_path / "renewed")
+
+    def trusting(authority):
+        return {"ssl": ssl.create_default_context(cafile=authority.ca)}
+
+    with router(None, backend, **tls.options) as url, agent(url, "alice", **trusting(tls)) as alice:
+        renewed.cert.replace(tls.cert)  # for a moment, it does not go with the key
+        for name in ("bob", "carol"):
+            with agent(url, name, **trusting(tls)):
+                pass
+        assert caplog.text.count("still serving the certificate from before") == 1
+        tls.key.write_bytes(renewed.key.read_bytes())
+        with agent(url, "bob", **trusting(renewed)) as bob:
+            alice.call("append", posts=[sent := post("alice", ["alice", "bob"])])
+            assert bob.posts() == [sent]
