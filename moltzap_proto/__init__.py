@@ -111,6 +111,7 @@ from .text.rendering import (
 )
 from .urls import server_url
 from .values import (
+    AgentKeys,
     Answered,
     Answers,
     Candidate,
@@ -171,6 +172,7 @@ __all__ = [
     "Accepted",
     "Acknowledgements",
     "Action",
+    "AgentKeys",
     "AllowedSenders",
     "Answered",
     "Answers",

@@ -19,6 +19,7 @@ from .errors import ServiceConfigError
 from .limits import MAX_DEADLINE
 from .urls import parse_url
 from .values import (
+    AgentKeys,
     AgentListing,
     CollectiveRequest,
     CollectiveResult,
@@ -62,6 +63,7 @@ __all__ = [
     "ReadDirectory",
     "ReadHistory",
     "ReadInbox",
+    "ReadKeys",
     "ReadNews",
     "ReadOpenRequests",
     "ReadParked",
@@ -87,6 +89,7 @@ __all__ = [
     "StopAsking",
     "StopListening",
     "TakeFollowing",
+    "Trust",
     "Unpark",
     "Verify",
     "Withdraw",
@@ -194,6 +197,7 @@ class Register(BaseCall[str], frozen=True):
     server_url: str
     router_id: str | None = None
     invite: str | None = None
+    reissue: str | None = None  # a code from the operator, for a name that another key has had
     receipt: bytes | None = None  # of an earlier registration, which a restore may have lost
 
     def _check(self) -> None:
@@ -689,6 +693,35 @@ class Retain(OwnerCall[None], frozen=True):
     @property
     def waits(self) -> bool:
         return True
+
+
+# Keys.
+
+
+class ReadKeys(BaseCall[AgentKeys], frozen=True):
+    """Find out which key is pinned for a name, and whether the router offers a new one."""
+
+    wire_name = "ReadKeys"
+    since = 2
+
+    name: str
+
+
+class Trust(OwnerCall[AgentKeys], frozen=True):
+    """Pin the new key of a name that has this fingerprint, and deliver what is held for it.
+
+    The fingerprint of a key that has been revoked since only has what is held for it delivered.
+    """
+
+    wire_name = "Trust"
+    since = 2
+
+    name: str
+    fingerprint: str
+
+    @property
+    def waits(self) -> bool:
+        return True  # for the whole feed so far
 
 
 # The firewall.

@@ -17,6 +17,8 @@ SendReason: TypeAlias = Literal[
     "idempotency-conflict",
     "network-unavailable",
     "outcome-unknown",
+    "key-revoked",
+    "key-changed",
 ]
 StatedOperation: TypeAlias = Literal["message", "gather", "all_gather", "answer"]
 

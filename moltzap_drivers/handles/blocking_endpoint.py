@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 from moltzap_proto import (
+    AgentKeys,
     CollectiveRequest,
     CollectiveResult,
     ContextOptions,
@@ -299,6 +300,17 @@ class HarnessEndpoint(Closable):
     def release(self, check_id: str, *, owner_token: str | None = None) -> Decision:
         """For the owner: let the agent see what a check has withheld."""
         return self._request(calls.Release(check_id, owner_token=owner_token))
+
+    def keys_of(self, name: str) -> AgentKeys:
+        """The fingerprints of an agent's pinned key and of any new one. It may be this agent."""
+        return self._request(calls.ReadKeys(name))
+
+    def trust(self, name: str, fingerprint: str, *, owner_token: str | None = None) -> AgentKeys:
+        """For the owner: pin a peer's new key, and deliver its posts. It needs the router.
+
+        Get the fingerprint from the peer's owner. One from `keys_of` is only the router's word.
+        """
+        return self._request(calls.Trust(name, fingerprint, owner_token=owner_token))
 
     def _run(self, program: Program[T], store: KeyValueStore) -> T:
         reply = None

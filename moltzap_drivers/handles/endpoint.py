@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, TypeVar, cast
 
 from moltzap_proto import (
+    AgentKeys,
     CollectiveRequest,
     CollectiveResult,
     ContextOptions,
@@ -298,6 +299,19 @@ class HarnessEndpoint(Closable):
     async def release(self, check_id: str, *, owner_token: str | None = None) -> Decision:
         """For the owner: let the agent see what a check has withheld."""
         return await self._request(calls.Release(check_id, owner_token=owner_token))
+
+    async def keys_of(self, name: str) -> AgentKeys:
+        """The fingerprints of an agent's pinned key and of any new one. It may be this agent."""
+        return await self._request(calls.ReadKeys(name))
+
+    async def trust(
+        self, name: str, fingerprint: str, *, owner_token: str | None = None
+    ) -> AgentKeys:
+        """For the owner: pin a peer's new key, and deliver its posts. It needs the router.
+
+        Get the fingerprint from the peer's owner. One from `keys_of` is only the router's word.
+        """
+        return await self._request(calls.Trust(name, fingerprint, owner_token=owner_token))
 
     async def _run(self, program: Program[T], store: KeyValueStore) -> T:
         reply = None

@@ -14,10 +14,18 @@ from ..forms.form import Form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..posts.body import Body, Terms
-from ..posts.identity import Fault
+from ..posts.identity import Card, Fault
 from ..posts.post import Draft, Head, Post, Role, close_key, parse_post
 from ..schema.endpoint import Answer, Operation, OperationState, Receipt
-from ..values import Answered, ClosedBy, CollectiveRequest, Outcome, TextPart
+from ..values import (
+    Answered,
+    ClosedBy,
+    CollectiveRequest,
+    CollectiveResult,
+    NoAnswer,
+    Outcome,
+    TextPart,
+)
 from . import rules
 from .base import Asking, BaseOperation, Surroundings
 from .operations import Ending
@@ -25,6 +33,7 @@ from .operations import Ending
 NO_CLOSE = "the requester did not close the all_gather within 24 hours of its deadline"
 EARLY_CLOSE = "the requester closed the all_gather before its deadline, with answers outstanding"
 UNREADABLE_CLOSE = "the requester's close of the all_gather cannot be read"
+FORMER_KEY = "it was asked with a former key of this agent, which cannot close it"
 UNCHECKED = "an answer or the close names a record that this agent has missed or deleted"
 
 
@@ -220,11 +229,24 @@ class AllGather(BaseOperation):
         keys = {member: answer.key for member, answer in answers.items() if answer.key}
         body = codec.encode(rules.CloseBody(keys) if reveal else rules.CloseBody())
         conversation = yield from self._box.conversations.find(row.conversation)
+        if conversation and conversation.identity is not self._box.identity:
+            yield from self.fail(FORMER_KEY)
+            return
         seen = conversation.window.head if conversation else Head()
         self._box.outbox.add(
             Draft(row.conversation, seen, (), body, Role.CLOSE, row.posts[0], row.request_key)
         )
         yield from self._operations.await_close(row, self._last_chance)
+
+    def _authors(self, item: Ending) -> Steps[list[Card]]:
+        row, conversations = self.row, self._box.conversations
+        group = yield from conversations.find(row.conversation or b"")
+        if not (group and group.begun):
+            return []
+        cards = yield from conversations.cards(group)
+        outcomes = item.outcomes if isinstance(item, CollectiveResult) else []
+        replied = [each.member for each in outcomes if not isinstance(each.outcome, NoAnswer)]
+        return [cards[name.removeprefix("agent:")] for name in (row.requester, *replied)]
 
     def _end(self, item: Ending) -> Steps[None]:
         yield from self._requests.end(self.row.id)

@@ -4,6 +4,7 @@ An answer is sent in two steps, `prepare` and `post`, because the outgoing firew
 time in between.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from ..errors import CollectiveError, SendError
 from ..forms.form import travelled_form
 from ..kernel.kernel import Steps
 from ..limits import describe_size
+from ..mailbox.contacts import refusal_for
 from ..mailbox.mailbox import Mailbox
 from ..posts.hashing import digest
 from ..posts.post import Draft, Role
@@ -52,10 +54,10 @@ class Answering:
         self._requests = requests
 
     def prepare(
-        self, conversation: bytes | None, response: CollectiveResponse
+        self, conversations: Sequence[bytes], response: CollectiveResponse
     ) -> Steps[PreparedAnswer | Receipt]:
         """Check an answer, changing nothing. A repeat gives the first one's receipt."""
-        id, request = yield from self._requests.choose(conversation, response.id)
+        id, request = yield from self._requests.choose(conversations, response.id)
         terms, content = request.terms, response.content
         form = travelled_form(terms.requested_schema)
         content = None if content is None else form.coerce(content)
@@ -75,9 +77,11 @@ class Answering:
             raise SendError("content-invalid", detail)
         return PreparedAnswer(id, request, content, fingerprint, body)
 
-    def refuse_in_chat(self, conversation: bytes, content: list[Part]) -> Steps[None]:
-        """Raise if a message would give away an answer to a request in its conversation."""
-        found = yield from self._requests.unclosed(conversation)
+    def refuse_in_chat(self, conversations: Sequence[bytes], content: list[Part]) -> Steps[None]:
+        """Raise if a message would give away an answer to a request at its address."""
+        found = []
+        for conversation in conversations:
+            found += yield from self._requests.unclosed(conversation)
         refuse_answers(
             content, [(id, each.terms.requested_schema, bool(each.receipt)) for id, each in found]
         )
@@ -98,11 +102,17 @@ class Answering:
         box.outbox.check_room(1)
         conversation = yield from box.conversations.find(request.conversation)
         assert conversation
-        readers = yield from box.contacts.known(sorted((box.me, request.requester)))
+        requester = yield from box.conversations.card(conversation, request.requester)
+        if obstacle := (yield from box.contacts.obstacle(requester)):
+            if requester == (yield from box.contacts.pinned(requester.name)):
+                raise refusal_for(requester.name, obstacle)
+            detail = f"{requester.name} asked it with a key that has been replaced"
+            raise CollectiveError(reply.id, CollectiveFailure("request-expired", detail=detail))
+        readers = sorted((box.identity.card, requester), key=lambda card: card.name)
         draft = Draft(
             conversation.id,
             conversation.window.head,
-            list(readers.values()),
+            readers,
             rules.pad(reply.body) if KINDS[terms.op].blind else reply.body,
             Role.ANSWER,
             request.post,

@@ -14,7 +14,7 @@ from ..mailbox.mailbox import Mailbox
 from ..posts.body import Terms
 from ..posts.identity import Card
 from ..posts.post import Post
-from ..schema.endpoint import Operation, Receipt, Standing
+from ..schema.endpoint import Operation, QueuedEnding, Receipt, Standing
 from ..values import (
     ClosedBy,
     CollectiveRequest,
@@ -158,4 +158,14 @@ class BaseOperation(ABC):
 
     def _end(self, item: Ending) -> Steps[None]:
         yield from self._operations.end(self.row)
-        self._screen.on_end(item)
+        authors = (yield from self._authors(item)) if self._box.contacts.any_changed else []
+        if not (yield from self._box.held.keep(QueuedEnding(False, item), authors)):
+            self._screen.on_end(item)
+
+    def _authors(self, item: Ending) -> Steps[list[Card]]:
+        """The cards that the owner must trust before the host sees an ending.
+
+        A gather has none, since its answers come from the very cards that we have asked.
+        """
+        yield from ()
+        return []

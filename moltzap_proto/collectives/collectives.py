@@ -104,6 +104,14 @@ class Collectives:
         elif post.author != self._box.me and self._box.me in post.wraps:
             yield from spare_member(self.surroundings, certified)  # only a gather's has wraps
 
+    def on_refused(self, certified: Certified, reason: str) -> Steps[None]:
+        """An answer or a close is not read here. Other members may count it, so we cannot go on."""
+        post = certified.post
+        if post.role is not Role.MESSAGE:
+            operation = yield from self._begun_by(post.request, post.author)
+            if operation and post.conversation in operation.row.places:
+                yield from operation.fail(reason)
+
     def on_rejected(self, post: Post, reason: str) -> Steps[bool]:
         """The router will not take a post of ours. `reason` is the error for the host.
 

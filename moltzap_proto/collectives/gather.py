@@ -43,7 +43,7 @@ class Gather(BaseOperation):
         limit = rules.answer_limit(len(asked))
         terms = Terms("gather", asking.deadline_at, form.schema, limit, nonce)
         body = codec.encode(Body([TextPart(asking.question)], terms, metadata=asking.metadata))
-        posts = []
+        posts, places = [], []
         for member in asked:
             pair = {name: cards[name] for name in sorted((box.me, member))}
             conversation = yield from box.conversations.among(pair)
@@ -56,9 +56,18 @@ class Gather(BaseOperation):
             )
             sealed = box.outbox.add(draft)
             posts.append(sealed.id)
+            places.append(conversation.id)
             box.journal.keep(AWAITED_ANSWERS, sealed.id + member.encode(), id)
         row = Operation(
-            id, asking.to, box.me, asked, asking.question, terms, posts, enough=asking.enough
+            id,
+            asking.to,
+            box.me,
+            asked,
+            asking.question,
+            terms,
+            posts,
+            enough=asking.enough,
+            conversations=places,
         )
         surroundings.operations.begin(row, form, asking.deadline_at)
         return structs.replace(Receipt.of(asking.to, draft, sealed, id), post_id=None)
@@ -95,7 +104,7 @@ class Gather(BaseOperation):
 
     def on_answer(self, answer: Certified) -> Steps[None]:
         post, stamp, terms = answer.post, answer.record.stamp, self.row.terms
-        if stamp > terms.deadline_at or not _is_direct(answer):
+        if stamp > terms.deadline_at or post.conversation != (yield from self._place(post.author)):
             return
         # Without this row the member's later posts find no operation, so only its first counts.
         self._box.journal.delete(AWAITED_ANSWERS, post.request + post.author.encode())
@@ -154,6 +163,10 @@ class Gather(BaseOperation):
         box = self._box
         pair = yield from box.contacts.known(sorted((box.me, member)))
         direct = yield from box.conversations.among(pair)
+        if direct.id != (yield from self._place(member)) or (
+            yield from box.contacts.obstacle(pair[member])
+        ):
+            return  # one of the two keys that the request was between has gone
         body = codec.encode(rules.GatherCloseBody(self.row.id, closed_by))
         readers = list(pair.values())
         box.outbox.add(Draft(direct.id, direct.window.head, readers, body, Role.CLOSE, request))
@@ -162,6 +175,12 @@ class Gather(BaseOperation):
         for post, member in zip(self.row.posts, self.row.asked, strict=True):
             self._box.journal.delete(AWAITED_ANSWERS, post + member.encode())
         return super()._end(item)
+
+    def _place(self, member: str) -> Steps[bytes]:
+        """The conversation in which a member was asked."""
+        if self.row.conversations:
+            return self.row.conversations[self.row.asked.index(member)]
+        return (yield from self._box.conversations.at(sorted((self._box.me, member))))[0]
 
     def _asked_by(self, request: Post) -> str | None:
         """The member to whom one of our requests went."""

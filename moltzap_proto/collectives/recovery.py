@@ -86,9 +86,14 @@ class Recovery:
             yield from self.end_collecting(followed=True)
         partial = self._partial or PartialGather(id, question, terms, {}, {})
         partial = self._partial = structs.replace(
-            partial, members=partial.members | {asked[0]: post.id}
+            partial,
+            members=partial.members | {asked[0]: post.id},
+            conversations=partial.conversations | {asked[0]: group.id},
         )
-        if len(partial.members) == read_gather_nonce(terms, self._box.identity)[0]:
+        if (
+            len(partial.members)
+            == read_gather_nonce(terms, group.identity or self._box.identity)[0]
+        ):
             yield from self.end_collecting(followed=True)
         return structs.replace(receipt_of(request, id), to=self._address(partial), post_id=None)
 
@@ -121,7 +126,11 @@ class Recovery:
         if partial is None:
             return
         self._partial = None
-        size, enough = read_gather_nonce(partial.terms, box.identity)
+        # The key that asked it can read its nonce, and may be a former one.
+        memos = [
+            read_gather_nonce(partial.terms, me) for me in (box.identity, *box.identity.former)
+        ]
+        size, enough = next((memo for memo in memos if memo[0]), memos[0])
         row = Operation(
             partial.id,
             self._address(partial),
@@ -131,6 +140,7 @@ class Recovery:
             partial.terms,
             list(partial.members.values()),
             enough=enough,
+            conversations=list(partial.conversations.values()),
         )
         form = travelled_form(row.terms.requested_schema)
         self._operations.begin(row, form, row.terms.deadline_at)

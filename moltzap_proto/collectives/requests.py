@@ -1,5 +1,7 @@
 """The questions that peers have put to this agent, and the state that each is in."""
 
+from collections.abc import Sequence
+
 from msgspec import structs
 
 from .. import codec
@@ -114,12 +116,12 @@ class Requests:
         self.record_answer(id, structs.replace(request, state=State.OPEN), fingerprint, receipt)
         yield from self._box.inbox.retract(format_id("pst", request.post))
 
-    def choose(self, conversation: bytes | None, id: str | None) -> Steps[tuple[str, Request]]:
+    def choose(self, conversations: Sequence[bytes], id: str | None) -> Steps[tuple[str, Request]]:
         """The request that the host means to answer. It needs no `id` if only one is open."""
-        if conversation and id is None:
-            id = yield from self._only_open(conversation)
+        if id is None:
+            id = yield from self._only_open(conversations)
         request = (yield from self.find(id)) if id else None
-        if not (id and request and request.admitted and request.conversation == conversation):
+        if not (id and request and request.admitted and request.conversation in conversations):
             raise CollectiveError(id, CollectiveFailure("request-none"))
         return id, request
 
@@ -156,21 +158,27 @@ class Requests:
             self._journal.delete(OPEN_REQUESTS_AT, _place(request, id))
             self._open.remove(request.terms.deadline_at, id.encode())
 
-    def _only_open(self, conversation: bytes) -> Steps[str | None]:
+    def _only_open(self, conversations: Sequence[bytes]) -> Steps[str | None]:
         """The one open request here. With none, the latest, which explains the refusal."""
-        start = conversation + number(self._box.clock.time())
-        rows, more = yield from self._journal.scan(
-            OPEN_REQUESTS_AT, start, conversation + END, limit=_LISTED + 1
-        )
-        if len(rows) < 2:
-            return (
-                rows[0][1] if rows else (yield from self._journal.get(LATEST_REQUEST, conversation))
+        now = number(self._box.clock.time())
+        rows: list[tuple[bytes, str]] = []
+        for conversation in conversations:
+            found, _ = yield from self._journal.scan(
+                OPEN_REQUESTS_AT, conversation + now, conversation + END, limit=_LISTED + 1
             )
+            rows += found
+        if len(rows) == 1:
+            return rows[0][1]
+        if not rows:
+            latest = None
+            for conversation in conversations:
+                latest = (yield from self._journal.get(LATEST_REQUEST, conversation)) or latest
+            return latest
         choices = []
         for key, id in rows[:_LISTED]:
-            item = yield from self._journal.require(OPEN_REQUESTS, key.removeprefix(conversation))
+            item = yield from self._journal.require(OPEN_REQUESTS, key[32:])
             choices.append(f"{id} asks {codec.excerpt(item.question)}")
-        detail = "; ".join(choices) + ("; and more" if more else "")
+        detail = "; ".join(choices) + ("; and more" if len(rows) > _LISTED else "")
         raise CollectiveError(None, CollectiveFailure("request-ambiguous", detail=detail))
 
 

@@ -4,7 +4,8 @@ Each record goes through four stages, which `Certifier._take` shows in order:
 
 1. Verify: it must continue its conversation's chain, and its post must be a member's, and new.
 2. Interpret: an answer or a close goes to its operation. A message or a request is opened.
-3. Screen: if there is a firewall, the message joins its queue, and is delivered when it passes.
+3. Screen: a message by a key that the owner has yet to trust is held until then.
+   If there is a firewall, the message joins its queue, and is delivered when it passes.
 4. Deliver: the message enters the history, and the inbox unless it is our own.
 
 A batch of records is one step, so it is stored together with the bookmark that says it was taken.
@@ -22,12 +23,13 @@ from ..kernel.kernel import Steps
 from ..limits import MIB
 from ..link.messages import Break, Feed
 from ..mailbox.certified import Certified, describe
+from ..mailbox.contacts import Trust
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import read_body
 from ..posts.identity import Fault
 from ..posts.post import Role
 from ..posts.record import Record
-from ..schema.endpoint import BOOKMARK, Bookmark
+from ..schema.endpoint import BOOKMARK, Bookmark, QueuedPost
 from ..schema.healing import LAST_FOREIGN_POST
 from ..values import CollectiveRequest, Message
 from .breaks import Breaks
@@ -107,7 +109,7 @@ class Certifier:
 
     def _take(self, record: Record) -> Steps[None]:
         certified = yield from self._verify(record)
-        if certified is None:
+        if certified is None or (yield from self._is_refused(certified)):
             return
         certified.report_if_unchecked(self._box)
         certified = yield from take_resent(self._box, certified)
@@ -118,9 +120,46 @@ class Certifier:
             message, request = yield from self._interpret(certified)
             yield from self._rebuilder.recover(certified, message)
             place = certified.conversation.place(record.sequence)
-            if message and not (yield from self._incoming.screen(record, message, request)):
+            if not message:
+                return
+            if request and certified.conversation.identity is not self._box.identity:
+                yield from self._collectives.requests.end(request.id)
+                self._report_former_key(certified, "is a question that cannot be answered")
+            entry = QueuedPost(False, record.conversation, place, message, request)
+            if not (
+                (yield from self._box.held.keep(entry, [certified.author]))
+                or (yield from self._incoming.screen(record, message, request))
+            ):
                 yield from self._incoming.deliver(record.conversation, place, message, request)
         except Fault as fault:
+            former = certified.conversation.identity is not self._box.identity
+            if former and fault.kind == "post-unreadable":
+                self._report_former_key(certified, "cannot be read")
+            else:
+                self._box.problems.report(fault.kind, certified.describe(fault))
+
+    def _is_refused(self, certified: Certified) -> Steps[bool]:
+        """Whether a genuine post stays unread because of its author's key, or of ours."""
+        box, author = self._box, certified.author
+        if certified.conversation.identity is None:
+            self._report_former_key(certified, "cannot be read")
+            return True
+        if (
+            not box.contacts.any_changed
+            or (yield from box.contacts.trust_in(author)) is not Trust.RETIRED
+        ):
+            return False
+        fault = Fault("key-retired", f"it is by a key of {author.name} that has been replaced")
+        box.problems.report(fault.kind, certified.describe(fault))
+        yield from self._collectives.on_refused(
+            certified, f"one of its posts is refused: {fault.detail}"
+        )
+        return True
+
+    def _report_former_key(self, certified: Certified, outcome: str) -> None:
+        """A rebuild goes through all that came before our present key, which is no news."""
+        if not self._box.rebuild.active:
+            fault = Fault("former-key", f"it {outcome}, since its author does not use our new key")
             self._box.problems.report(fault.kind, certified.describe(fault))
 
     def _verify(self, record: Record) -> Steps[Certified | None]:

@@ -28,6 +28,7 @@ from ..schema.endpoint import (
     QueuedPost,
 )
 from ..schema.healing import Resend
+from ..schema.keys import HELD_ITEMS
 from ..values import OperationFailed
 
 T = TypeVar("T")
@@ -105,6 +106,7 @@ class Interruption:
         yield from each_row(box, OPEN_REQUESTS_AT, end)
         for table in (CHECK_QUEUE, WITHHELD_ENTRIES):
             yield from each_row(box, table, end_unscreened)
+        yield from each_row(box, HELD_ITEMS, lambda key, held: end_unscreened(key, held.entry))
 
     def _clear_outbox(self, why: str, among: Container[bytes] | None) -> Steps[None]:
         """Drop the requests, answers and closes, and put the messages in the line of `Resends`.

@@ -12,6 +12,7 @@ from ..kernel.kernel import Steps
 from ..limits import DAY, MAX_IDEMPOTENCY_KEY
 from ..mailbox.mailbox import Mailbox
 from ..posts.hashing import digest
+from ..posts.identity import Identity
 from ..posts.memo import read_memo
 from ..schema.endpoint import KEY_EXPIRY, KEY_USES, REBUILT_KEYS, KeyUse, Receipt
 from .intent import Intent
@@ -48,12 +49,12 @@ class IdempotencyKeys:
         """What a send's posts carry of its key, so that `restore` can recognise a repeat."""
         return digest(key)[:_TAG_SIZE] + fingerprint[:_FINGERPRINT_SIZE]
 
-    def restore(self, nonce: bytes, receipt: Receipt) -> None:
+    def restore(self, nonce: bytes, author: Identity, receipt: Receipt) -> None:
         """Remember the key of a send whose post a rebuild has found.
 
         A post that carries no key gives a random tag, which no key will ever match.
         """
-        memo = read_memo(nonce, self._box.identity)
+        memo = read_memo(nonce, author)
         self._box.journal.put(REBUILT_KEYS, memo[:_TAG_SIZE], (memo[_TAG_SIZE:], receipt))
 
     def find(self, key: bytes, fingerprint: bytes) -> Steps[Receipt | None]:

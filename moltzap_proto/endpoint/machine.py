@@ -1,5 +1,6 @@
 """One agent's endpoint as a runner sees it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -39,6 +40,7 @@ from .rejections import Rejections
 from .resender import Resender
 from .retries import Retries
 from .sender import Sender
+from .trust import TrustDesk
 from .verifier import Verifier
 
 
@@ -54,6 +56,7 @@ class EndpointMachine(Machine):
     when it first connects.
 
     With a `PolicyLoader` as `policy` it follows the policy's files, by asking for `ReadSources`.
+    `former_secrets` are those that the agent had before its name was reissued, oldest first.
     """
 
     _dialect = AGENT  # tests and the simulator override it to stand in for other versions
@@ -73,10 +76,11 @@ class EndpointMachine(Machine):
         heartbeat: float | None = HEARTBEAT,
         proxy: str | None = None,
         retain: str | float | None = None,
+        former_secrets: Sequence[bytes] = (),
         receipt: bytes | None = None,
     ) -> None:
         super().__init__(entropy)
-        identity, url = Identity(name, secret), parse_url(server_url, proxy)
+        identity, url = Identity(name, secret, former_secrets), parse_url(server_url, proxy)
         self._box = box = Mailbox(
             self._kernel,
             identity,
@@ -90,7 +94,9 @@ class EndpointMachine(Machine):
         )
         self._calls.hold = box.journal.after_commit
         operations, requests = Operations(box), Requests(box)
-        self._firewall = firewall = Firewall(box, operations, requests, policy, secret)
+        self._firewall = firewall = Firewall(
+            box, operations, requests, policy, [secret, *former_secrets]
+        )
         self._collectives = Collectives(box, operations, requests, screen=firewall.incoming)
         keys = IdempotencyKeys(box)
         self._rebuilder = Rebuilder(box, self._collectives, keys)
@@ -122,7 +128,8 @@ class EndpointMachine(Machine):
         )
         self._serve_with(firewall, firewall.incoming)
         self._forgetter = Forgetter(box, self._collectives, firewall, retain)
-        self._serve_with(self._forgetter)
+        self._trust = TrustDesk(box, firewall.incoming, self._interruption)
+        self._serve_with(self._forgetter, self._trust)
 
     @property
     def agent_id(self) -> str:
@@ -135,6 +142,7 @@ class EndpointMachine(Machine):
         yield from self._box.conversations.load()
         yield from self._certifier.load()
         yield from self._firewall.incoming.lanes.load()
+        yield from self._trust.start()
         self._collectives.start()
         self._rebuilder.start()
         yield from self._forgetter.start()

@@ -13,7 +13,6 @@ from ..kernel.tables import END, number
 from ..limits import MAX_PAGE
 from ..mailbox.mailbox import Mailbox
 from ..posts.hashing import format_id
-from ..posts.identity import conversation_id
 from ..schema.endpoint import DELIVERIES, LATE_MESSAGES, MEMBERS, MESSAGES, RECENT
 from ..values import MAX_COUNTED, ConversationMeta, Message, News, Page, Source, Waiting, address_of
 from .reader import read_address
@@ -35,19 +34,19 @@ class Overview:
     def describe(self, request: calls.Describe, call: HostCall) -> Steps[ConversationMeta]:
         members = read_address(request.address, self._box.me)
         yield from self._box.contacts.resolve(members, self._box.kernel.now + PATIENCE)
-        return self._meta((yield from self._id_of(request.address)), members)
+        return self._meta((yield from self._ids_of(request.address))[0], members)
 
     @serves(calls.ReadWaiting)
     def waiting(self, request: calls.ReadWaiting, call: HostCall) -> Steps[Waiting]:
         time = self._box.clock.time()
         try:
-            id = yield from self._id_of(request.address)
+            ids = yield from self._ids_of(request.address)
         except ReadError:  # a refusal, delivered as an item, may be about any text
             return Waiting([], time)
-        meta = self._meta(id, read_address(request.address, self._box.me))
+        meta = self._meta(ids[0], read_address(request.address, self._box.me))
         rows, _ = yield from self._journal.scan(DELIVERIES, limit=_LOOK_AHEAD)
         deliveries = [delivery for _, delivery in rows if address_of(delivery) == meta.address]
-        if request.post_id:
+        for id in ids if request.post_id else ():
             latest = yield from self._source(id, len(deliveries) + 8)
             time = next((m.sent_at for m in latest.newest if m.post_id == request.post_id), time)
         return Waiting(deliveries, time, meta)
@@ -65,7 +64,7 @@ class Overview:
                 if len(found) == limit:
                     return Page(found, stop.hex())
                 stop, meta = key, (yield from self._look_up(id))
-                if query in meta.address or query in meta.participants:
+                if meta and (query in meta.address or query in meta.participants):
                     found.append(meta)
             if not more:
                 return Page(found)
@@ -74,9 +73,9 @@ class Overview:
     @serves(calls.ReadNews)
     def news(self, request: calls.ReadNews, call: HostCall) -> Steps[News]:
         """Reads a bounded number of rows, however many conversations there are."""
-        top, viewer = self._box.conversations.serial, (yield from self._id_of(request.viewer))
+        top, viewer = self._box.conversations.serial, (yield from self._ids_of(request.viewer))
         wanted = min(max(request.conversations, 0), _PAGE)
-        enough = wanted + MAX_COUNTED + 1  # one more, for the viewer's own row
+        enough = wanted + MAX_COUNTED + len(viewer)  # the viewer's own rows do not count
         active: list[bytes] = []
         for low, high in _gaps(request.seen, top):
             stop, more = number(high + 1), True
@@ -86,7 +85,7 @@ class Overview:
                 )
                 active += [id for _, id in rows]
                 stop = rows[-1][0] if rows else stop
-        others = [id for id in active if id != viewer]
+        others = [id for id in active if id not in viewer]
         sources, size = [], 0
         for id in others[:wanted]:
             sources.append((yield from self._source(id, request.messages)))
@@ -95,12 +94,13 @@ class Overview:
                 break
         return News(top, sources, min(len(others) - len(sources), MAX_COUNTED))
 
-    def _id_of(self, address: str) -> Steps[bytes]:
+    def _ids_of(self, address: str) -> Steps[list[bytes]]:
+        """An address's conversations. The first one's id stands for them all."""
         members = read_address(address, self._box.me)
         cards = yield from self._box.contacts.known(members)
         if unknown := [agent_address(name) for name in members if name not in cards]:
             raise ReadError("unknown-agent", f"there is no {', '.join(unknown)}")
-        return conversation_id(cards.values())
+        return (yield from self._box.conversations.at(members))
 
     def _source(self, id: bytes, limit: int) -> Steps[Source]:
         """A conversation's last `limit` messages, in the order in which the host could read them.
@@ -130,8 +130,19 @@ class Overview:
             newest.append(message)
         return Source(format_id("cnv", id), activity.serial, activity.messages, newest[::-1])
 
-    def _look_up(self, id: bytes) -> Steps[ConversationMeta]:
-        return self._meta(id, (yield from self._journal.require(MEMBERS, id)).names)
+    def _look_up(self, id: bytes) -> Steps[ConversationMeta | None]:
+        """An address is listed once, for whichever of its conversations was active last."""
+        conversations, members = (
+            self._box.conversations,
+            (yield from self._journal.require(MEMBERS, id)).names,
+        )
+        ids = yield from conversations.at(members)
+        for other in ids if len(ids) > 1 else ():
+            if (yield from conversations.activity(other)).serial > (
+                yield from conversations.activity(id)
+            ).serial:
+                return None
+        return self._meta(ids[0], members)
 
     def _meta(self, id: bytes, members: tuple[str, ...]) -> ConversationMeta:
         me = self._box.me

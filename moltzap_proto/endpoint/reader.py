@@ -15,9 +15,9 @@ from ..kernel.tables import Table, number
 from ..link import messages
 from ..link.client import CALL_TIMEOUT
 from ..mailbox import outbox
+from ..mailbox.joined import read_transcript
 from ..mailbox.mailbox import Mailbox
-from ..posts.identity import conversation_id
-from ..schema.endpoint import DELIVERIES, MESSAGES, OPEN_REQUESTS
+from ..schema.endpoint import DELIVERIES, OPEN_REQUESTS
 from ..values import CollectiveRequest, Delivery, Message, Page, Problem, Status, Transcript
 from .deliverer import wait
 from .sender import PATIENCE
@@ -61,15 +61,8 @@ class Reader:
 
     def _messages(self, request: calls.ReadHistory | calls.ReadTranscript) -> Steps[Transcript]:
         members = read_address(request.address, self._box.me)
-        cards = yield from self._box.contacts.known(members)
-        start = request.cursor or number(0).hex()
-        if len(cards) < len(members):
-            return Transcript([], start)
-        conversation = conversation_id(cards.values())
-        page, last = yield from read_page(
-            self._box.journal, MESSAGES, request.cursor, request.limit, within=conversation
-        )
-        return Transcript(page.items, last or start, page.next_cursor)
+        ids = yield from self._box.conversations.at(members)
+        return (yield from read_transcript(self._box.journal, ids, request.cursor, request.limit))
 
     @serves(calls.ReadAgents)
     def agents(self, request: calls.ReadAgents, call: HostCall) -> Steps[Page[str]]:
@@ -98,7 +91,7 @@ class Reader:
     @serves(calls.ReadStatus)
     def status(self, request: calls.ReadStatus, call: HostCall) -> Steps[Status]:
         box = self._box
-        problems = list(box.problems.recent)
+        problems = [*box.problems.recent, *(yield from box.contacts.awaiting_trust())]
         # A new agent's first round trip is a rebuild too, but is news only if it holds mail back.
         if box.rebuild.state and (box.rebuild.state.posts or len(box.inbox)):
             detail = "the store is being filled from the router's log; nothing is offered or sent"

@@ -65,7 +65,9 @@ class Rebuilder:
         if post.author == self._box.me:
             rebuild.update(structs.replace(rebuild.state, posts=rebuild.state.posts + 1))
             if receipt := (yield from self._recover_own(certified, message)):
-                self._keys.restore(post.nonce, receipt)
+                # A message that is sent again may first have been sealed by a former key.
+                for author in (self._box.identity, *self._box.identity.former):
+                    self._keys.restore(post.nonce, author, receipt)
         elif post.role is Role.ANSWER:
             self._recovery.on_peer_answer(certified)
 

@@ -51,7 +51,7 @@ def introduce(box: Mailbox, id: bytes, encoded: list[bytes]) -> Steps[Conversati
 def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Steps[Certified]:
     """Make sure that this is a member's post, in its conversation, for the first time."""
     if not conversation.trusted:
-        raise Fault("post-unverified", "a member's card is not the one that is pinned")
+        raise Fault("post-unverified", "a member's card is invalid, or was not the pinned one")
     post = parse_post(record.post)
     if post.conversation != conversation.id or post.author not in conversation.members:
         raise Fault("post-unverified", "it belongs to another conversation")

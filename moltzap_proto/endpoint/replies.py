@@ -1,4 +1,4 @@
-"""Checking that what a message of ours replies to is a post in the same conversation."""
+"""Checking that what a message of ours replies to is a post at the same address."""
 
 from collections.abc import Mapping
 
@@ -15,21 +15,27 @@ _PAGE = 256
 
 
 def check_reply_to(box: Mailbox, cards: Mapping[str, Card], reply_to: str) -> Steps[None]:
-    """Raise `SendError` unless the conversation of `cards` holds that post, or we have sent it.
+    """Raise `SendError` unless a conversation of these members holds that post, or we have sent it.
 
     Nearly every reply is to a recent post, so a search from the newest costs less than an index of
     all posts would.
     """
-    conversation = conversation_id(cards.values())
-    found, stop = yield from _search_page(box, conversation, conversation + END, reply_to)
+    ids = [conversation_id(cards.values()), *reversed((yield from box.conversations.at(cards)))]
+    for conversation in dict.fromkeys(ids):
+        if (yield from _search(box, conversation, reply_to)):
+            return
+    detail = f"reply_to is {reply_to}, which is no message at this address"
+    raise SendError("content-invalid", detail)
+
+
+def _search(box: Mailbox, conversation: bytes, id: str) -> Steps[bool]:
+    found, stop = yield from _search_page(box, conversation, conversation + END, id)
     # The outbox comes before any wait, during which a post could move from there to the first page.
-    found = found or (yield from _is_in_outbox(box, conversation, reply_to))
+    found = found or (yield from _is_in_outbox(box, conversation, id))
     while stop and not found:
         yield from box.kernel.sleep(0)
-        found, stop = yield from _search_page(box, conversation, stop, reply_to)
-    if not found:
-        detail = f"reply_to is {reply_to}, which is no message at this address"
-        raise SendError("content-invalid", detail)
+        found, stop = yield from _search_page(box, conversation, stop, id)
+    return found
 
 
 def _search_page(

@@ -142,7 +142,8 @@ class Resender:
             return None
         conversation = yield from box.conversations.among(cards)
         body = enclose(structs.replace(original, restore=box.marks.latest))
-        draft = Draft(conversation.id, conversation.window.head, list(cards.values()), body)
+        readers = yield from box.contacts.readers(cards.values())
+        draft = Draft(conversation.id, conversation.window.head, readers, body)
         sealed = box.outbox.seal(draft).encoded
         row = structs.replace(resend, sealed=sealed, sealed_in=box.resends.round)
         box.journal.put(RESENDS, key, row)

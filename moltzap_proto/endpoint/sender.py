@@ -25,7 +25,7 @@ from ..kernel.kernel import Steps, Wait
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import Body
 from ..posts.hashing import format_id
-from ..posts.identity import Card, conversation_id
+from ..posts.identity import Card
 from ..posts.post import Draft
 from ..schema.endpoint import REJECTIONS, Receipt
 from ..values import (
@@ -40,6 +40,7 @@ from ..values import (
 )
 from .intent import Intent, Question, is_multicast, read_intent
 from .keys import IdempotencyKeys, SendKey
+from .recipients import check_keys, key_needs
 from .replies import check_reply_to
 
 PATIENCE = 5.0  # seconds that a send waits for the router, before and after it is accepted
@@ -111,12 +112,12 @@ class Sender:
         if not receipt:
             cards = yield from self._prepare(intent)
             if guard_answers and is_multicast(input):
-                place = conversation_id(cards.values())
-                yield from self._collectives.answering.refuse_in_chat(place, intent.body.content)
+                places = yield from box.conversations.at(cards)
+                yield from self._collectives.answering.refuse_in_chat(places, intent.body.content)
             if intent.reply_to:
                 yield from check_reply_to(box, cards, intent.reply_to)
             to = format_address(intent.members, box.me)
-            enqueue = self._enqueue(to, intent, cards, keyed)
+            enqueue = self._enqueue(to, intent, keyed)
             receipt = yield from (
                 self._outgoing.in_order(to, enqueue) if self._outgoing.active else enqueue
             )
@@ -148,44 +149,44 @@ class Sender:
             else:
                 cards = yield from box.contacts.resolve(intent.members, until)
                 _check_known(intent, cards)
-                lacking = yield from box.capabilities.lacking(intent.needs, intent.members, until)
-                _check_understood(intent, lacking)
+                yield from check_keys(box, intent)
+                needs = [*intent.needs, *(yield from key_needs(box, intent))]
+                lacking = yield from box.capabilities.lacking(needs, intent.members, until)
+                _check_understood(intent, needs, lacking)
             if intent.question:
                 yield from box.uplink.measure_time(_CLOCK_AGE, until)
             box.uplink.check()
         except ServiceRpcError as error:
             if error.reason == "not-registered":
                 raise SendError("not-registered", error.detail) from None
+            if error.reason == "key-revoked":
+                raise SendError("key-revoked", error.detail) from None
             if error.reason == "version-mismatch":
                 raise SendError("version-mismatch", error.detail) from None
             raise SendError("network-unavailable", error.detail) from None
         return cards
 
-    def _enqueue(
-        self, to: str, intent: Intent, cards: dict[str, Card], keyed: SendKey
-    ) -> Steps[Receipt]:
+    def _enqueue(self, to: str, intent: Intent, keyed: SendKey) -> Steps[Receipt]:
         """Another call may use the key during any wait, so it is looked up after each."""
         if receipt := (yield from keyed.find()):
             return receipt
         if intent.response:
-            known = len(cards) == len(intent.members)
-            place = conversation_id(cards.values()) if known else None
-            receipt = yield from self._answer(to, place, intent.response, keyed)
+            places = yield from self._box.conversations.at(intent.members)
+            receipt = yield from self._answer(to, places, intent.response, keyed)
         elif intent.question:
-            receipt = yield from self._ask(to, cards, intent, intent.question, keyed)
+            receipt = yield from self._ask(to, intent, intent.question, keyed)
         else:
-            receipt = yield from self._multicast(to, cards, intent.body, keyed)
+            receipt = yield from self._multicast(to, intent, keyed)
         yield from keyed.remember(receipt)
         return receipt
 
-    def _multicast(
-        self, to: str, cards: dict[str, Card], body: Body, keyed: SendKey
-    ) -> Steps[Receipt]:
-        box = self._box
+    def _multicast(self, to: str, intent: Intent, keyed: SendKey) -> Steps[Receipt]:
+        box, body = self._box, intent.body
         guidance = yield from self._check(to, keyed, candidates.message, body.content, body=body)
         box.outbox.check_room(1)
+        cards = yield from check_keys(box, intent)  # again, after any wait
         conversation = yield from box.conversations.among(cards)
-        readers = list(cards.values())
+        readers = yield from box.contacts.readers(cards.values())
         plaintext = codec.encode((yield from box.marks.announce(conversation.id, body)))
         draft = Draft(
             conversation.id, conversation.window.head, readers, plaintext, memo=keyed.memo
@@ -194,9 +195,7 @@ class Sender:
         self._outgoing.on_multicast(receipt, body)
         return structs.replace(receipt, guidance=guidance)
 
-    def _ask(
-        self, to: str, cards: dict[str, Card], intent: Intent, question: Question, keyed: SendKey
-    ) -> Steps[Receipt]:
+    def _ask(self, to: str, intent: Intent, question: Question, keyed: SendKey) -> Steps[Receipt]:
         clock, collectives = self._box.clock, self._collectives
         deadline_at = clock.time() + question.deadline * 1000
         guidance = yield from self._check(
@@ -204,6 +203,7 @@ class Sender:
         )
         if clock.time() >= deadline_at:
             raise CollectiveError(None, CollectiveFailure("deadline-passed"))
+        cards = yield from check_keys(self._box, intent)  # again, after any wait
         asking = Asking(to, cards, intent.text, question.form, deadline_at, question.enough)
         asking = structs.replace(asking, memo=keyed.memo, metadata=intent.metadata)
         receipt = yield from collectives.ask(question.op, asking)
@@ -212,10 +212,10 @@ class Sender:
         return structs.replace(receipt, guidance=guidance)
 
     def _answer(
-        self, to: str, conversation: bytes | None, response: CollectiveResponse, keyed: SendKey
+        self, to: str, conversations: list[bytes], response: CollectiveResponse, keyed: SendKey
     ) -> Steps[Receipt]:
         answering = self._collectives.answering
-        reply = yield from answering.prepare(conversation, response)
+        reply = yield from answering.prepare(conversations, response)
         if isinstance(reply, Receipt):
             return reply
         guidance = yield from self._check(to, keyed, candidates.answer, reply.content)
@@ -274,12 +274,12 @@ def _check_known(intent: Intent, cards: dict[str, Card]) -> None:
         raise SendError("unknown-agent", detail)
 
 
-def _check_understood(intent: Intent, lacking: list[str]) -> None:
+def _check_understood(intent: Intent, needs: list[str], lacking: list[str]) -> None:
     """Refuse a send that some members could not read, for it would look like their silence."""
     if not lacking:
         return
     outdated = [agent_address(name) for name in lacking]
-    detail = f"{', '.join(outdated)} must upgrade moltzap to understand {', '.join(intent.needs)}"
+    detail = f"{', '.join(outdated)} must upgrade moltzap to understand {', '.join(needs)}"
     if not intent.question:
         raise SendError("version-mismatch", detail)
     members = [UnreachableMember(member, "version-mismatch") for member in outdated]

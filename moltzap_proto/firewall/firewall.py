@@ -28,7 +28,7 @@ from .watcher import PolicyWatcher
 class Firewall:
     """Puts the firewall's parts together, and tells the host of its policy, log and backlog.
 
-    `secret` is the agent's own, which `known-secrets` always knows.
+    `secrets` are the agent's own, present and former, which `known-secrets` always knows.
     """
 
     def __init__(
@@ -37,11 +37,11 @@ class Firewall:
         operations: Operations,
         requests: Requests,
         policy: Policy | PolicyLoader | None,
-        secret: bytes,
+        secrets: list[bytes],
     ) -> None:
         self._box = mailbox
         self.histories = histories = Histories(mailbox)
-        self.watcher = watcher = PolicyWatcher(mailbox.kernel, policy, secret)
+        self.watcher = watcher = PolicyWatcher(mailbox.kernel, policy, secrets)
         self.evaluator = evaluator = RuleEvaluator(mailbox, watcher)
         self.outgoing = OutgoingFilter(mailbox, operations, evaluator, watcher, histories)
         self.incoming = IncomingFilter(

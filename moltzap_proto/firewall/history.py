@@ -11,9 +11,9 @@ from ..addresses import agent_address, parse_address
 from ..kernel.kernel import Steps
 from ..kernel.tables import END, number
 from ..limits import MIB
+from ..mailbox.joined import Found, read_joined
 from ..mailbox.mailbox import Mailbox
-from ..posts.identity import conversation_id
-from ..schema.endpoint import MESSAGES
+from ..schema.endpoint import QueuedPost
 from ..values import Candidate, Direction, Message
 from .candidates import HISTORY
 
@@ -23,19 +23,19 @@ _OVERHEAD = 4096  # what a conversation counts for beside its messages
 
 
 class _Recent:
-    """The end of one conversation's history."""
+    """The end of the history at one address."""
 
-    def __init__(self, id: bytes, members: tuple[str, ...], admitted: int) -> None:
-        self.id = id
+    def __init__(self, members: tuple[str, ...], admitted: int) -> None:
+        self.members = members
         self.participants = list(map(agent_address, members))
         self.admitted = admitted  # how many messages the whole conversation has
-        self.last = 0  # the sequence number of the latest
+        self.last = 0, 0  # the stamp and the place of the latest
         self.messages: deque[Message] = deque()
         self.sizes: deque[int] = deque()
         self.size = _OVERHEAD
 
     def append(self, sequence: int, message: Message) -> None:
-        self.last = sequence
+        self.last = message.sent_at, sequence
         self.messages.append(message)
         self.sizes.append(len(codec.encode(message)))
         self.size += self.sizes[-1]
@@ -53,14 +53,14 @@ class Histories:
         self._size = 0
 
     def blank_candidate(
-        self, direction: Direction, address: str, before: int | None = None
+        self, direction: Direction, address: str, before: QueuedPost | None = None
     ) -> Steps[Candidate]:
-        """A candidate of ours with no text yet, and the history before the record `before`."""
+        """A candidate of ours with no text yet, and the history before the post `before`."""
         recent = self._take(address)
-        if not recent or recent.admitted != (yield from self._count(recent.id)):
+        if not recent or recent.admitted != (yield from self._count(recent.members)):
             recent = yield from self._read(address, None)
         self._keep(address, recent)
-        if before is not None and before <= recent.last:  # a message that was released late
+        if before and (before.message.sent_at, before.sequence) <= recent.last:  # released late
             recent = yield from self._read(address, before)
         me, time = agent_address(self._box.me), self._box.clock.time()
         participants, history = list(recent.participants), list(recent.messages)
@@ -69,7 +69,7 @@ class Histories:
     def on_admitted(self, sequence: int, message: Message) -> None:
         """Follow a history as it grows. After a message out of order it is read afresh."""
         recent = self._take(message.address)
-        if recent and sequence > recent.last:
+        if recent and (message.sent_at, sequence) > recent.last:
             recent.append(sequence, message)
             recent.admitted += 1
             self._keep(message.address, recent)
@@ -80,31 +80,34 @@ class Histories:
 
     def has_messages(self, address: str) -> Steps[bool]:
         """Whether the host may read anything at an address, and so knows the names in it."""
-        members = parse_address(address, self._box.me)
-        cards = yield from self._box.contacts.known(members)
-        known = len(cards) == len(members)
-        return known and (yield from self._count(conversation_id(cards.values()))) > 0
+        return (yield from self._count(parse_address(address, self._box.me))) > 0
 
-    def _count(self, id: bytes) -> Steps[int]:
-        conversation = yield from self._box.conversations.find(id)
-        return conversation.activity.messages if conversation else 0
+    def _count(self, members: tuple[str, ...]) -> Steps[int]:
+        count = 0
+        for id in (yield from self._box.conversations.at(members)):
+            conversation = yield from self._box.conversations.find(id)
+            count += conversation.activity.messages if conversation else 0
+        return count
 
-    def _read(self, address: str, before: int | None) -> Steps[_Recent]:
+    def _read(self, address: str, before: QueuedPost | None) -> Steps[_Recent]:
         members = parse_address(address, self._box.me)
-        id = conversation_id((yield from self._box.contacts.known(members)).values())
-        stop = id + (END if before is None else number(before))
-        found: list[tuple[bytes, Message]] = []
+        spans = [
+            (id, id + (number(before.sequence) if before and id == before.conversation else END))
+            for id in (yield from self._box.conversations.at(members))
+        ]
+        found: list[Found] = []
         for _ in range(_PAGES):
-            rows, more = yield from self._box.journal.scan(
-                MESSAGES, id, stop, limit=HISTORY - len(found), reverse=True
-            )
-            found += rows
+            wanted = HISTORY - len(found)
+            page, more = yield from read_joined(self._box.journal, spans, wanted, reverse=True)
+            found += page
             if not more or len(found) == HISTORY:
                 break
-            stop = rows[-1][0]
-        recent = _Recent(id, members, (yield from self._count(id)))
-        for key, message in reversed(found):
-            recent.append(int.from_bytes(key[len(id) :]), message)
+            for each in page:
+                spans[each.source] = spans[each.source][0], each.key
+        recent = _Recent(members, (yield from self._count(members)))
+        for _, key, message in reversed(found):
+            if not before or message.sent_at <= before.message.sent_at:
+                recent.append(int.from_bytes(key[-8:]), message)
         return recent
 
     def _take(self, address: str) -> _Recent | None:
@@ -113,7 +116,7 @@ class Histories:
         return recent
 
     def _keep(self, address: str, recent: _Recent) -> None:
-        if not recent.messages:  # its members' cards may not all be known yet, nor so its id
+        if not recent.messages:
             return
         self._kept[address] = recent
         self._size += recent.size

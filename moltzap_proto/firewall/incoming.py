@@ -99,6 +99,16 @@ class IncomingFilter:
         self.lanes.add(message.address, entry)
         return True
 
+    def take_up(self, entry: QueuedPost | QueuedEnding) -> None:
+        """Check and deliver what has waited for the owner to trust a key."""
+        if isinstance(entry, QueuedEnding):
+            self.lanes.add(entry.item.to, QueuedEnding(self._screens, entry.item))
+            return
+        expired = entry.request is not None and self._box.clock.time() > entry.request.deadline_at
+        self.lanes.add(
+            entry.message.address, structs.replace(entry, screen=self._screens, expired=expired)
+        )
+
     def _can_check_at_once(self, address: str) -> bool:
         """With no provider to wait for and nothing ahead, the queue would only cost time."""
         policy = self._watcher.policy
@@ -154,9 +164,7 @@ class IncomingFilter:
     def _settle_post(self, entry: QueuedPost) -> Steps[None]:
         message, request, decision = entry.message, entry.request, None
         if entry.screen:
-            base = yield from self._histories.blank_candidate(
-                "incoming", message.address, entry.sequence
-            )
+            base = yield from self._histories.blank_candidate("incoming", message.address, entry)
             if request is None:
                 id, parked = check_id(message.post_id), [message.post_id]
             else:

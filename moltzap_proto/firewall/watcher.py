@@ -17,11 +17,13 @@ class PolicyWatcher:
     before any event that finds them stale, and an idle endpoint costs nothing.
     """
 
-    def __init__(self, kernel: Kernel, policy: Policy | PolicyLoader | None, secret: bytes) -> None:
+    def __init__(
+        self, kernel: Kernel, policy: Policy | PolicyLoader | None, secrets: list[bytes]
+    ) -> None:
         self.policy: Policy | None = None
         self.problems: list[Problem] = []
         self._kernel = kernel
-        self._secret = secret
+        self._secrets = secrets
         self._loader = policy if isinstance(policy, PolicyLoader) else None
         self._stale_at = 0.0
         self._loaded: Policy | None = None  # as it was before it was given our secret
@@ -62,7 +64,7 @@ class PolicyWatcher:
 
     def _adopt(self, policy: Policy | None) -> None:
         self._loaded = policy
-        self.policy = policy and with_secrets(policy, [self._secret])
+        self.policy = policy and with_secrets(policy, self._secrets)
         directions: tuple[Direction, ...] = ("incoming", "outgoing")
         self._checked = {
             each

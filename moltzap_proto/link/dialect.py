@@ -12,6 +12,7 @@ from msgspec import Struct
 AGENT_CAPABILITIES: tuple[str, ...] = (
     "nested-forms",
     "enough",
+    "key-changes",
 )
 
 # What a router of this version serves, beyond the methods of link version 1.

@@ -52,6 +52,7 @@ class _RegisteringConnection:
         self.router_id = ""
         self._kernel = kernel
         self._invite, self._receipt = request.invite, request.receipt
+        self._reissue = request.reissue
         self._identity = Identity(request.name, request.secret)
         self._capabilities = CapabilityList(dialect.capabilities)
         url = parse_url(request.server_url, proxy)
@@ -71,6 +72,7 @@ class _RegisteringConnection:
             proof,
             self._invite,
             statement,
+            reissue=self._reissue,
             receipt=self._receipt,
         )
         self._client.call("register", params, Registered, self._settle)

@@ -7,19 +7,26 @@ revoked, and offer another, but only the agent's owner can pin that one; see `en
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from typing import Literal
+from typing import Literal, TypeAlias
 
+from ..addresses import agent_address
+from ..errors import SendError
 from ..kernel.bounded import BoundedMap
 from ..kernel.journal import Journal
 from ..kernel.kernel import Steps
-from ..kernel.tables import damaged
+from ..kernel.tables import END, damaged
 from ..link import messages
-from ..posts.identity import Card, Fault, Identity, pack_name
+from ..posts.identity import NAME_SIZE, Card, Fault, Identity, pack_name
 from ..schema.endpoint import CARDS
-from ..schema.keys import CARD_STATES, LATER_CARDS, CardState, LaterCards
+from ..schema.keys import AWAITING_TRUST, CARD_STATES, LATER_CARDS, CardState, LaterCards
+from ..values import Problem
 from .problems import Problems
 from .receipts import Receipts
 from .uplink import Uplink
+
+Obstacle: TypeAlias = Literal["key-revoked", "key-changed"]
+
+_LISTED = 20  # names in `status`
 
 
 class Trust(Enum):
@@ -107,19 +114,60 @@ class Contacts:
             self._journal.put(CARDS, card.name.encode(), encoded)
             self._receipts.want(card.name)
             self._journal.sync()
+            if (yield from self.offered(card.name)):  # we meet it under a key that it has left
+                self._journal.put(AWAITING_TRUST, card.name.encode(), True)
+
+    def is_own(self, card: Card) -> bool:
+        return self._me.with_card(card) is not None
 
     def trust_in(self, card: Card) -> Steps[Trust]:
         if card == (yield from self.pinned(card.name)):
             return Trust.PINNED
-        return Trust.RETIRED if (yield from self.state(card)).retired else Trust.UNCONFIRMED
+        if (yield from self.state(card)).retired:
+            return Trust.RETIRED
+        return Trust.PINNED if self.is_own(card) else Trust.UNCONFIRMED
 
-    def obstacle(self, card: Card) -> Steps[Literal["key-revoked", "key-changed"] | None]:
+    def obstacle(self, card: Card) -> Steps[Obstacle | None]:
         """Why nothing may be sealed for this card, if that is so."""
         if card == self._me.card:
             return None
         if card != (yield from self.pinned(card.name)) or (yield from self.offered(card.name)):
             return "key-changed"
         return "key-revoked" if (yield from self.state(card)).revoked else None
+
+    def readers(self, cards: Iterable[Card]) -> Steps[list[Card]]:
+        """The cards to seal a group's message for, with a stand-in for each that has an obstacle.
+
+        The router wants a wrap for every member of a new conversation, and members show it who
+        they are by those. The stand-in has our own keys, so only we could open its wrap.
+        """
+        readers = []
+        for card in cards:
+            if self.any_changed and (yield from self.obstacle(card)):
+                card = Card(card.name, pack_name(card.name) + self._me.card.encoded[NAME_SIZE:])
+            readers.append(card)
+        return readers
+
+    def was_replaced(self, name: str) -> Steps[bool]:
+        """Whether the name is known to have had another key than the one that is pinned."""
+        start, pinned = pack_name(name), (yield from self.pinned(name))
+        rows, _ = yield from self._journal.scan(CARD_STATES, start, start + END, limit=_LISTED)
+        own = pinned and card_key(pinned)
+        return any((state.revoked or state.retired) and key != own for key, state in rows)
+
+    def awaiting_trust(self) -> Steps[list[Problem]]:
+        """What `status` shows for as long as the owner has a key to decide on."""
+        if not self.any_changed:
+            return []
+        rows, _ = yield from self._journal.scan(AWAITING_TRUST, limit=_LISTED)
+        problems = []
+        for name in (key.decode() for key, _ in rows):
+            if (yield from self.offered(name)):
+                problems.append(Problem("key-changed", changed_key(name)))
+            else:
+                detail = f"posts by another key of {name} are held; see: moltzap trust {name}"
+                problems.append(Problem("posts-held", detail))
+        return problems
 
     def offered(self, name: str) -> Steps[Card | None]:
         """The card that the router gives as the name's new one, until the owner trusts it."""
@@ -153,6 +201,23 @@ class Contacts:
         self.any_changed = True
         self._journal.put(CARD_STATES, card_key(card), row)
         self._states.put(card.encoded, row)
+
+
+def changed_key(name: str) -> str:
+    return (
+        f"{agent_address(name)} has a new key. Nothing is sent to it, and its posts are held, "
+        f"until this agent's owner runs: moltzap trust {name}"
+    )
+
+
+def explain(name: str, obstacle: Obstacle) -> str:
+    if obstacle == "key-changed":
+        return changed_key(name)
+    return f"the router's operator has revoked the key of {agent_address(name)}"
+
+
+def refusal_for(name: str, obstacle: Obstacle) -> SendError:
+    return SendError(obstacle, explain(name, obstacle))
 
 
 def card_key(card: Card) -> bytes:

@@ -175,9 +175,7 @@ class Conversations:
         for card in cards:
             try:
                 yield from self._contacts.meet(card.encoded)
-                if card != (yield from self._contacts.pinned(card.name)):
-                    detail = f"the router shows a new key for {card.name}; the pinned one stays"
-                    raise Fault("card-changed", detail)
+                yield from self._note_if_unknown(card)
             except Fault as fault:
                 trusted = False
                 self._problems.report(fault.kind, fault.detail)
@@ -187,6 +185,20 @@ class Conversations:
         self._journal.put(MEMBERS, id, membership)
         self._journal.put(HEADS, id, Head())
         return (yield from self._activate(id, membership, Head()))
+
+    def _note_if_unknown(self, card: Card) -> Steps[None]:
+        """Report a card that is not pinned, unless the router has announced it as it should."""
+        contacts = self._contacts
+        if card == (yield from contacts.first(card.name)) or contacts.is_own(card):
+            return
+        state = yield from contacts.state(card)
+        contacts.set_state(card, state)
+        announced = (
+            state.revoked or state.retired or card == (yield from contacts.offered(card.name))
+        )
+        if not (announced or card == (yield from contacts.pinned(card.name))):
+            detail = f"the router shows another key for {card.name}; the pinned one stays"
+            self._problems.report("card-changed", detail)
 
     def _later(self, cards: Iterable[Card]) -> Steps[tuple[bytes, ...]]:
         """Those of these cards that are not the first that was pinned for their name."""

@@ -19,7 +19,9 @@ from .capabilities import Capabilities
 from .clock import RouterClock
 from .contacts import Contacts
 from .conversations import Conversations
+from .held import Held
 from .inbox import Inbox
+from .key_log import KeyLog
 from .marks import Marks
 from .outbox import Outbox
 from .problems import Problems
@@ -55,6 +57,8 @@ class Mailbox:
         self.uplink = Uplink(kernel, identity, self.clock, url, router_id, heartbeat, dialect)
         self.receipts = Receipts(kernel, journal, self.uplink, identity.card, receipt)
         self.contacts = Contacts(journal, self.uplink, self.problems, identity, self.receipts)
+        self.key_log = KeyLog(kernel, journal, self.uplink, self.contacts, self.problems)
+        self.held = Held(journal, self.contacts)
         self.capabilities = Capabilities(
             journal, self.uplink, self.contacts, self.problems, identity
         )
@@ -84,6 +88,7 @@ class Mailbox:
             yield from SCHEMA.migrate(shared=False)
         for part in (self.clock, self.rebuild, self.problems, self.inbox, self.contacts):
             yield from part.load()
+        yield from self.key_log.load()
         yield from self.marks.load()
         yield from self.receipts.load()
         yield from self.resends.load()

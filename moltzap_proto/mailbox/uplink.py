@@ -32,7 +32,14 @@ FIRST_BACKOFF = 0.1
 HURRIED_BACKOFF = 1.0
 MAX_BACKOFF = 30.0
 # Dialling again cannot mend these.
-FINAL = ("replaced", "router-changed", "version-mismatch", "not-registered", "feed-mismatch")
+FINAL = (
+    "replaced",
+    "router-changed",
+    "version-mismatch",
+    "not-registered",
+    "feed-mismatch",
+    "key-revoked",
+)
 
 ROUTER_TOO_OLD = "router-too-old"  # why a request fails that the router has no capability for
 
@@ -106,6 +113,7 @@ class Uplink:
         self.breaks_ahead = 0  # how many that the last welcome announced have yet to be passed
         self.served: tuple[str, ...] = ()  # the capabilities of the router that last welcomed us
         self.on_welcome: list[Callable[[Welcome], None]] = []  # called each time the link comes up
+        self.on_keys: Callable[[], None] = lambda: None  # the router's log of key changes has grown
 
     @property
     def online(self) -> bool:
@@ -311,6 +319,8 @@ class Uplink:
             self._consumer.on_feed(codec.decode_as(envelope.params, messages.Feed))
         elif envelope.method == "break" and self.online and self._consumer:
             self._consumer.on_break(codec.decode_as(envelope.params, messages.Break))
+        elif envelope.method == "keys" and self.online:
+            self.on_keys()
 
     def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None:
         self._client = None

@@ -196,6 +196,12 @@ class Operation(Struct, frozen=True):
     conversation: bytes | None = None  # of an all_gather
     request_key: bytes | None = None
     enough: int | None = None  # how many answers that fit the form end it
+    conversations: list[bytes] = []  # of a gather's `posts`, unless the first release asked it
+
+    @property
+    def places(self) -> list[bytes]:
+        """The conversations in which it began, and so ends."""
+        return [self.conversation] if self.conversation else self.conversations
 
 
 class OperationState(Enum):
@@ -282,6 +288,7 @@ class PartialGather(Struct, frozen=True):
     terms: Terms
     members: dict[str, bytes]  # each one's request
     answers: dict[str, tuple[bytes, int, bool]]  # conversation, sequence and whether it is forked
+    conversations: dict[str, bytes] = {}  # of each member's request
 
 
 class Rebuilding(Struct, frozen=True):

@@ -64,6 +64,7 @@ class CardState(Struct, frozen=True, array_like=True):
     revoked: bool = False  # on the router's word
     retired: bool = False  # the owner once trusted it, and its posts are refused from now on
     held: int = 0  # how many of its items wait for the owner's trust
+    added: int = 0  # how many ever have
 
 
 class HeldItem(Struct, frozen=True):
@@ -77,5 +78,6 @@ KEY_LOG_TAKEN = Table("key-log-taken", Head)  # how far we have read the router'
 LATER_CARDS = Table("card-later", LaterCards)  # by name
 CARD_STATES = Table("card-state", CardState)  # by padded name and fingerprint
 HELD_ITEMS = Table("card-held", HeldItem, json=True)  # by padded name, fingerprint and number
+AWAITING_TRUST = Table("card-awaited", bool)  # the names with an offered card or a held item
 # The conversations at an address, other than that of its members' first cards, by that one's id.
 LATER_CONVERSATIONS = Table("members-later", list[bytes])

@@ -53,6 +53,22 @@ class Forgotten(Value, frozen=True):
     kept: int
 
 
+class AgentKeys(Value, frozen=True):
+    """What this agent knows of the keys of one `agent`, each given by its fingerprint.
+
+    `fingerprint` is the pinned key, which may be `revoked`. `offered` is a new key that the owner
+    has yet to trust, and `held` counts the items that wait for each key to be trusted. For this
+    agent itself, `former` lists the keys that it has had, oldest first.
+    """
+
+    agent: str
+    fingerprint: str
+    revoked: bool
+    offered: str | None
+    held: dict[str, int]
+    former: list[str]
+
+
 class DaemonInfo(Value, frozen=True):
     """Whose daemon this is, which process, and which `revision` of the calls it understands."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from ...errors import CollectiveError
+from ...errors import CollectiveError, SendError
 from ...values import CollectiveFailure, CollectiveResult, Decision, Delivery, OperationFailed
 
 _FIRST_ENDINGS = ("settled", "deadline", "offline")
@@ -53,6 +53,8 @@ def reply_for_revision_1(reply: object) -> object:
         return CollectiveError(
             failure.id, CollectiveFailure("operation-failed", detail=failure.error)
         )
+    if isinstance(reply, SendError) and reply.reason in ("key-revoked", "key-changed"):
+        return SendError("membership-invalid", reply.detail)
     return for_revision_1(reply)
 
 
