@@ -5,6 +5,9 @@ open an endpoint are the submodules `aio`, `blocking` and `threaded`. The events
 core's machines are not here: only a runner needs them, and it takes them from `moltzap_proto`.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from moltzap_proto import (
     Answered,
     Answers,
@@ -85,12 +88,10 @@ from moltzap_proto import (
 )
 
 from . import moved as moved
-from .apps.app import AgentApp
 from .daemons.control import MoltzapdChild, MoltzapdChildError
 from .external import ExternalError, external
 from .handles.deliveries import InboundDelivery
 from .handles.endpoint import HarnessEndpoint
-from .models.app import ModelApp
 from .models.chat import ChatModel
 from .models.command import CommandModel
 from .profiles.policies import load_policy
@@ -99,6 +100,22 @@ from .stores.base import Store
 from .stores.key_values import FileKeyValueStore, KeyValueStore, MemoryKeyValueStore
 from .stores.memory import MemoryStore
 from .stores.sqlite import SqliteStore
+
+if TYPE_CHECKING:
+    from .apps.app import AgentApp
+    from .models.app import ModelApp
+else:
+    # The apps bring in asyncio and anyio, which a blocking program and most commands do without.
+    _IMPORTED_LATE = {"AgentApp": ".apps.app", "ModelApp": ".models.app"}
+
+    def __getattr__(name):
+        if name not in _IMPORTED_LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_IMPORTED_LATE[name], __name__), name)
+
+    def __dir__():
+        return [*globals(), *_IMPORTED_LATE]
+
 
 __all__ = [
     "AgentApp",

@@ -5,10 +5,6 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
-import anyio
-import anyio.lowlevel
-import anyio.to_thread
-
 from moltzap_proto import MoltZapError
 
 Interceptor: TypeAlias = Callable[[str, Callable[[], Any], Any, float], Awaitable[Any]]
@@ -31,6 +27,8 @@ async def external(
     In a simulation it takes `duration` virtual seconds, and `key`, `request` and the result go
     into the ledger. A replay gives the recorded result and does not call `fn`.
     """
+    import anyio.to_thread  # not at the top, where every program would pay for it
+
     if intercept := interceptor.get():
         return await intercept(key, fn, request, duration)
     if inspect.iscoroutinefunction(fn) or not _has_worker_threads():
@@ -43,6 +41,8 @@ async def external(
 
 def _has_worker_threads() -> bool:
     """False on an event loop that anyio does not know, such as Twisted's."""
+    import anyio.lowlevel
+
     try:
         anyio.lowlevel.current_token()
     except RuntimeError:

@@ -3,7 +3,6 @@
 import ipaddress
 import logging
 import socket
-import urllib.request
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -35,7 +34,9 @@ def proxy_for(server_url: str) -> str | None:
         return None
     if _is_this_computer(url.hostname or ""):
         return None
-    proxies = urllib.request.getproxies()
+    from urllib.request import getproxies  # It is slow to import.
+
+    proxies = getproxies()
     # RFC 6455 prefers the HTTPS proxy for ws:// too, since that one surely allows CONNECT.
     kinds = ("https", "all") if url.scheme in ("wss", "https") else ("https", "http", "all")
     proxy = next((proxies[kind].strip() for kind in kinds if proxies.get(kind, "").strip()), None)
@@ -65,4 +66,6 @@ def _is_exempt(host: str, host_and_port: str, no_proxy: str) -> bool:
         with suppress(ValueError):
             if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip(), strict=False):
                 return True
-    return bool(urllib.request.proxy_bypass(host_and_port))
+    from urllib.request import proxy_bypass
+
+    return bool(proxy_bypass(host_and_port))

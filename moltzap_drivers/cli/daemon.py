@@ -13,7 +13,7 @@ import typer
 
 from moltzap_proto import END_OF_INPUT, calls
 
-from .. import aio, blocking
+from .. import blocking
 from ..daemons.control import stop_daemon
 from ..daemons.parent import end_with
 from ..daemons.parts import saved_profile
@@ -66,6 +66,8 @@ def daemon(
     tape = None if record is None else TapeWriter(record, record_limit)
 
     async def serve_async() -> None:
+        from .. import aio
+
         daemon = aio.serve_daemon(profile, port=port, auth=not no_auth, policy=policy, tape=tape)
         async with daemon as (served, reactor):
             show(served.mcp_url)

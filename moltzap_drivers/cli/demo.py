@@ -15,7 +15,7 @@ from moltzap_proto import (
     render_collective_result,
 )
 
-from .. import aio, blocking
+from .. import blocking
 from .console import CommandError, new_app, show
 from .serving import Driver, DriverOption, run_async
 
@@ -42,6 +42,8 @@ def demo(driver: DriverOption = Driver.asyncio) -> None:
             with suppress(StopIteration):  # the story never suspends, so it needs no event loop
                 Demo(blocking, Path(folder)).play().send(None)
         else:
+            from .. import aio
+
             run_async(driver, Demo(aio, Path(folder)).play)
 
 

@@ -10,7 +10,7 @@ import typer
 
 from moltzap_proto import RouterMachine, Scan, calls
 
-from .. import aio, blocking
+from .. import blocking
 from ..assembly.router import DEFAULT_HOST, DEFAULT_PORT, PUBLIC_RATES, RouterOptions, open_postgres
 from ..io import on_selector
 from ..io.logs import log_to_stderr
@@ -120,6 +120,8 @@ def router(
         options["post_rate"] = post_rate
 
     async def serve_async() -> None:
+        from .. import aio
+
         async with aio.serve_router(place, **options) as running:
             show(running.url)
             await running.serve_forever()

@@ -9,9 +9,6 @@ from msgspec import structs
 
 from moltzap_proto import ContextOptions
 
-from ..apps.app import AgentApp
-from ..apps.program import load_program, run_as_program
-from ..models.app import ModelApp
 from .console import CommandError, new_app
 from .models import chat_model, command_model, read_instructions
 from .session import ProfileOption
@@ -70,6 +67,10 @@ def run(
     profile: ProfileOption = None,
 ) -> None:
     """Serve an agent until Ctrl-C or SIGTERM. Run it several times for several workers."""
+    from ..apps.app import AgentApp
+    from ..apps.program import load_program, run_as_program
+    from ..models.app import ModelApp
+
     if [file, webhook, model_url, command].count(None) != 3:
         raise CommandError("give either a FILE or --webhook URL, --model-url URL or --exec COMMAND")
     if model_url is None and (model or option or api_key_env):

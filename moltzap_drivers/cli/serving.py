@@ -1,4 +1,8 @@
-"""Running a command on the driver that the user chose, until a signal ends it."""
+"""Running a command on the driver that the user chose, until a signal ends it.
+
+Most commands need no event loop, and start sooner without one. So throughout the commands, anyio
+and whatever uses it is imported only where it is needed.
+"""
 
 import importlib.util
 import signal
@@ -7,7 +11,6 @@ from contextlib import contextmanager, suppress
 from enum import StrEnum
 from typing import Annotated
 
-import anyio
 import typer
 
 from .console import CommandError
@@ -35,6 +38,8 @@ RecordLimitOption = Annotated[
 
 
 def run_async(driver: Driver, main: Callable[[], Awaitable[None]]) -> None:
+    import anyio
+
     if driver is Driver.trio and not importlib.util.find_spec("trio"):
         raise CommandError("--driver trio needs the trio package: pip install trio")
     anyio.run(main, backend=driver.value)
@@ -63,6 +68,8 @@ def until_interrupted() -> Iterator[None]:
 
 
 async def _until_signal(work: Callable[[], Awaitable[None]]) -> None:
+    import anyio
+
     async def watch() -> None:
         with (
             suppress(NotImplementedError),  # asyncio on Windows, where Ctrl-C still cancels

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
+from .patterns import compile_later
+
 _LONGEST = 200  # characters; anything longer says more than thanks
 
-_WORD = re.compile(r"[^\W_]+|\S")
-_SILENT = re.compile("['\u2019\ufe0f\U0001f3fb-\U0001f3ff]|[:;]-?\\)")
+_WORD = compile_later(r"[^\W_]+|\S")
+_SILENT = compile_later("['\u2019\ufe0f\U0001f3fb-\U0001f3ff]|[:;]-?\\)")
 _DECORATION = frozenset(".,!;:~*_-–—…😊🙂😀😃😄😁☺🤗🙌👏👋✨🎉❤♥💙💜")  # noqa: RUF001
 
 _VERY = r"(?:(?:so|very|really|much|greatly|truly|most|more than|always) )*"
@@ -55,11 +57,11 @@ _TRIMMING = (
     r"|(?:have|enjoy) (?:a|your) (?:(?:great|good|nice|wonderful|lovely) )?"
     r"(?:day|one|evening|weekend)"
 )
-_PHRASE = re.compile(
+_PHRASE = compile_later(
     rf"(?:(?P<courtesy>{_COURTESY})|(?P<return>{_RETURN})|(?P<trimming>{_TRIMMING})) "
 )
 # Most texts soon have a word that begins as none in the phrases does, which settles them quickly.
-_LONG_WORD = re.compile("[a-z]{4,}")
+_LONG_WORD = compile_later("[a-z]{4,}")
 _BEGINNINGS = frozenset(word[:3] for word in re.findall("[a-z]+", _PHRASE.pattern))
 
 

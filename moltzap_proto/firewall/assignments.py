@@ -8,6 +8,8 @@ patterns is bounded, so a search takes linear time.
 import re
 from collections.abc import Iterator
 
+from .patterns import compile_later
+
 _ENDS_A_NAME = r"(?:pass(?:wor[dt]|wd|phrase|code)?|pwd?|secret|token|key)"
 _NAME = rf"(?P<name>[\w. -]{{0,40}}?{_ENDS_A_NAME})"
 _QUOTED = r"""(?P<value>"[^"\n]{1,200}+"|'[^'\n]{1,200}+'|`[^`\n]{1,200}+`)"""
@@ -26,7 +28,7 @@ _VALUE_KEY = r"""\w{0,12}?value["']?[ ]{0,2}[:=>][ ]{0,2}"""
 
 # These start at the end of a name, which is quick to find. What comes before it is looked up.
 _AFTER_A_NAME = [
-    re.compile(_ENDS_A_NAME + rest, re.I)
+    compile_later(_ENDS_A_NAME + rest, re.I)
     for rest in (
         # password: str = "…"    config["password"] = "…"
         rf"""["']?(?: ?[\]}}]{{1,2}})?{_TYPE} {{0,8}}+(?::?=|<-|\?\?=?|\|\|=?) {{0,8}}+"""
@@ -41,17 +43,19 @@ _AFTER_A_NAME = [
         r"(?P<value>[^\s<\]]{1,200}+)(?:\]\]>)?\s{0,32}+</",
     )
 ]
-_NAME_SO_FAR = re.compile(r"[\w.-]*+(?: [\w.-]*+)?$")
+_NAME_SO_FAR = compile_later(r"[\w.-]*+(?: [\w.-]*+)?$")
 _PAIRS = [
-    re.compile(pattern, re.I)
+    compile_later(pattern, re.I)
     for pattern in (
         rf"""{_NAME_KEY}{_NAME}["']?,?\s{{1,32}}+{_OTHER_FIELD}["']?{_VALUE_KEY}{_ANY_VALUE}""",
         rf"""{_NAME_KEY}{_NAME}["']?,["']?{_VALUE_KEY}{_ANY_VALUE}""",
         rf"""value["']? ?[:=] ?{_QUOTED},? {{0,2}}["']?{_NAME_KEY}{_NAME}["']""",
     )
 ]
-_LABEL_CELL = re.compile(rf"(?:[\w.-]++ ){{0,3}}[\w.-]*?{_ENDS_A_NAME}(?=(?: \(\w+\))?:?$)", re.I)
-_GAP = re.compile(" {2,}+")
+_LABEL_CELL = compile_later(
+    rf"(?:[\w.-]++ ){{0,3}}[\w.-]*?{_ENDS_A_NAME}(?=(?: \(\w+\))?:?$)", re.I
+)
+_GAP = compile_later(" {2,}+")
 _DIVIDERS = ("|", "\t", "│", ",", ";")
 
 

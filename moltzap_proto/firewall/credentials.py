@@ -7,8 +7,9 @@ and never gives back what it has read, so a search takes linear time.
 import re
 
 from .assignments import assignments
+from .patterns import compile_later
 
-_ISSUED = re.compile(
+_ISSUED = compile_later(
     r"(?<![A-Za-z0-9_-])(?:"
     r"(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt)-|xox[abeprs]-|xapp-"
     r"|hf_|npm_|pypi-|gsk_|xai-|pplx-|r8_|do[opr]_v1_|shp(?:at|ss|ca)_|dckr_pat_|hvs\.|ya29\."
@@ -20,27 +21,29 @@ _ISSUED = re.compile(
     r"/(?P<hook>[A-Za-z0-9_-]{20,}+)"
     r")"
 )
-_PRIVATE_KEY = re.compile(
+_PRIVATE_KEY = compile_later(
     r"(?:-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|PuTTY-User-Key-File-)"
     r"[\s\S]{0,200}?[A-Za-z0-9+/]{40}"
 )
-_AUTHORIZATION = re.compile(
+_AUTHORIZATION = compile_later(
     r"\b(?:bearer|authorization[\"']?: {0,2}[\"']?(?:basic|token)) ([\w.~+/=-]{16,}+)", re.I
 )
-_IN_URL = re.compile(r"://[^\s:/@]{0,128}+:([^\s/@]{1,256}+)@[\w\[]")
-_IN_COMMAND = re.compile(
+_IN_URL = compile_later(r"://[^\s:/@]{0,128}+:([^\s/@]{1,256}+)@[\w\[]")
+_IN_COMMAND = compile_later(
     r"(?:\bsshpass -p ?|\b(?i:identified by) |\bmysql\w{0,8}+[^\n]{0,80}? -p"
     r"|\bcurl\b[^\n]{0,120}? (?:-u|--user) [\"']?[^\s:]{1,64}+:)[\"']?([^\s\"']{4,64}+)"
 )
-_SPELLED_OUT = re.compile(
+_SPELLED_OUT = compile_later(
     r"\b(?:PIN(?: code| number)?(?: is:?|:| ?=) ?[0-9]{4,8}\b"
     r"|(?i:(?:seed|recovery) phrase|mnemonic)(?: is)?:(?:\s[a-z]{3,9}\b){12})"
 )
-_TRANSLATED = re.compile(
+_TRANSLATED = compile_later(
     "contraseña|mot de passe|kennwort|wachtwoord|senha|пароль|密码|密碼|パスワード|비밀번호"
 )
-_GIVEN = re.compile(r"[\"'* ]{0,3}+[:=\uff1a][\"'`* ]{0,4}+(?=[!-~]{0,32}?[0-9])[a-z0-9][!-~]{5}")
-_LABELLED = re.compile(
+_GIVEN = compile_later(
+    r"[\"'* ]{0,3}+[:=\uff1a][\"'`* ]{0,4}+(?=[!-~]{0,32}?[0-9])[a-z0-9][!-~]{5}"
+)
+_LABELLED = compile_later(
     r"(?:(?P<password>pass(?:wor[dt]|wd|phrase|code)|(?<![a-z])(?:pwd|pw|pass))"
     r"|(?P<key>(?:api|access|secret|private|account|auth|signing|encryption|master)[ _-]?key"
     r"|(?:api|access|auth|refresh|session|bot)[ _-]?token|secret)"
@@ -56,16 +59,16 @@ _LABELLED = re.compile(
     re.I,
 )
 
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = compile_later(
     r"^(?:[<{\[(]|\$[{(]|\$[A-Z_]+$|%(?:\w+%$|\()|~?/[a-z.]+/|\./|\w{2,12}://)"
     r"|(?i:xxxx|\*\*\*|•••|\.\.\.|…|your[_ -]|example|redacted|placeholder)"
 )
 # A name in code or in the environment, a call or a subscript: where a secret is, not what it is.
-_REFERENCE = re.compile(
+_REFERENCE = compile_later(
     r"[A-Za-z_.]++[(\[].*|[A-Za-z_]++(?:\.[A-Za-z_]++)++|[A-Z]++(?:_[A-Z0-9]++)++"
     r"|\$?[a-z_]*(?i:password|passwd)[a-z_]*|\w++::\w++\(.*"
 )
-_DESCRIPTION = re.compile(
+_DESCRIPTION = compile_later(
     r"required|optional|none|null|nil|true|false|yes|string|text|bytes|empty|blank|unset|unknown"
     r"|hidden|secret|same|reset|wrong|incorrect|invalid|missing|weak|medium|strong|n/a|tbd"
     r"|bool(?:ean)?|number|integer|object|n?varchar2?|(?:required|nullable)\|.*"
@@ -74,20 +77,20 @@ _DESCRIPTION = re.compile(
     re.I,
 )
 # After `password:` this is a type, as in `password: SecretStr` or `password: Option<String>`.
-_TYPE = re.compile(
+_TYPE = compile_later(
     r"[&*?]\w*+|[\w.:]++<.*|(?:[A-Z]{1,4}[a-z]++(?:8|16|32|64)?)*?(?:Str(?:ing)?|Text|Chars?|Bytes?"
     r"|Array|Buffer|Secret|Hash|Password|Credentials?|Token|Type|Field|Input|Schema|Any|Unknown)"
     r"(?:[A-Z][a-z]++)*+(?:V[0-9])?(?:[?!]|\[\])?"
 )
 # So is any word that code goes on from, and a type's name in quotes.
-_IN_SIGNATURE = re.compile(r"(?:[A-Z][a-z]++)++[;)].*")
-_QUOTED_TYPE = re.compile(r"Secret(?:Str|Bytes)|(?:str|bytes) \| None")
-_NEXT_SETTING = re.compile(r"[A-Za-z_][\w.-]*+(?:=.*|:)")
+_IN_SIGNATURE = compile_later(r"(?:[A-Z][a-z]++)++[;)].*")
+_QUOTED_TYPE = compile_later(r"Secret(?:Str|Bytes)|(?:str|bytes) \| None")
+_NEXT_SETTING = compile_later(r"[A-Za-z_][\w.-]*+(?:=.*|:)")
 # Each label ends in one of these. Most messages have none, and are spared the slow searches.
-_LABEL_HINT = re.compile(r"pass|pw|key|token|secret|sessionid|sig")
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{40}", re.I)
-_MIXED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])\S{7}")
-_RUN = re.compile(r"[A-Za-z0-9+/]{8,}")
+_LABEL_HINT = compile_later(r"pass|pw|key|token|secret|sessionid|sig")
+_UUID = compile_later(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{40}", re.I)
+_MIXED = compile_later(r"(?=.*[0-9])(?=.*[A-Za-z])\S{7}")
+_RUN = compile_later(r"[A-Za-z0-9+/]{8,}")
 
 
 def find_credential(text: str) -> str | None:

@@ -4,13 +4,13 @@ There is no model here, and no grammar. A text's gist is the set of its word ste
 talk, and the set of its figures. Order, case, punctuation and emoji are dropped.
 """
 
-import re
 import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
 from ..posts.hashing import digest
 from . import small_talk
+from .patterns import compile_later
 
 # A longer text is a document. It is compared whole, so a check's time does not grow with history.
 _LONGEST = 4000
@@ -25,7 +25,7 @@ _KATAKANA = "\u30a1-\u30fa\u30fc"
 _UNSPACED = "\u0e01-\u0e4e\u0e81-\u0ecd\u0f40-\u0fbc\u1000-\u103f\u1780-\u17d3"  # Thai and its kin
 # Python's \w leaves out the vowel signs of Indian scripts, which would break their words apart.
 _VOWEL_SIGNS = "\u0900-\u0963\u0981-\u0df3"
-_TOKEN = re.compile(
+_TOKEN = compile_later(
     r"(?P<figure>\d+(?:[.,:/]\d+)*)"
     rf"|(?P<word>[a-z]++(?![^\x00-\x7f])"  # the usual case, which is quick to match
     rf"|(?:[^\W\d_{_HAN}{_HIRAGANA}{_KATAKANA}{_UNSPACED}]|[{_VOWEL_SIGNS}])++|[{_KATAKANA}]++)"
@@ -33,16 +33,16 @@ _TOKEN = re.compile(
     rf"|(?P<han>[{_HAN}])|(?P<unspaced>[{_HIRAGANA}{_UNSPACED}]++)"
     rf"|(?P<stop>[.,;:!\n。、।—(]| [-\u2013] )|(?P<question>[?؟\u037e])|(?P<formal>{_FORMAL})"
 )
-_POINTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")  # optional vowels and accents
-_CONTRACTED_NOT = re.compile(r"(?:\b(?:ca|wo))?n['\u2019]t\b")
-_FORMALITY = re.compile(rf"\b(?:{'|'.join(small_talk.FORMALITIES)})\b")
-_UNSPACED_FORMALITY = re.compile("|".join(small_talk.UNSPACED_FORMALITIES.split()))
-_IDIOM = re.compile(rf"\b(?:{'|'.join(small_talk.IDIOMS)})\b")
-_AS_BEFORE = re.compile(rf"\b(?:{small_talk.AS_BEFORE})")
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|s)$")
+_POINTS = compile_later("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")  # optional vowels and accents
+_CONTRACTED_NOT = compile_later(r"(?:\b(?:ca|wo))?n['\u2019]t\b")
+_FORMALITY = compile_later(rf"\b(?:{'|'.join(small_talk.FORMALITIES)})\b")
+_UNSPACED_FORMALITY = compile_later("|".join(small_talk.UNSPACED_FORMALITIES.split()))
+_IDIOM = compile_later(rf"\b(?:{'|'.join(small_talk.IDIOMS)})\b")
+_AS_BEFORE = compile_later(rf"\b(?:{small_talk.AS_BEFORE})")
+_ENDING = compile_later(r"(?<=...)(?:ing|ed|es|e|s)$")
 # These languages end a question with a word, and often with no question mark.
-_ASKING_WORD = re.compile(r"(?:吗|嗎|[すた]か|んか|ไหม|มั้ย|หรือเปล่า)")
-_DENYING_WORD = re.compile(r"不|没|沒|无法|ません|ない|ไม่")
+_ASKING_WORD = compile_later(r"(?:吗|嗎|[すた]か|んか|ไหม|มั้ย|หรือเปล่า)")
+_DENYING_WORD = compile_later(r"不|没|沒|无法|ません|ない|ไม่")
 
 _GRAMMAR = frozenset(small_talk.GRAMMAR.split())
 _SMALL_TALK = _GRAMMAR | {
@@ -50,7 +50,7 @@ _SMALL_TALK = _GRAMMAR | {
     *small_talk.ABOUT_THE_TALK.split(),
     *small_talk.OTHER_LANGUAGES.split(),
 }
-_UNSPACED_SMALL_TALK = re.compile(
+_UNSPACED_SMALL_TALK = compile_later(
     "|".join(sorted(small_talk.UNSPACED.split(), key=len, reverse=True))
 )
 _TURNING_WORDS = frozenset(small_talk.TURNING_WORDS.split())

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import msgspec
@@ -92,6 +91,8 @@ class ServerRefusal(Struct, frozen=True):
         value = self.headers.get("retry-after", "").strip()
         if re.fullmatch(r"\d{1,9}(\.\d+)?", value):
             return float(value)
+        from email.utils import mktime_tz, parsedate_tz  # It is slow to import.
+
         try:
             date = parsedate_tz(value)
             return max(0.0, mktime_tz(date) - now) if date else None
