@@ -238,7 +238,9 @@ def _revision_for(input: SendInput) -> int:
 class Send(BaseCall[SendResult], frozen=True):
     """Send a message, a question or an answer.
 
-    The reply comes once its posts are certified, or have been in the outbox for 5 s.
+    The reply comes once its posts are certified, or have been in the outbox for 5 s. Without
+    `wait` it comes once they are stored, unless many others are ahead of them in the outbox. A
+    daemon of the first release always waits.
 
     `guard_answers` is for what a model may have written. A message that holds an answer to a
     request which is open at its address is then refused. A client does that for an older daemon.
@@ -251,6 +253,7 @@ class Send(BaseCall[SendResult], frozen=True):
     idempotency_key: str | None = None
     failure_delivery: FailureDelivery = "result"
     guard_answers: bool = False
+    wait: bool = True
 
     def _check(self) -> None:
         if self.failure_delivery not in ("result", "inbound"):

@@ -74,9 +74,14 @@ class HarnessEndpoint(Closable):
         *,
         failure_delivery: FailureDelivery = "result",
         idempotency_key: str | None = None,
+        wait: bool = True,
     ) -> SendResult:
-        """Send a message, a question or an answer. A question's result arrives as an item."""
-        return await self._request(calls.Send(input, idempotency_key, failure_delivery))
+        """Send a message, a question or an answer. A question's result arrives as an item.
+
+        With `wait=False` it returns once the post is stored here, so that many can be on their way
+        at once. `flush` then waits for them all.
+        """
+        return await self._request(calls.Send(input, idempotency_key, failure_delivery, wait=wait))
 
     async def multicast(
         self,
@@ -87,13 +92,14 @@ class HarnessEndpoint(Closable):
         reply_to: Message | str | None = None,
         metadata: Metadata = None,
         idempotency_key: str | None = None,
+        wait: bool = True,
     ) -> SendResult:
         """Send exactly this text, or `data` (JSON or an instance), or both, to one conversation.
 
-        `reply_to` is a message of that conversation, or its post id.
+        `reply_to` is a message of that conversation, or its post id. `wait` is as for `send`.
         """
         input = inputs.message(to, text, data, reply_to, metadata)
-        return await self.send(input, idempotency_key=idempotency_key)
+        return await self.send(input, idempotency_key=idempotency_key, wait=wait)
 
     async def gather(
         self,

@@ -84,6 +84,9 @@ class Sender:
             receipt.to, True, receipt.post_id, receipt.operation_id, None, receipt.guidance
         )
         box.journal.after_commit(partial(setattr, call, "on_stop", lambda _: pending))
+        # A post behind the window waits all the same, so that a fast host cannot fill the outbox.
+        if not request.wait and box.outbox.awaits(receipt.last_id):
+            return pending
         until = box.kernel.now + PATIENCE
         latest = until if box.uplink.online else box.kernel.now + _SLOW_DIAL
         while (stamp := (yield from self._stamp(receipt))) is None:

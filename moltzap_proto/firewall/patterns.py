@@ -9,6 +9,8 @@ from typing import Any, cast
 
 
 class _Uncompiled:
+    """Passes each use on to the compiled pattern."""
+
     def __init__(self, pattern: str, flags: int) -> None:
         self.pattern = pattern
         self._flags = flags

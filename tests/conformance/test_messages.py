@@ -42,6 +42,15 @@ async def test_a_message_reaches_its_peer_or_its_group(net):
         assert not await alice.inbox()
 
 
+async def test_sends_that_do_not_wait_arrive_in_order(net):
+    texts = ["one", "two", "three"]
+    async with agents(net, "alice", "bob") as (alice, bob):
+        for sent in texts:
+            assert (await alice.multicast("agent:bob", sent, wait=False)).pending
+        await alice.flush(timeout=SOON)
+        assert [text(await take(bob)) for _ in texts] == texts
+
+
 async def test_text_arrives_unchanged(net):
     texts = [
         "👩‍👩‍👧 שלום مرحبا",

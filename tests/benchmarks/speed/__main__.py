@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from . import profiles, sections
+from . import capacity, profiles, sections
 from .report import machine, table
 from .rig import BenchmarkError
 from .systems import RELEASE
@@ -12,6 +12,8 @@ from .systems import RELEASE
 SECTIONS = {
     "gather": sections.gather,
     "messages": sections.messages,
+    "simulator": sections.simulator,
+    "router": capacity.router,
     "mcp": sections.mcp,
     "history": sections.history,
     "all-gather": sections.all_gather,

@@ -73,13 +73,13 @@ def messages(options):
     orders = {size: {"size": size, "count": FLOOD} for size in RECEIVERS}
     # The release's blocking sender has one message in flight, and would take most of the run.
     lighter = {
-        _earlier(options, "blocking", durability): {"count": FLOOD // 25}
+        _earlier(options, "blocking", durability): {"count": FLOOD // 25, "wait": True}
         for durability in options.durabilities
         if options.against == RELEASE
     }
     with systems.running(plans) as rigs:
-        for rig in rigs.values():
-            rig.measure("flood", size=max(RECEIVERS), count=max(RECEIVERS))  # first contact
+        for title, rig in rigs.items():  # first contact
+            rig.measure("flood", **orders[max(RECEIVERS)] | lighter.get(title, {}) | {"count": 8})
         results = _interleave(rigs, "flood", orders, options.rounds, lighter)
     rows, ratios = [], defaultdict(list)
     for size, title in product(RECEIVERS, plans):
@@ -95,6 +95,23 @@ def messages(options):
         least, each = 0.5 if "blocking" in title else 1, ratios[title]
         goal = f"One-way messages at {least} times AutoGen's rate: {title}"
         yield Target(goal, _listed(each), min(ratio.median for ratio in each) >= least)
+
+
+def simulator(options):
+    plans = {"MoltZap": (systems.simulator,)}
+    if options.against:
+        earlier = "the release" if options.against == RELEASE else options.against
+        plans[earlier] = (systems.simulator, systems.library_at(options.against))
+    with systems.running(plans) as rigs:
+        results = _interleave(rigs, "deliver", {1: {"posts": 2 * FLOOD}}, options.rounds)
+    rows = [
+        [title, number(series.median("rate")), results["MoltZap", 1].over(series, "rate")]
+        for (title, _), series in results.items()
+    ]
+    header = ["System", "Posts a second of CPU", "Today's rate over that"]
+    table("The simulator, with 8 agents that each have 10 sends in flight:", header, rows)
+    rate = results["MoltZap", 1].median("rate")
+    yield Target("The simulator delivers 1,500 posts a second", number(rate), rate >= 1500)
 
 
 def mcp(options):

@@ -54,6 +54,11 @@ def moltzap(rig, driver, durability, size, library=None):
     rig.start(program, "requester", **shared)
 
 
+def simulator(rig, library=None):
+    rig.environment["SPEED_LIBRARY"] = str(library or "")
+    rig.start("simulated", "requester")
+
+
 def moltzapd(rig, driver):
     router_url = rig.start("commands", "router", driver=driver, durability="power")
     url = rig.start("commands", "daemon", driver=driver, url=router_url)

@@ -19,6 +19,7 @@ SMALL = ["--sizes", "2", "--group", "3", "--seconds", "0.01", "--durabilities", 
     [
         ("trio", "gather", "| MoltZap, trio, process | floor, process |"),
         ("blocking", "all-gather", "| An all_gather of 3 members completes |"),
+        ("asyncio", "router", "| One router, SQLite, process |"),
         ("asyncio", "mcp", "| moltzapd, asyncio |"),
     ],
 )

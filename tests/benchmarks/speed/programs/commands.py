@@ -6,9 +6,12 @@ import sys
 from moltzap_drivers import blocking
 
 
-def router(driver, durability):
+def router(driver, durability, store=None):
     options = ["--port", "0", "--driver", driver, "--durability", durability]
-    _run("moltzap_drivers", "router", *options)
+    _run("moltzap_drivers", "router", *options, *(["--store", store] if store else []))
+
+
+second_router = router
 
 
 def daemon(driver, url):

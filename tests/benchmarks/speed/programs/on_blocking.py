@@ -58,11 +58,13 @@ def requester(url, driver, durability):
         own = time.monotonic() - started
         return {"done": 1, "owed": 2 * size, "started": started, "own_seconds": own}
 
-    def flood(size, count):
+    def flood(size, count, wait=False):
+        hurried = {} if wait else {"wait": False}  # the release has no such argument
         agent.catch_up()  # the link may have lapsed while nothing ran
         started = time.monotonic()
         for address in islice(cycle(addresses(size)), count):
-            agent.multicast(address, TEXT)
+            agent.multicast(address, TEXT, **hurried)
+        agent.flush()
         return {"done": count, "owed": count, "started": started}
 
     def send(count):
