@@ -2,7 +2,7 @@
 
 from moltzap_drivers.external import ExternalError, external
 
-from .dishonest import DishonestMember, DishonestRouter, FalseMarks, RejectedPosts
+from .dishonest import DishonestMember, DishonestRouter, FalseGaps, FalseMarks, RejectedPosts
 from .errors import DefinitionError, DivergenceError, RosterError, SimulatorError, StalledError
 from .experiments.definition import Roster, Simulator
 from .experiments.model_runtime import command_runtime, model_runtime
@@ -47,6 +47,7 @@ from .world.faults import (
     Crash,
     Damage,
     Delay,
+    Deletion,
     FailedCommit,
     FailingDisk,
     Fault,
@@ -81,6 +82,7 @@ __all__ = [
     "Damage",
     "DefinitionError",
     "Delay",
+    "Deletion",
     "DishonestMember",
     "DishonestRouter",
     "DivergenceError",
@@ -89,6 +91,7 @@ __all__ = [
     "ExternalError",
     "FailedCommit",
     "FailingDisk",
+    "FalseGaps",
     "FalseMarks",
     "Fault",
     "FaultHealed",

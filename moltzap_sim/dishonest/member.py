@@ -60,6 +60,15 @@ class Liar:
         self._append(self._answer(cue, b"null" if spoilt else body, **spoilt))
         return True
 
+    def stale_answer(self, cue: Entry) -> bool:
+        """An answer whose `seen`, true or false, is so old that some members may not have it."""
+        if not self._terms(cue):
+            return False
+        seen = self._log.conversations[cue.record.conversation][0].head
+        seen = self._random.choice([seen, Head(seen.sequence, self._random.randbytes(32))])
+        self._append(self._answer(cue, b"null", seen=seen))
+        return True
+
     def last_moment_answer(self, cue: Entry) -> bool:
         """An answer that is stamped on the deadline's millisecond, or on the next."""
         if not (terms := self._terms(cue)):
@@ -204,6 +213,7 @@ class Liar:
         for trick in (
             double_answer,
             bad_answer,
+            stale_answer,
             last_moment_answer,
             stray_answer,
             usurped_close,

@@ -15,7 +15,7 @@ from moltzap_proto import (
     calls,
 )
 
-from ..dishonest import DishonestMember, DishonestRouter, FalseMarks
+from ..dishonest import DishonestMember, DishonestRouter, FalseGaps, FalseMarks
 from ..router_log import Entry
 from ..world.faults import SecondProcess
 from ..world.happenings import Crashed, FaultBegan, Happening, Replaced, Started
@@ -27,6 +27,7 @@ from .durability import Durability
 from .early_endings import EarlyEndings
 from .feeds import Feeds
 from .forgetting import Forgetting, stands_in
+from .gaps import Deletions, Gaps, GapsAreSeen
 from .healing import Healing, Marks
 from .health import Health
 from .histories import Forks, Histories
@@ -45,6 +46,9 @@ from .wiretap import Said, Wiretap
 __all__ = ["InvariantError", "Invariants"]
 
 CHECKERS: list[type[Checker]] = [
+    Gaps,
+    GapsAreSeen,
+    Deletions,
     Healing,
     Marks,
     Forgetting,
@@ -129,6 +133,7 @@ class Invariants:
         for entry, question in facts.oracle.questions.items():
             due = question.terms.deadline_at
             unclosed = entry.author in facts.liars or question.id in facts.rejected
+            unclosed |= bool(facts.oracle.missed[entry.author])  # it may have given up at a gap
             if unclosed and question.terms.op == "all_gather":
                 due += DAY
             if not question.too_far:
@@ -195,7 +200,7 @@ class Invariants:
                 # Two processes with one identity contradict each other, as a liar might.
                 if isinstance(fault, DishonestMember | SecondProcess):
                     facts.liars.add(facts.world.host(fault.agent).name)
-                elif isinstance(fault, DishonestRouter | FalseMarks):
+                elif isinstance(fault, DishonestRouter | FalseGaps | FalseMarks):
                     self._distrust_router()
             case Replaced() if len(facts.log.restores) > self._restores:
                 self._restores += 1

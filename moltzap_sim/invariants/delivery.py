@@ -58,9 +58,8 @@ class Authenticity(Checker):
         kind, id = origin = source(item)
         self._seen[name].add(origin)
         first = self._first.get((name, origin))
-        restamped = (
-            self.facts.router_lies or self.log.restores
-        )  # so if it is made again, it differs
+        # An item that is made again may then come from another record.
+        restamped = self.facts.router_lies or self.log.restores or self.oracle.missed[name]
         if first is None:
             self._first[name, origin] = item
             if not self._is_genuine(name, item):
@@ -250,7 +249,8 @@ class Inboxes(Checker):
             self.fail("asked-once", f"{name}'s rebuilt store offers {id}, which it had answered")
         if token in inbox.gone:
             self.fail("acknowledged-stays-gone", f"{name} was offered the {kind} {id} again")
-        entry = self.oracle.by_post_id.get(getattr(item, "post_id", id))
+        post_id = getattr(item, "post_id", id)
+        entry = self.oracle.copy_for(name, post_id) or self.oracle.by_post_id.get(post_id)
         if entry is None or kind == "ending":
             return
         if not self.oracle.admits(name, entry):

@@ -63,7 +63,7 @@ class Healing(Checker):
         match happening:
             case Stored(changes):
                 self._note_posts(name, changes)
-                if self.log.restores:
+                if self.log.restores or self.oracle.missed[name]:
                     self._note_interrupted(name, changes)
             case Replaced():
                 self._stores[name] += 1

@@ -115,6 +115,7 @@ class Health(Checker):
         for entry in self.log.feeds.get(name, ()):
             dropped = entry.post.role is Role.MESSAGE and not self.oracle.admits(name, entry)
             place = f"record {entry.record.sequence} of {address(entry.members, name)}"
+            dropped &= not self.oracle.passes_over(name, entry)
             if dropped and entry.author != name and place not in details:
                 self.fail("stuck-is-told", f"{name} dropped {entry} without a word")
 

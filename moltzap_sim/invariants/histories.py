@@ -14,7 +14,7 @@ from moltzap_proto.schema.forgetting import TRACES
 from moltzap_proto.schema.healing import ERA_SHIFT, ERAS, Era
 
 from ..router_log import Entry, rows_of
-from ..world.happenings import Happening, Stored
+from ..world.happenings import Happening, Replaced, Stored
 from .checker import Checker, Facts
 from .oracle import address
 
@@ -62,7 +62,7 @@ class Histories(Checker):
             problems = [
                 each for each in found.problems if not (forks and each.kind == "history-fork")
             ]
-            most = sum(map(len, joined))
+            most = sum(map(len, joined)) - len(oracle.missed[name])
             if problems or not most - len(facts.may_forget[name]) <= found.records <= most:
                 self.fail("equal-histories", f"{name} verifies its history as {found}")
 
@@ -82,10 +82,18 @@ class Forks(Checker):
         self._certified: dict[tuple[str, str], int] = {}  # where each post first stood
         self._forked: defaultdict[str, set[str]] = defaultdict(set)
         self._reports: Counter[str] = Counter()
+        self._unchecked: Counter[str] = (
+            Counter()
+        )  # such reports, less the posts that need one
 
     def on_happening(self, name: str, happening: Happening) -> None:
         if type(happening) is proto.Report and happening.problem.kind == "history-fork":
             self._reports[name] += 1
+        if type(happening) is proto.Report and happening.problem.kind == "seen-unchecked":
+            self._unchecked[name] += 1
+        if type(happening) is Replaced and "deletion" in self.facts.faults:
+            self._forked.pop(name, None)  # the new store may lack the records that showed them
+            self._certified = {key: at for key, at in self._certified.items() if key[0] != name}
         if type(happening) is not Stored or name not in self.facts.world.secrets:
             return
         for key, row in happening.changes.items():
@@ -112,6 +120,9 @@ class Forks(Checker):
             held = self._hash_at(name, conversation, seen.sequence, eras)
             if seen.sequence < sequence and held in (seen.hash, None):
                 self._certified.setdefault((name, entry.message_id), place)
+                self._unchecked[name] -= held is None
+                if self._unchecked[name] < 0:
+                    self.fail("gap-is-told", f"{name} could not check {entry}, and did not say so")
             else:
                 self._forked[name].add(entry.post.formatted_id)
                 if len(self._forked[name]) > self._reports[name]:
@@ -123,10 +134,12 @@ class Forks(Checker):
         """The hash at a point of the chain that these eras lead to, or None if it is in a gap."""
         if not sequence:
             return NO_HASH
+        if eras and sequence == eras[-1].after.sequence:
+            return eras[-1].after.hash
         if eras and sequence <= eras[-1].held:
             return self._hash_at(name, conversation, sequence, eras[:-1])
-        if eras and sequence <= eras[-1].after.sequence:
-            return eras[-1].after.hash if sequence == eras[-1].after.sequence else None
+        if eras and sequence < eras[-1].after.sequence:
+            return None
         return self._hashes.get((name, conversation, len(eras) << ERA_SHIFT | sequence), b"")
 
     def _check_chain(self, name: str, record: Record, at: int, eras: list[Era]) -> None:

@@ -3,6 +3,7 @@
 It borrows the core's parsers and hashes, and none of its decisions.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Literal
@@ -79,6 +80,8 @@ class Oracle:
         self.questions: dict[Entry, Question] = {}
         self.operations: dict[str, list[Question]] = {}
         self.bodies: dict[Entry, Body] = {}  # of the same entries as `contents`
+        self.missed: defaultdict[str, set[Entry]] = defaultdict(set)  # in each agent's gaps
+        self._copies: dict[str, list[Entry]] = {}  # the posts that carry a message, by its id
         self._places: dict[Entry, int] = {}  # in the whole log
         self._log = log
         self._liars = liars
@@ -87,6 +90,7 @@ class Oracle:
         self._places[entry] = len(self._places)
         self.by_post_id[entry.post.formatted_id] = entry
         self.by_post_id.setdefault(entry.message_id, entry)
+        self._copies.setdefault(entry.message_id, []).append(entry)
         if entry.post.role is not Role.MESSAGE or entry.body is None:
             return
         try:
@@ -110,8 +114,26 @@ class Oracle:
             entry.author not in self._liars or bool(entry.key_for(name))
         )
 
+    def copy_for(self, name: str, id: str) -> Entry | None:
+        """The first post with this message that the log still has and the agent has not missed."""
+        copies = self._copies.get(id, ())
+        return next((e for e in copies if not (e.is_lost or e in self.missed[name])), None)
+
+    def passes_over(self, name: str, entry: Entry) -> bool:
+        """Whether the agent has missed this post, or has had its message from an earlier one."""
+        first = self.copy_for(name, entry.message_id)
+        return entry in self.missed[name] or not (entry is first or entry.is_lost)
+
+    def can_check(self, name: str, entry: Entry) -> bool:
+        """Whether the agent knows the hash of the record that a post has seen, if there is one."""
+        chain = self._log.conversations.get(entry.record.conversation, [])
+        around = chain[max(entry.post.seen.sequence - 1, 0) : entry.post.seen.sequence + 1]
+        return not (len(around) == 2 and self.missed[name].issuperset(around))
+
     def admits(self, name: str, entry: Entry) -> bool:
         """Whether a post belongs in this agent's history."""
+        if self.passes_over(name, entry):
+            return False
         if question := self.questions.get(entry):
             return (
                 not question.too_far
@@ -126,6 +148,7 @@ class Oracle:
             entry = question.entry
             if (
                 name != entry.author
+                and entry not in self.missed[name]
                 and self.can_read(name, entry)
                 and not (entry.forked or question.too_far)
             ):

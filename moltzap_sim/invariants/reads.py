@@ -99,7 +99,7 @@ class LiveReads(Checker):
         kept = set(self.facts.remembered(name, [entry for _, entry in places], page))
         places = [place for place in places if place[1] in kept]
         least = 0 if page.next_cursor else sum(place < before.certified for place, _ in places)
-        due = [entry.post.formatted_id for _, entry in places[: max(least, len(page))]]
+        due = [entry.message_id for _, entry in places[: max(least, len(page))]]
         if [message.post_id for message in page] != due:
             self.fail("true-reads", f"{name}'s {request!r} is not the start of that history")
 
@@ -186,7 +186,7 @@ class Reads(Checker):
             found += [(message.post_id, message.operation_id) for message in page.items]
             request = structs.replace(request, cursor=page.checkpoint)
         questions = self.oracle.questions
-        due = [(e.post.formatted_id, questions[e].id if e in questions else None) for e in entries]
+        due = [(e.message_id, questions[e].id if e in questions else None) for e in entries]
         self._same(f"the transcript of {at}", found, due)
         self._same(f"the checkpoint at the end of {at}", page.checkpoint, request.cursor)
 
@@ -196,7 +196,7 @@ class Reads(Checker):
         seen = list(zip(ends[::2], ends[1::2], strict=True))
         wanted, each = random.randint(0, 3), random.randint(1, 3)
         active = [
-            (serial[entries[-1]], len(entries), [e.post.formatted_id for e in entries[-each:]])
+            (serial[entries[-1]], len(entries), [e.message_id for e in entries[-each:]])
             for at, entries in reversed(others.items())
             if at != viewer and not any(low <= serial[entries[-1]] <= high for low, high in seen)
         ]

@@ -96,6 +96,7 @@ class Refusals(Checker):
                 question = self.oracle.put_to(name, id) or questions[0]
                 over = self.log.time() >= question.terms.deadline_at
                 over |= bool(self.oracle.spared(name, question))
+                over |= any(e.members == question.entry.members for e in self.oracle.missed[name])
                 over |= question.entry.restores < len(self.log.restores)
                 return over or question.terms.op != "gather" or bool(facts.liars)
         return True

@@ -4,6 +4,7 @@ import moltzap_proto as proto
 from moltzap_proto.collectives import rules
 from moltzap_proto.posts.body import decode_body
 from moltzap_proto.posts.post import Post, Role, parse_post
+from moltzap_proto.schema.router import RECORDS
 from moltzap_proto.posts.resend import find_original
 
 from ..world.happenings import Happening
@@ -25,6 +26,9 @@ class Rejections(Checker):
         if post.author in self.facts.liars or self._is_resend(post):
             return
         if post.id in self.log.by_id:
+            gone = RECORDS.prefix + post.id not in self.facts.world.router.disk.rows
+            if gone and "deletion" in self.facts.faults and self.facts.liars:
+                return  # a liar has sent another's post again, and the router has deleted that
             self.fail("held-not-rejected", f"the router rejected {self.log.by_id[post.id]}")
         operation = self._operation_of(post)
         self._posts[post.id] = post, operation

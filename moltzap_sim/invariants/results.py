@@ -73,6 +73,8 @@ class Results(Checker):
         if early and self.oracle.all_gather_ending(question) == "failed" and not question.too_far:
             self.fail("honest-close", f"{entry} closes before the deadline, with answers to come")
         for answer in answers:
+            if not self.oracle.can_check(entry.author, answer):
+                continue  # it may have had that record before it lost its store
             if not answer.forked and keys.get(answer.author) != answer.key_for(entry.author):
                 self.fail("on-time-counts", f"{entry} leaves out {answer}")
 
@@ -109,6 +111,7 @@ class Results(Checker):
     def _may_have_missed(self, name: str, question: Question) -> bool:
         """A restore can lose a request before a member has it, or a rebuilt store has it again."""
         lost = question.entry.is_lost or self.log.revived
+        lost |= question.entry in self.oracle.missed[name]  # and so can a gap
         return lost and (name != question.entry.author or name in self.facts.rebuilt)
 
     def _judge(self, name: str, item: Terminal) -> None:
@@ -121,7 +124,7 @@ class Results(Checker):
         elif name == question.entry.author and item.id in self.facts.rejected:
             pass  # the log does not show why it ended, so `Rejections` judges it
         elif isinstance(item, proto.OperationFailed) and (name, item.id) in self.facts.interrupted:
-            pass  # `Healing` has made sure that it spans a restore
+            pass  # `Healing` or `Gaps` has made sure that it spans a break
         elif question.terms.op == "gather":
             self._judge_gather(name, item, questions)
         else:
@@ -145,6 +148,7 @@ class Results(Checker):
             undecided = (
                 len(questions) < self._asked[name, questions[0].text]
                 or (name, item.id) in self._withdrawn
+                or any(each.entry in self.oracle.missed[name] for each in questions)
             )
             fits = any(question.too_far for question in questions)
             fits |= undecided and name in self.facts.rebuilt

@@ -61,6 +61,8 @@ class Sending(Checker):
         elif type(happening) is Stored:  # a new store keeps quiet about its items for a while
             for ending in rows_of(ENDINGS, happening.changes):
                 self.on_item(name, ending.item)
+            if name in self.facts.rebuilt:
+                self._forget_deleted(name)
         elif type(happening) is Replaced:  # what had not left the outbox is lost with the store
             self.at_end()
             self._lost.update(_ids(each.result) for each in self._unlogged if each.name == name)
@@ -126,6 +128,15 @@ class Sending(Checker):
                 self.fail(
                     "accepted-is-sent", f"{each.name} got {each.result}, but it is not in the log"
                 )
+
+    def _forget_deleted(self, name: str) -> None:
+        """A rebuilt store cannot know the key of a send that the router has deleted."""
+        for entry in self.oracle.missed[name]:
+            if entry.author == name and entry in self.oracle.contents:
+                question = self.oracle.questions.get(entry)
+                id = question.id if question else None
+                self._lost.update([(entry.message_id, id), (None, id)])
+                self._logged.get((name, self._text(entry)), set()).discard(id or entry.message_id)
 
     def _came_as_refusal(self, request: object, result: object) -> bool:
         id = getattr(result, "operation_id", None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import moltzap_proto as proto
 from moltzap_proto.collectives import all_gather
+from moltzap_proto.endpoint.breaks import MISSED
 from moltzap_proto.posts.post import Role
 from moltzap_proto.posts.window import WINDOW
 
@@ -15,6 +16,8 @@ _FAILURES = {
     all_gather.NO_CLOSE: "failed: no close",
     all_gather.EARLY_CLOSE: "failed: early close",
     all_gather.UNREADABLE_CLOSE: "failed: unreadable close",
+    all_gather.UNCHECKED: "failed: unchecked seen",
+    MISSED: "failed: gap",
 }
 
 RARE_PATHS = (
@@ -51,6 +54,8 @@ RARE_PATHS = (
         f"reported: {kind}"
         for kind in (
             "history-fork",
+            "records-missed",
+            "seen-unchecked",
             "post-replayed",
             "post-unverified",
             "post-malformed",

@@ -12,6 +12,7 @@ from ..invariants import InvariantError, Invariants
 from ..world.happenings import Happening, Observer, Stored
 from ..world.world import World
 from .audit import tamper_and_verify
+from .deletions import with_deletion
 from .directory import plan_directory_calls
 from .forgetting import age_and_replay, plan_forgetting
 from .hosts import HostProgram
@@ -42,7 +43,10 @@ def scenario_of(seed: int) -> Scenario:
     scenario = (THEMES[theme] if theme else choose_scenario)(Random(f"{seed}/scenario"))
     if Random(f"{seed}/forgets").random() < 0.1:
         scenario = msgspec.structs.replace(scenario, forgets=True)
-    return scenario if theme else with_restores(scenario, Random(f"{seed}/restores"))
+    if theme:
+        return scenario
+    scenario = with_restores(scenario, Random(f"{seed}/restores"))
+    return with_deletion(scenario, Random(f"{seed}/deletion"))
 
 
 def run_seed(seed: int, watch: Callable[[World], Observer] | None = None) -> SeedResult:

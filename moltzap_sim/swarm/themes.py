@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import structs
 
-from ..dishonest import DishonestMember, DishonestRouter, FalseMarks, RejectedPosts
+from ..dishonest import DishonestMember, DishonestRouter, FalseGaps, FalseMarks, RejectedPosts
 from ..world import faults
 from ..world.faults import Fault
 from .scenario import DAY, HABITS, LOAD_AT, NAMES, NAP, NIGHT, SLOW_CLOCK, STALL, Scenario, moments
@@ -226,6 +226,32 @@ def forgetting(random: Random) -> Scenario:
     return _scenario(random, 3, plan, habits, sends=12, probes=6, limits=limits, forgets=True)
 
 
+def gaps(random: Random) -> Scenario:
+    """Posts expire while one agent is away, in the middle of questions and of its own sends."""
+    at, plan = random.choice([1.1, 2.1, 3.1]), _liar("dave", "stale-answer", times=9)
+    plan = plan if random.random() < 0.4 else []
+    plan += [faults.Deletion(1, 2, lasts=30), faults.Delay("alice", 0.3, "down", lasts=at)]
+    away = random.choice([faults.Crash, faults.PowerCut])
+    plan.append(away("alice", at=at, lasts=random.choice([3, 4.5])))
+    plan.append(faults.Partition(["bob"], at=random.choice([0.5, at]), lasts=2))
+    if random.random() < 0.25:
+        plan.append(FalseGaps("carol", 0.3))
+    habits = {"dawdle": 0.3, "ignore": 0.3}
+    return _scenario(random, 4, plan, habits, seconds=10, sends=24, deadlines=[3, 20])
+
+
+def deletion(random: Random) -> Scenario:
+    """The router deletes what has been taken, while the power fails or its clock leaps."""
+    expire = random.choice([None, 3])
+    plan: list[Fault] = [faults.Deletion(random.choice([1, 3]), expire, lasts=30)]
+    plan += [faults.PowerCut("alice", at=at + 0.1, lasts=1.5) for at in moments(10)]
+    plan.append(faults.Crash("bob", at=1, lasts=8))
+    if random.random() < 0.3:
+        plan.append(faults.ClockJump("router", 2 * DAY, at=random.uniform(2, 8)))
+    rest = {"seconds": 10, "sends": 16, "limits": {"mailbox.taken:_PAUSE": 0.1}}
+    return _scenario(random, 3, plan, {}, first_release=["bob"] * bool(expire), **rest)
+
+
 THEMES: dict[str, Callable[[Random], Scenario]] = {
     theme.__name__.replace("_", "-"): theme
     for theme in (
@@ -249,6 +275,8 @@ THEMES: dict[str, Callable[[Random], Scenario]] = {
         full_window,
         downgrade,
         forgetting,
+        gaps,
+        deletion,
     )
 }
 

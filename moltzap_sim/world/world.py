@@ -62,6 +62,7 @@ class World:
         self.faults_due = 0  # how many planned beginnings and ends of faults are still to come
         self.in_force: dict[int, Fault] = {}  # the faults that have begun and not ended, by number
         self.router_options = dict(router_options or {})
+        self.retention: dict[str, Any] = {}  # further options, while a `Deletion` lasts
         self.first_release: set[str] = set()  # who registers or starts as the first release did
         self.announces_refused_text = False  # whether endpoints give `refused` notices
         self.secrets: dict[str, bytes] = {}
@@ -74,7 +75,11 @@ class World:
         self._fault_numbers = itertools.count()
         self._at_step: dict[int, list[Callable[[], None]]] = {}
         self.plan(faults)
-        machine = partial(RouterMachine, shared=routers > 1, **self.router_options)
+
+        def machine(**rest: Any) -> Machine:
+            options = self.router_options | self.retention
+            return RouterMachine(shared=routers > 1, **options, **rest)
+
         names = [ROUTER, *(f"{ROUTER}-{number + 1}" for number in range(1, routers))]
         self.routers = [self._add_host(name, machine) for name in names]
         self.router = self.routers[0]

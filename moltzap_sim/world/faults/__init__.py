@@ -2,6 +2,7 @@
 
 from ..plan import Fault
 from .clocks import ClockJump, ClockSkew, Suspend
+from .deletion import Deletion
 from .disks import Damage, FailedCommit, FailingDisk, FullDisk, LostStore, Rollback, SlowDisk
 from .links import Bandwidth, Delay, Fragment, Jitter, LostNotifications, Partition, Reset, Stall
 from .processes import CleanStop, Crash, FirstRelease, Pause, PowerCut, SecondProcess
@@ -15,6 +16,7 @@ __all__ = [
     "Crash",
     "Damage",
     "Delay",
+    "Deletion",
     "FailedCommit",
     "FailingDisk",
     "Fault",
