@@ -1,5 +1,6 @@
 """Checking that what a message of ours replies to is a post at the same address."""
 
+from base64 import urlsafe_b64decode
 from collections.abc import Mapping
 
 from ..errors import SendError
@@ -48,6 +49,9 @@ def _search_page(
 
 
 def _is_in_outbox(box: Mailbox, conversation: bytes, id: str) -> Steps[bool]:
+    """A restore moves the outbox's messages into the line of those to be sent again."""
+    if resend := (yield from box.resends.find(urlsafe_b64decode(id.removeprefix("pst_") + "="))):
+        return resend.conversation == conversation and format_id("pst", resend.first) == id
     stop, more = END, True
     while more:
         rows, more = yield from box.journal.scan(OUTBOX, b"", stop, limit=_PAGE, reverse=True)
