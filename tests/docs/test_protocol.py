@@ -20,8 +20,9 @@ from moltzap_proto.posts.body import Body, Terms
 from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Identity, conversation_id
 from moltzap_proto.posts.memo import hide_memo
-from moltzap_proto.posts.post import Draft, Head, Role, seal
+from moltzap_proto.posts.post import Draft, Head, Role, parse_post, seal
 from moltzap_proto.posts.record import next_head
+from moltzap_proto.posts.resend import Original, enclose
 from moltzap_proto.posts.statement import MAX_BODY, Statement
 from tests.conformance.support import FORM, SOON, outcomes, question, text
 from tests.docs import from_the_page as page
@@ -30,6 +31,7 @@ TEXT = (Path(__file__).parents[2] / "docs/protocol.md").read_text(encoding="utf-
 MEMO, SALT = bytes(range(14)), b"\x06" * 10
 SECRETS = {"alice": b"\1" * 32, "bob": b"\2" * 32, "carol": b"\3" * 32}
 GATHER_NONCE, CHALLENGE_NONCE, ROUTER_ID = b"\4" * 16, b"\5" * 32, "rtr_" + "A" * 22
+MARK = b"\7" * 16
 STAMP = 1_800_000_000_000
 SMALL_FORM = {"type": "object", "properties": {"ok": {"type": "boolean"}}}
 ENTRY = b'{"description":"Beams","tags":["steel"]}'
@@ -81,6 +83,7 @@ def by_the_core():
         vectors |= {f"post id {n}": format_id("pst", posts[n].id), f"record hash {n}": head.hash}
     return vectors | {
         **early_endings_by_the_core(alice, cards, posts[2], vectors),
+        **resend_by_the_core(alice, cards, posts[1], bodies[1]),
         "post 1": posts[1].encoded,
         "all_gather id": rules.all_gather_id(posts[2].id),
         "gather id": rules.gather_id(alice.card, GATHER_NONCE),
@@ -128,6 +131,20 @@ def early_endings_by_the_page(alice, cards, request, earlier):
     return ids | {f"body {n}": each.decode() for n, each in body.items()}
 
 
+def resend_by_the_core(alice, cards, first, body):
+    body = enclose(Original(parse_post(first.encoded), first.key, body, STAMP + 1, MARK))
+    draft = Draft(conversation_id(cards), Head(), cards, body)
+    return {"post id 8": format_id("pst", seal(draft, alice, {24: nonce(8), 32: key(8)}.get).id)}
+
+
+def resend_by_the_page(alice, cards, first, body):
+    claim = {"id": page.spelled("pst_", page.id_of(first)), "header": page.split(first)[0]}
+    claim |= {"key": key(1), "stamp": STAMP + 1, "restore": MARK}
+    body = f'{{"first":{page.to_json(claim)},{body[1:]}'.encode()
+    post = alice.post(page.conversation_of(cards), (0, page.ZEROS), cards, body, nonce(8), key(8))
+    return {"post id 8": page.spelled("pst_", page.id_of(post))}
+
+
 def by_the_page():
     agents = {name: page.Agent(name, secret) for name, secret in SECRETS.items()}
     alice, bob, _ = agents.values()
@@ -153,6 +170,7 @@ def by_the_page():
     mask = blake2b(SALT, key=page.hashed("memo", SECRETS["alice"]), digest_size=14).digest()
     return vectors | {
         **early_endings_by_the_page(alice, cards, posts[2], vectors),
+        **resend_by_the_page(alice, cards, posts[1], vectors["body 1"]),
         "post 1": posts[1],
         "all_gather id": page.spelled("col_", page.hashed("all_gather", page.id_of(posts[2]))),
         "gather id": page.spelled("col_", page.hashed("gather", alice.card[32:64], GATHER_NONCE)),

@@ -141,7 +141,7 @@ def test_requests_end_at_the_mark_and_an_unsent_answer_is_dropped_with_a_word():
     assert isinstance(world.ask("alice", calls.Result(id)).item, OperationFailed)
     told = world.items("bob")[-1]
     assert (told.id, "answer to agent:alice was dropped" in told.error) == (unsent.post_id, True)
-    with pytest.raises(CollectiveError, match="request-expired"):
+    with pytest.raises(CollectiveError, match="no longer open"):
         world.send("carol", "agent:alice", collective_response=answer)
     world.check()
 
