@@ -4,8 +4,8 @@ import moltzap_proto as proto
 from moltzap_proto.collectives import rules
 from moltzap_proto.posts.body import decode_body
 from moltzap_proto.posts.post import Post, Role, parse_post
-from moltzap_proto.schema.router import RECORDS
 from moltzap_proto.posts.resend import find_original
+from moltzap_proto.schema.router import RECORDS
 
 from ..world.happenings import Happening
 from .checker import Checker, Facts

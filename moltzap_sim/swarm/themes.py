@@ -228,9 +228,9 @@ def forgetting(random: Random) -> Scenario:
 
 def gaps(random: Random) -> Scenario:
     """Posts expire while one agent is away, in the middle of questions and of its own sends."""
-    at, plan = random.choice([1.1, 2.1, 3.1]), _liar("dave", "stale-answer", times=9)
-    plan = plan if random.random() < 0.4 else []
-    plan += [faults.Deletion(1, 2, lasts=30), faults.Delay("alice", 0.3, "down", lasts=at)]
+    at = random.choice([2.1, 2.1, 4.1])
+    plan: list[Fault] = [faults.Deletion(1, 2, lasts=30)]
+    plan.append(faults.Delay("alice", 0.3, "down", at=at - 0.2, lasts=0.2))
     away = random.choice([faults.Crash, faults.PowerCut])
     plan.append(away("alice", at=at, lasts=random.choice([3, 4.5])))
     plan.append(faults.Partition(["bob"], at=random.choice([0.5, at]), lasts=2))
@@ -238,6 +238,14 @@ def gaps(random: Random) -> Scenario:
         plan.append(FalseGaps("carol", 0.3))
     habits = {"dawdle": 0.3, "ignore": 0.3}
     return _scenario(random, 4, plan, habits, seconds=10, sends=24, deadlines=[3, 20])
+
+
+def stale_answers(random: Random) -> Scenario:
+    """A member's answers name a record that one of the others has missed."""
+    plan = _liar("carol", "stale-answer", times=20)
+    plan += [faults.Deletion(1, 1, lasts=30), faults.Crash("alice", lasts=5)]
+    rest = {"kinds": ["all_gather"], "seconds": 10, "sends": 14, "deadlines": [3]}
+    return _scenario(random, 3, plan, {"dawdle": 0.5}, **rest)
 
 
 def deletion(random: Random) -> Scenario:
@@ -276,6 +284,7 @@ THEMES: dict[str, Callable[[Random], Scenario]] = {
         downgrade,
         forgetting,
         gaps,
+        stale_answers,
         deletion,
     )
 }
