@@ -39,7 +39,8 @@ class Agent:
             ("hello", messages.Hello(2, name, proof)),
         ):
             self.socket.sendall(self._frame(method, params))
-            assert not (refusal := self._read().error), refusal
+            refusal = self._read().error
+            assert not refusal, refusal
 
     def prepare(self, reader, count):
         cards = sorted([self.identity.card, reader.identity.card], key=lambda card: card.name)
@@ -54,7 +55,8 @@ class Agent:
 
     def take(self):
         """Read what has come, answer each reply with a post, and count replies and records."""
-        assert (data := self.socket.recv(1 << 16)), "the router hung up"
+        data = self.socket.recv(1 << 16)
+        assert data, "the router hung up"
         data = self._tail + data
         self._tail = data[1 - len(_REPLY) :]  # too short to be counted again
         if replies := data.count(_REPLY):
@@ -92,7 +94,8 @@ def requester(urls, size):
         for agent in agents:
             agent.send_next()
         while owed:
-            assert (ready := selector.select(DEADLINE)), f"{owed} replies and records never came"
+            ready = selector.select(DEADLINE)
+            assert ready, f"{owed} replies and records never came"
             owed -= sum(key.data.take() for key, _ in ready)
         return {"done": posts, "rate": posts / (time.perf_counter() - started)}
 
