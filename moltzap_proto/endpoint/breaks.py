@@ -14,11 +14,12 @@ from functools import partial
 
 from ..kernel.kernel import Steps
 from ..kernel.tables import END, number
-from ..link.messages import Break, BreakHead
+from ..link.messages import Break
 from ..mailbox.conversations import Conversation
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Fault
 from ..posts.post import Head, parse_post
+from ..posts.record import BreakHead
 from ..schema.endpoint import HEADS, RECORDS, Bookmark
 from ..schema.healing import BREAK_HEADS, LAST_FOREIGN_POST, MAX_ERAS, PassedMark, Resend
 from .interruption import Interruption, each_row, open_own

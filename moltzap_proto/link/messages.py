@@ -15,7 +15,7 @@ from ..limits import KIB, MAX_MEMBERS, MAX_MESSAGE
 from ..posts.hashing import domain
 from ..posts.identity import pack_name
 from ..posts.post import NO_HASH
-from ..posts.record import MAX_TIME, Record
+from ..posts.record import MAX_TIME, BreakHead, Hash, Record
 from ..posts.statement import Statement
 from ..values import Value
 from .receipts import Claim, RegistrationReceipt
@@ -29,7 +29,6 @@ _PROOF = domain("proof")
 
 Name: TypeAlias = Annotated[str, Meta(max_length=32)]
 Position: TypeAlias = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
-Hash: TypeAlias = Annotated[bytes, Meta(min_length=32, max_length=32)]
 MarkId: TypeAlias = Annotated[bytes, Meta(max_length=16)]
 Stamp: TypeAlias = Annotated[int, Meta(ge=0, lt=MAX_TIME)]
 Reason: TypeAlias = Annotated[str, Meta(pattern=r"\A[a-z-]{1,40}\Z")]
@@ -211,20 +210,6 @@ class Feed(Value, frozen=True):
 
     after: Position
     records: list[Record]
-
-
-class BreakHead(Value, frozen=True):
-    """Where one conversation stands at a break, with the `cards` of its members."""
-
-    conversation: Hash
-    sequence: Annotated[int, Meta(ge=1, lt=2**47)]
-    hash: Hash
-    cards: Annotated[list[bytes], Meta(max_length=MAX_MEMBERS)]
-
-    @property
-    def size(self) -> int:
-        """About how many bytes it takes up."""
-        return 160 * len(self.cards) + 128
 
 
 class Break(Value, frozen=True):

@@ -4,13 +4,18 @@ Each record's hash covers the one before it. So two members who hold the same ha
 history up to there, and the router cannot change the past without being noticed.
 """
 
-from msgspec import Struct
+from typing import Annotated, TypeAlias
 
+from msgspec import Meta, Struct
+
+from ..limits import MAX_MEMBERS
 from .hashing import digest, domain
 from .post import Head
 
 _RECORD = domain("record")
 MAX_TIME = 2**47  # the year 6429: every stamp can be a key and be printed as a date
+
+Hash: TypeAlias = Annotated[bytes, Meta(min_length=32, max_length=32)]
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -30,6 +35,20 @@ class Record(Struct, frozen=True, omit_defaults=True):
     def size(self) -> int:
         """About how many bytes it takes up."""
         return len(self.post) + 160 * len(self.cards or ()) + 128
+
+
+class BreakHead(Struct, frozen=True):
+    """Where one conversation stands at a break, with the `cards` of its members."""
+
+    conversation: Hash
+    sequence: Annotated[int, Meta(ge=1, lt=2**47)]
+    hash: Hash
+    cards: Annotated[list[bytes], Meta(max_length=MAX_MEMBERS)]
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes up."""
+        return 160 * len(self.cards) + 128
 
 
 def next_head(previous: Head, stamp: int, post_id: bytes) -> Head:

@@ -12,8 +12,9 @@ from ..contract import Load, Loaded, Scan
 from ..kernel.kernel import Steps
 from ..kernel.tables import END, damaged
 from ..limits import MAX_PAGE
-from ..link.messages import Break, BreakHead, Hello, in_batches
+from ..link.messages import Break, Hello, in_batches
 from ..posts.post import Head
+from ..posts.record import BreakHead
 from ..schema.restores import MARKED_ENDS, MARKED_HEADS, FeedEnd, Restore, marked_key
 from ..schema.router import MEMBERS
 from .log import read

@@ -9,8 +9,8 @@ conversation meets a break it is in era 0, and a place is just a sequence number
 from msgspec import Struct
 
 from ..kernel.tables import Table
-from ..link.messages import BreakHead
 from ..posts.post import Head
+from ..posts.record import BreakHead
 
 ERA_SHIFT = 48
 MAX_ERAS = 2**15

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import structs
 
 from moltzap_proto.link import messages
+from moltzap_proto.posts.record import BreakHead
 
 from ..router_log import RouterLog
 from ..world.faults import Fault
@@ -32,7 +33,7 @@ class FalseGaps(Fault, frozen=True, tag="false-gaps"):
         link, name = world.link(self.agent), world.host(self.agent).name
         random, log = world.random_for(f"false gaps/{name}"), RouterLog(world)
 
-        def scrambled(head: messages.BreakHead) -> messages.BreakHead:
+        def scrambled(head: BreakHead) -> BreakHead:
             sequence = max(head.sequence + random.choice([-1, 0, 1]), 1)
             false = structs.replace(head, sequence=sequence, hash=random.randbytes(32))
             return false if self.scrambles and random.random() < 0.2 else head

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from moltzap_proto.link import messages
 from moltzap_proto.posts.post import NO_HASH
-from moltzap_proto.posts.record import Record
+from moltzap_proto.posts.record import BreakHead, Record
 from moltzap_proto.router.log import read
 from moltzap_proto.schema.restores import RESTORES
 
@@ -21,16 +21,14 @@ _CHANCE = 0.3  # that a batch of the feed is followed by a mark
 _MOST = 3
 
 
-def heads_of(records: Iterable[Record]) -> tuple[messages.BreakHead, ...]:
+def heads_of(records: Iterable[Record]) -> tuple[BreakHead, ...]:
     """What a break lists for a feed that has these records."""
     cards: dict[bytes, list[bytes]] = {}
     last: dict[bytes, Record] = {}
     for record in records:
         cards.setdefault(record.conversation, record.cards or [])
         last[record.conversation] = record
-    return tuple(
-        messages.BreakHead(id, last[id].sequence, last[id].hash, cards[id]) for id in sorted(last)
-    )
+    return tuple(BreakHead(id, last[id].sequence, last[id].hash, cards[id]) for id in sorted(last))
 
 
 class _MarkForger:
@@ -84,7 +82,7 @@ class _MarkForger:
         time = self._log.time()
         return messages.Break("restore", len(records), hash, stamp, id, previous, time, heads=heads)
 
-    def _scrambled(self, head: messages.BreakHead) -> messages.BreakHead | None:
+    def _scrambled(self, head: BreakHead) -> BreakHead | None:
         random = self._random
         return random.choice(
             [

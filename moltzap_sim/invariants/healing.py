@@ -151,11 +151,20 @@ class Healing(Checker):
     def _check_report(self, name: str, problem: proto.Problem) -> None:
         if problem.kind == "records-missed":
             self._missed.add(name)
+            if not (
+                self.log.revived or "deletion" in self.facts.faults or self.oracle.missed[name]
+            ):
+                self._check_gap_is_real(name, problem)
         untrue = problem.kind == "resend-impossible" or (
             problem.kind == "restore-unseen" and not self.facts.liars
         )
         if untrue or (problem.kind == "router-restored" and not self.log.restores):
             self.fail("no-false-alarm", f"{name} reports {problem}")
+
+    def _check_gap_is_real(self, name: str, problem: proto.Problem) -> None:
+        """A restore by itself makes nobody miss a record that the backup has."""
+        if self.log.restores and not self.facts.world.router_options:
+            self.fail("no-false-alarm", f"nothing was deleted, but {name} reports {problem}")
 
     def _check_break(self, name: str, page: messages.Break) -> None:
         """The router lists each conversation as it stood in the backup."""

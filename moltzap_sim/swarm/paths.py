@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import moltzap_proto as proto
 from moltzap_proto.collectives import all_gather
-from moltzap_proto.endpoint.breaks import MISSED
+from moltzap_proto.endpoint.breaks import MISSED, RESTORED
 from moltzap_proto.posts.post import Role
 from moltzap_proto.posts.window import WINDOW
 
@@ -18,6 +18,7 @@ _FAILURES = {
     all_gather.UNREADABLE_CLOSE: "failed: unreadable close",
     all_gather.UNCHECKED: "failed: unchecked seen",
     MISSED: "failed: gap",
+    RESTORED: "failed: restore",
 }
 
 RARE_PATHS = (
@@ -67,6 +68,9 @@ RARE_PATHS = (
             "collective-repeated",
             "card-changed",
             "feed-mismatch",
+            "router-restored",
+            "restore-unseen",
+            "resend-waiting",
             "store-failed",
             "timeout",
         )
