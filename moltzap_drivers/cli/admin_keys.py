@@ -1,0 +1,53 @@
+"""The operator's commands that take a key back, and that let an owner claim a name for a new one."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from moltzap_proto.admin.keys import Reissue, Revoke
+
+from .admin import StoreOption, admin_call
+from .console import new_app, show, show_json, warn
+from .session import JsonOption
+
+app = new_app()
+Name = Annotated[str, typer.Argument(help="The agent's name.")]
+
+
+@app.command()
+def revoke(
+    context: typer.Context, name: Name, store: StoreOption = None, json: JsonOption = False
+) -> None:
+    """End an agent's key for good, and its connection on every router."""
+    revoked = admin_call(context, store, Revoke(name))
+    if json:
+        show_json(revoked)
+        return
+    done = "was revoked already" if revoked.already else "is revoked"
+    show(f"The key {revoked.fingerprint} of {revoked.name} {done}.")
+    show(f"To let its owner have the name back: moltzap admin reissue {revoked.name}")
+
+
+@app.command()
+def reissue(
+    context: typer.Context, name: Name, store: StoreOption = None, json: JsonOption = False
+) -> None:
+    """Print a code with which an agent's owner claims its name for a new key."""
+    issued = admin_call(context, store, Reissue(name))
+    if json:
+        show_json(issued)
+        return
+    show(issued.code)
+    until = datetime.fromtimestamp(issued.expires / 1000, UTC)
+    warn(
+        f"Give this code to the owner of {issued.name} alone. It works once, until "
+        f"{until:%Y-%m-%d %H:%M} UTC, in: moltzap register {issued.name} --reissue CODE"
+    )
+    if not issued.revoked:
+        warn(f"The present key works until then. If it has leaked, revoke {issued.name} first.")
+    if issued.outdated:
+        warn(
+            "warning: these agents must upgrade moltzap, or they will read nothing in "
+            f"conversations with the new key: {', '.join(issued.outdated)}"
+        )
