@@ -80,9 +80,15 @@ async def register(
     profile: str | None = None,
     invite: str | None = None,
     ca_file: str | os.PathLike[str] | None = None,
+    reissue: str | None = None,
 ) -> Profile:
-    """Create a key and a profile (by default called `name`) and claim the name. Safe to repeat."""
-    registration = await run_sync(Registration, name, server_url, home, profile, invite, ca_file)
+    """Create a key and a profile (by default called `name`) and claim the name. Safe to repeat.
+
+    With the operator's `reissue` code, a new key takes over a name that is registered already.
+    """
+    registration = await run_sync(
+        Registration, name, server_url, home, profile, invite, ca_file, reissue
+    )
     try:
         async with running(registration.machine) as reactor:
             reactor.runner.tls = registration.tls

@@ -73,6 +73,7 @@ def endpoint_parts(
         policy=loader,
         retain=profile.retain,
         receipt=profile.receipt,
+        former_secrets=profile.former_secrets,
         proxy=proxy_for(profile.server_url),
     )
     tls, provider = trusting(profile.ca_file), provider_following(loader)

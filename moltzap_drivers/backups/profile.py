@@ -79,7 +79,9 @@ def restore_profile(
 
 
 def _check_owner(present: Profile | None, saved: Profile, folder: Path) -> None:
-    if present and (present.name != saved.name or present.secret != saved.secret):
+    if present and (
+        present.name != saved.name or saved.secret not in (present.secret, *present.former_secrets)
+    ):
         raise BackupError(
             f"profile {folder.name} has another key than the backup of {saved.name}; "
             "restore that under another name, with --profile"

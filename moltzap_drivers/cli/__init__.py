@@ -3,6 +3,7 @@
 from . import (
     admin,
     admin_agents,
+    admin_keys,
     admin_retention,
     agent,
     backups,
@@ -12,6 +13,7 @@ from . import (
     firewall,
     forgetting,
     router,
+    trust,
 )
 from . import run as running
 from .console import VersionOption, new_app, run
@@ -21,6 +23,7 @@ for commands in (demo.app, router.app, agent.app, directory.app, running.app, da
     app.add_typer(commands)
 app.add_typer(forgetting.app)
 app.add_typer(backups.app)
+app.add_typer(trust.app)
 app.add_typer(firewall.app, name="firewall")
 
 admin_app = new_app()
@@ -28,6 +31,7 @@ admin_app.callback()(admin.group_options)
 admin_app.add_typer(admin_agents.app)
 admin_app.add_typer(backups.admin_app)
 admin_app.add_typer(admin_retention.app)
+admin_app.add_typer(admin_keys.app)
 app.add_typer(admin_app, name="admin")
 
 

@@ -1,4 +1,4 @@
-"""The operator's commands that take a key back, and that let an owner claim a name for a new one."""
+"""The operator's commands that take a key back, and let an owner claim its name for a new one."""
 
 from datetime import UTC, datetime
 from typing import Annotated

@@ -24,10 +24,12 @@ from moltzap_proto import (
     render_item,
     render_progress,
 )
+from moltzap_proto.posts.identity import Identity
 
 from .. import blocking
 from ..handles import inputs
 from ..io.logs import log_to_stderr
+from ..profiles.profile import profile_folder, read_profile
 from .asking import ask_and_wait
 from .console import CommandError, new_app, show, show_json, text_argument, warn
 from .forms import content_from_arguments, content_from_file, form_from_options, unchecked_note
@@ -47,18 +49,36 @@ Key = Annotated[str | None, typer.Option(help="An idempotency key, which makes a
 @app.command()
 def register(
     name: Annotated[str, typer.Argument(help="3 to 32 letters, digits and hyphens.")],
-    server: Annotated[str, typer.Option(help="The router's URL.")],
+    server: Annotated[
+        str | None, typer.Option(help="The router's URL, unless the profile has it.")
+    ] = None,
     profile: Annotated[str | None, typer.Option(help="The profile's name, if not NAME.")] = None,
     invite: Annotated[str | None, typer.Option(help="A code from the router's operator.")] = None,
     ca_file: Annotated[
         Path | None, typer.Option(help="Trust this CA certificate for wss, not the system's.")
     ] = None,
+    reissue: Annotated[
+        str | None,
+        typer.Option(metavar="CODE", help="The operator's code, to claim NAME for a new key."),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Create an agent's key and profile, and claim its name. Safe to repeat."""
-    made = blocking.register(name, server, profile=profile, invite=invite, ca_file=ca_file)
+    if server is None:
+        saved = read_profile(profile_folder(profile or name.strip(), None))
+        if saved is None:
+            raise CommandError(f"there is no profile {profile or name} yet, so give --server URL")
+        server = saved.server_url
+    made = blocking.register(
+        name, server, profile=profile, invite=invite, ca_file=ca_file, reissue=reissue
+    )
     if json:
         show_json({"name": made.name, "serverUrl": made.server_url, "routerId": made.router_id})
+    elif reissue is not None:
+        fingerprint = Identity(made.name, made.secret).card.fingerprint
+        show(f"agent:{made.name} has a new key. Its profile is {made.folder}")
+        command = f"moltzap trust {made.name} {fingerprint}"
+        show(f"Tell its peers' owners, by some other way, to run: {command}")
     else:
         show(f"Registered agent:{made.name} at {made.server_url}. Its profile is {made.folder}")
         init = f"moltzap firewall init --profile {profile or made.name}"

@@ -17,8 +17,9 @@ from moltzap_proto import MoltZapError, ServiceConfigError, calls
 
 from ..stores.files import atomically, make_private_folder
 
-FORMAT = 1
+FORMAT = 2  # which is written only with former secrets, since the first release would drop those
 Home = str | os.PathLike[str] | None
+Secret = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 _PROFILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 PROFILE_FILE = "profile.json"
 
@@ -31,7 +32,7 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """One agent. `router_id` is None until it is registered; `folder` is where it is kept."""
 
     name: str
-    secret: Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+    secret: Secret
     server_url: str
     router_id: str | None = None
     ca_file: str | None = None
@@ -41,6 +42,8 @@ class Profile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     policy_file: str | None = None
     retain: str | None = None  # how long what was said is kept, such as "30d"; None is for ever
     receipt: bytes | None = None  # of its registration, in case the router's store is restored
+    former_secrets: tuple[Secret, ...] = ()  # oldest first, which still open its history
+    next_secret: Secret | None = None  # while its name is being claimed for that
 
     @property
     def owner_token(self) -> str:
@@ -120,7 +123,8 @@ def _unreadable(source: str, error: Exception) -> ServiceConfigError:
 def save_profile(profile: Profile, *, replace: bool = True) -> None:
     assert profile.folder
     folder = Path(profile.folder)
-    fields = {"format": FORMAT, **msgspec.to_builtins(structs.replace(profile, folder=None))}
+    format = FORMAT if profile.former_secrets or profile.next_secret else 1
+    fields = {"format": format, **msgspec.to_builtins(structs.replace(profile, folder=None))}
     try:
         make_private_folder(folder)
         with atomically(folder / PROFILE_FILE, replace=replace) as draft:

@@ -8,13 +8,22 @@ from moltzap_proto import RegistrationMachine, ServiceConfigError, ServiceRpcErr
 
 from ..assembly.network import proxy_for
 from ..io.tls import trusting
-from .profile import Home, Profile, discard_profile, profile_folder, read_profile, save_profile
+from .profile import (
+    Home,
+    Profile,
+    discard_profile,
+    holding,
+    profile_folder,
+    read_profile,
+    save_profile,
+)
 
 
 class Registration:
     """One attempt to register: run `machine` with `request`, and then say how it went.
 
-    The secret is saved first, so that a registration that is cut off can be repeated.
+    The secret is saved first, so that a registration that is cut off can be repeated. With a
+    `reissue` code, a registered profile gets a new secret, and keeps the old one for reading.
     """
 
     def __init__(
@@ -25,11 +34,15 @@ class Registration:
         profile: str | None,
         invite: str | None,
         ca_file: str | os.PathLike[str] | None,
+        reissue: str | None = None,
     ) -> None:
         name = name.strip().lower()
-        if invite and invite != invite.encode(errors="replace").decode():
-            raise ServiceConfigError("the invite code is not UTF-8; copy it again")
-        fresh = calls.Register(name, os.urandom(32), server_url.strip(), invite=invite)
+        for kind, code in (("invite", invite), ("reissue", reissue)):
+            if code and code != code.encode(errors="replace").decode():
+                raise ServiceConfigError(f"the {kind} code is not UTF-8; copy it again")
+        fresh = calls.Register(
+            name, os.urandom(32), server_url.strip(), invite=invite, reissue=reissue
+        )
         self._folder = folder = profile_folder(profile or name, home)
         given_ca_file = os.path.abspath(ca_file) if ca_file else None
         given_tls = trusting(given_ca_file)
@@ -50,6 +63,13 @@ class Registration:
         self.request = structs.replace(
             fresh, secret=saved.secret, router_id=saved.router_id, receipt=saved.receipt
         )
+        if reissue is not None and saved.router_id:
+            with holding(folder):  # or whatever runs it would go on with the old key
+                self._saved = structs.replace(saved, next_secret=saved.next_secret or fresh.secret)
+                save_profile(self._saved)
+            self.request = structs.replace(
+                self.request, secret=self._saved.next_secret, receipt=None
+            )
 
     def succeeded(self, router_id: str) -> Profile:
         url = self.request.server_url
@@ -57,11 +77,23 @@ class Registration:
         profile = structs.replace(
             self._saved, server_url=url, router_id=router_id, ca_file=self._ca_file, receipt=receipt
         )
+        if self.request.secret != profile.secret:
+            profile = structs.replace(
+                profile,
+                secret=self.request.secret,
+                former_secrets=(*profile.former_secrets, profile.secret),
+                next_secret=None,
+                receipt=self.machine.receipt,
+            )
         if profile != self._saved:
             save_profile(profile)
         return profile
 
     def failed(self, error: ServiceRpcError) -> None:
-        """A secret is dropped only if it can never have claimed a name."""
-        if error.reason == "name-taken" and self._secret_is_new:
+        """A secret is dropped only if the router says that it does not have the name."""
+        if error.reason not in ("name-taken", "reissue-invalid", "key-revoked"):
+            return
+        if self._secret_is_new:
             discard_profile(self._folder)
+        elif self.request.secret == self._saved.next_secret:
+            save_profile(structs.replace(self._saved, next_secret=None))

@@ -8,6 +8,7 @@ from .base import AdminCall
 class Revoked(Struct, frozen=True):
     """The key that is revoked, and whether it was so `already`."""
 
+    name: str
     fingerprint: str
     already: bool
 
@@ -25,6 +26,7 @@ class Reissued(Struct, frozen=True):
     cannot trust a new key. `revoked` says whether the present key has been ended already.
     """
 
+    name: str
     code: str
     expires: int
     revoked: bool

@@ -40,7 +40,7 @@ class KeyOffice:
         if news:
             router.monitor.report("key-revoked", f"{name}: {card.fingerprint}")
         yield from spread_change(router, name)
-        return Revoked(card.fingerprint, already=not news)
+        return Revoked(name, card.fingerprint, already=not news)
 
     @serves(Reissue)
     def reissue(self, request: Reissue, call: HostCall) -> Steps[Reissued]:
@@ -54,7 +54,7 @@ class KeyOffice:
         committed: Committed = yield Transact(keeping, True)
         if committed.result is None:
             raise _unknown(name)
-        return Reissued(code, expires, committed.result, outdated)
+        return Reissued(name, code, expires, committed.result, outdated)
 
     def _outdated_peers(self, name: str) -> Steps[list[str]]:
         """No table lists an agent's conversations, so this reads them all, between other work."""
