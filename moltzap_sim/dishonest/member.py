@@ -339,7 +339,7 @@ class DishonestMember(Fault, frozen=True, tag="dishonest-member"):
 
     The tricks are `double-answer`, `bad-answer`, `last-moment-answer`, `stray-answer`,
     `usurped-close`, `false-close`, `false-enough`, `false-withdrawal`, `partial-readers`, `replay`,
-    `false-seen`, `garbage` and `oversize`.
+    `stale-answer`, `false-seen`, `garbage` and `oversize`.
     """
 
     agent: str

@@ -145,7 +145,10 @@ class Gaps(Checker):
             members = parse_address(item.to, name)
             places = {members, *(tuple(sorted((name, other))) for other in members)}
             if item.error == UNCHECKED:
+                # A requester gives no key for such an answer, unless it did so on a former store.
+                asked = any(q.entry.author == name for q in self.oracle.operations.get(item.id, ()))
                 justified = bool(self.facts.liars and self.oracle.missed[name])
+                justified &= not asked or name in self.facts.rebuilt
             else:  # a firewall may hold the ending back, and a restore may change the log
                 late = self.facts.world.policies[name] or self.log.restores
                 justified = bool(late) or any(entry.members in places for entry in newly)
