@@ -9,7 +9,7 @@ A break's pages are only stored as they come. The last one applies them all, in 
 """
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from ..kernel.kernel import Steps
@@ -175,7 +175,8 @@ class Breaks:
                         passage.disowned += 1
                     elif original:
                         rank = number(latest) + number(place) + id
-                        yield from box.resends.add_lost(Resend(original.post.id, id, place), rank)
+                        resend = Resend(original.post.id, id, conversation.members, place)
+                        yield from box.resends.add_lost(resend, rank)
         return found
 
     def _clear(self) -> Steps[None]:
@@ -228,4 +229,6 @@ class Breaks:
 
 
 def _date(stamp: int) -> str:
-    return datetime.fromtimestamp(stamp // 1000, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    return (
+        f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=stamp):%Y-%m-%d %H:%M:%S} UTC"
+    )

@@ -127,7 +127,7 @@ class Interruption:
             if original is None:
                 yield from self._dropped(post, why)
             else:
-                resend = Resend(post.id, post.conversation, post=encoded)
+                resend = Resend(post.id, post.conversation, tuple(post.wraps), post=encoded)
                 yield from box.resends.add_waiting(resend, position)
             return True
 

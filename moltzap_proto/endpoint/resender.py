@@ -51,23 +51,27 @@ class Resender:
         self.before_sending: list[Callable[[Sequence[Card]], Steps[None]]] = []
 
     def run(self) -> Steps[None]:
-        box, kernel, line = self._box, self._box.kernel, self._box.resends
-        pause = FIRST_RETRY
+        line = self._box.resends
         while True:
-            if not len(line):
-                pause, self._reported = FIRST_RETRY, {}
-                yield from kernel.until(lambda: len(line), line)
+            yield from self._box.kernel.until(lambda: len(line), line)
+            self._reported = {}
+            yield from self._work_through(line.round)
+
+    def _work_through(self, round: int) -> Steps[None]:
+        """Try again and again, until the line is empty or a break has begun another round."""
+        box, line, pause = self._box, self._box.resends, FIRST_RETRY
+
+        def over() -> bool:
+            return not len(line) or line.round != round
+
+        while not over():
             yield from box.uplink.sync_some_day()
-            round = line.round
-            with suppress(_Interrupted):
+            try:
                 line.park((yield from self._send_all(round)))
-            # An interruption waits too, lest a router that hangs up keep us busy.
-            yield from kernel.until(
-                lambda: not len(line) or line.round != round,  # noqa: B023 - called at once
-                line,
-                kernel.now + pause,
-            )
-            pause = min(2 * pause, LAST_RETRY) if line.parked else FIRST_RETRY
+            except _Interrupted:
+                pause = FIRST_RETRY
+            yield from box.kernel.until(over, line, box.kernel.now + pause)
+            pause = min(2 * pause, LAST_RETRY)
 
     def _send_all(self, round: int) -> Steps[set[Members]]:
         """Offer the router the whole line, and give those members whose messages must wait."""
@@ -88,13 +92,13 @@ class Resender:
             batch: list[_Ready] = []
             strangers: Members | None = None
             for key, resend in rows:
-                members = yield from self._members(resend)
+                members = resend.members
                 if members not in prepared:
                     strangers, more = members, True
                     break
                 start = key + b"\0"
                 if members not in parked and (
-                    ready := (yield from self._seal(key, resend, members, parked))
+                    ready := (yield from self._seal(key, resend, parked))
                 ):
                     batch.append(ready)
                 if sum(len(each.encoded) for each in batch) > BATCH_SIZE:
@@ -109,18 +113,10 @@ class Resender:
         check()
         return parked
 
-    def _members(self, resend: Resend) -> Steps[Members]:
-        if resend.post:
-            return tuple(parse_post(resend.post).wraps)
-        conversation = yield from self._box.conversations.find(resend.conversation)
-        assert conversation
-        return conversation.members
-
-    def _seal(
-        self, key: bytes, resend: Resend, members: Members, parked: set[Members]
-    ) -> Steps[_Ready | None]:
+    def _seal(self, key: bytes, resend: Resend, parked: set[Members]) -> Steps[_Ready | None]:
         """Seal a message for the members' present keys, unless that was done before a restart."""
         box = self._box
+        members = resend.members
         if resend.sealed and resend.sealed_in == box.resends.round:
             return _Ready(key, resend.first, members, resend.sealed)
         original = yield from self._original(resend)
@@ -195,7 +191,9 @@ class Resender:
         if members not in parked and self._reported.get(members) != reason:
             self._reported[members] = reason
             to = format_address(members, self._box.me)
-            detail = f"messages to {to} cannot be sent again for now ({reason}); they are kept"
+            detail = (
+                f"messages to {to} could not be sent again ({reason}); they are kept and retried"
+            )
             self._box.problems.report("resend-waiting", f"{detail}, and later ones wait for them")
         parked.add(members)
 

@@ -49,6 +49,7 @@ class Resend(Struct, frozen=True, array_like=True):
 
     first: bytes
     conversation: bytes
+    members: tuple[str, ...]
     place: int = 0
     post: bytes | None = None
     sealed: bytes | None = None

@@ -197,6 +197,9 @@ class Inboxes(Checker):
                 excused = token in inbox.acknowledging or origin in inbox.released
                 # A request that a power cut took is not made again once it has expired.
                 excused |= origin[0] == "request" and token not in inbox.present
+                # Nor is any item, if the router has lost or deleted its record by then.
+                broken = bool(self.log.restores or self.oracle.missed[name])
+                excused |= origin[0] == "message" and token not in inbox.present and broken
                 if not (excused or origin in unread or self._is_spared(name, origin)):
                     self.fail("kept-until-acknowledged", f"{name} has lost the {' '.join(origin)}")
             for entry in self.oracle.contents:
