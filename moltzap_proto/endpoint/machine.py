@@ -211,7 +211,6 @@ class _FeedNotices:
         return self._marks.standing
 
     def on_break(self, page: Break) -> None:
-        self._kernel.emit(Notice("raw_notification", Notification("break", page)))
         self._certifier.on_break(page)
 
     def on_feed(self, feed: Feed) -> None:

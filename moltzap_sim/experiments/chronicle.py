@@ -79,7 +79,9 @@ class Chronicle:
             case "appended":
                 for id, record in plaintext.read_appended(notice):
                     if id not in self._posts:
-                        self._on_sent(plaintext.read_sealed(record, self._world.secrets))
+                        post = plaintext.read_sealed(record, self._world.secrets)
+                        if (id := post.id) not in self._posts:
+                            self._on_sent(post)
                     committed = events.PostCommitted(id, record.sequence, record.stamp)
                     self._posts[id] = self._record(ROUTER, committed, self._posts[id], id)
             case "raw_notification" if awaited := self._awaited.get(name):

@@ -14,6 +14,7 @@ from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Fault, Identity
 from moltzap_proto.posts.post import Role, parse_post, post_id
 from moltzap_proto.posts.record import Record
+from moltzap_proto.posts.resend import find_original
 from moltzap_proto.schema.endpoint import DELIVERIES
 from moltzap_proto.values import EarlyEnding
 
@@ -53,13 +54,18 @@ def read_feed(notice: Notice) -> list[str]:
 
 
 def read_sealed(record: Record, secrets: Mapping[str, bytes]) -> Plain:
-    """For a post that no notice announced: its author crashed first, or a fault made it."""
+    """For a post that no notice announced: its author crashed first, or a fault made it.
+
+    A message that is sent again after a restore is given under its first id.
+    """
     post = parse_post(record.post)
     author = Identity(post.author, secrets[post.author])
     try:
         body = post.open(post.unwrap(author, author.card))
     except Fault:
         body = b""
+    if post.role is Role.MESSAGE and (original := find_original(post, body)):
+        post, body = original.post, original.body
     return _read(post.id, post.author, author.card, list(post.wraps), post, body)
 
 

@@ -100,7 +100,10 @@ class PostSent(CoreEvent, frozen=True):
 
 
 class PostCommitted(CoreEvent, frozen=True):
-    """The router has stored a post as record `sequence` of its conversation."""
+    """The router has stored a post as record `sequence` of its conversation.
+
+    A message that a restore has lost is committed again, under the same id.
+    """
 
     post_id: str
     sequence: int

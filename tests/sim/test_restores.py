@@ -1,5 +1,7 @@
 """The router's store is restored from a backup, and its agents heal by themselves."""
 
+import asyncio
+
 import pytest
 
 from moltzap_proto import (
@@ -19,11 +21,14 @@ from moltzap_sim import (
     Invariants,
     LostStore,
     Partition,
+    PostCommitted,
+    PostSent,
     RejectedPosts,
     Restore,
     Rollback,
     World,
 )
+from tests.sim.support import chat, echo, events, run
 
 GROUP = "group:alice,bob,carol"
 FORM = {"type": "object", "properties": {"day": {"type": "string"}}}
@@ -254,3 +259,17 @@ def test_an_agent_that_joins_after_a_restore_is_not_troubled_with_it():
     world.send("alice", "agent:dave", "welcome")
     world.run(1)
     assert (world.texts("dave"), world.problems("dave")) == (["welcome"], {})
+
+
+def test_a_ledger_shows_a_resent_message_as_sent_once_and_committed_twice():
+    async def program(run):
+        conversation = await chat(run)
+        await asyncio.sleep(2)
+        await conversation.send("lost")
+        await asyncio.sleep(30)
+
+    result = run(program, {"faults": [Restore(at=1, lasts=2)]}, echo=echo)
+    result.raise_for_failure()
+    sent = [event.post_id for event in events(result, PostSent)]
+    assert len(sent) == 2
+    assert sorted(event.post_id for event in events(result, PostCommitted)) == sorted(2 * sent)
