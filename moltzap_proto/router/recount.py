@@ -54,7 +54,7 @@ class Recounter:
 
     def _count(self, pages: int) -> Steps[Recount]:
         loaded: Loaded = yield Load(UseCounts.keys([]))
-        recount = UseCounts(dict(loaded.rows)).recount
+        recount: Recount = UseCounts(dict(loaded.rows)).recount
         if recount.done:
             return recount
         # Once its time is in the store, no record can come that is stamped earlier.

@@ -15,7 +15,7 @@ from moltzap_proto import (
 )
 from moltzap_proto.admin.agents import CountUse, ListAgents
 from moltzap_proto.posts.post import parse_post
-from moltzap_proto.schema.router import CLOCK, EXEMPTED, RECORDS
+from moltzap_proto.schema.router import CLOCK, EXEMPTED, RECORDS, RECOUNT
 from moltzap_sim import World
 
 FORM = {"type": "object", "properties": {"day": {"type": "string"}}}
@@ -112,9 +112,9 @@ def test_a_sender_of_the_first_release_is_slowed_across_restarts_and_still_recei
     assert do(world, "alice", calls.ReadStatus()).pending == 0
 
 
-def uncounted(posts):
+def uncounted(posts, **options):
     """A fleet whose router's store was last written by the first release."""
-    world = fleet()
+    world = fleet(**options)
     for number in range(posts):
         world.call("alice", calls.Send(SendInput("agent:bob", str(number))))
     world.run(10)
@@ -125,14 +125,16 @@ def uncounted(posts):
     return world
 
 
-def test_a_recount_is_exact_across_a_crash_and_beside_new_posts():
-    world = uncounted(300)
+@pytest.mark.parametrize("days", [0, 2])
+def test_a_recount_is_exact_across_a_crash_new_posts_and_deletions(days):
+    world = uncounted(300, expire="1d")
     assert use(world)["alice"] is None
     world.call("router", CountUse())
-    before = dict(world.router.disk.rows)
-    world.run(until=lambda: world.router.disk.rows.keys() - before.keys())  # its first page
+    world.run(until=lambda: rows(world, RECOUNT))  # its first page
     world.router.crash()
     world.restart("router")
+    world.run(days * DAY)
+    assert len(rows(world, RECORDS)) == (0 if days else 300)
     for _ in range(10):
         say(world, "alice", "Meanwhile")
     assert use(world)["alice"] is None
