@@ -32,6 +32,8 @@ def group_options(context: typer.Context, store: StoreOption = None) -> None:
 
 def store_place(context: typer.Context, store: str | None) -> str:
     """The store that `--store` names, before the command's name or after it."""
+    if "" in (store, context.obj):  # as from an unset variable, which must not mean the default
+        raise CommandError("--store is empty; name the router's SQLite file or postgresql:// URL")
     if store and context.obj and store != context.obj:
         raise CommandError("--store is given twice; name one store")
     return store or context.obj or str(home_folder(None) / "router.db")

@@ -24,8 +24,8 @@ _DAMAGED = "; the stored copy may be damaged, so check the disk"
 _ADVICE = {
     "membership-invalid": "; it no longer knows a member, who must register again",
     "quota-exceeded": (
-        "; this agent's posts take up all the room that it has there, so ask the router's "
-        "operator for more, or send it again when old posts have been deleted"
+        "; it does not fit in the room that this agent's posts may take up there, so ask the "
+        "router's operator for more, or send it anew when old posts have been deleted"
     ),
     "post-malformed": _DAMAGED,
     "post-unverified": _DAMAGED,

@@ -180,7 +180,10 @@ def tape(tmp_path):
 @pytest.mark.parametrize(
     ("edit", "complaint"),
     [
-        (lambda entry: entries.Drew(bytes(16)), "gives Transact, and the live one gave another"),
+        (
+            lambda entry: entries.Drew(bytes(len(entry.data))),
+            "gives Transact, and the live one gave another",
+        ),
         (lambda entry: entries.Drew(bytes(15)), "draws entropy that is not there"),
     ],
 )

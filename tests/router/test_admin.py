@@ -133,6 +133,7 @@ def test_mistakes_are_named(file, tmp_path):
     assert "no router's store at" in error("agents") and not file.exists()
     with closing(SqliteStore(file)):
         assert "takes no admin calls" in error("agents")
+    assert "--store is empty" in error("agents", store="")
     assert "no router has run" in error("agents")
     with blocking.serve_router(file, port=0) as up:
         blocking.register("alice", up.url, home=tmp_path)
