@@ -55,10 +55,9 @@ class Recounter:
     def _count(self, pages: int) -> Steps[Recount]:
         loaded: Loaded = yield Load(UseCounts.keys([]))
         recount: Recount = UseCounts(dict(loaded.rows)).recount
-        if recount.done:
-            return recount
-        # Once its time is in the store, no record can come that is stamped earlier.
-        recount = (yield Transact(_Begin(), False)).result
+        if not recount.done:
+            # Once its time is in the store, no record can come that is stamped earlier.
+            recount = (yield Transact(_Begin(), False)).result
         while pages and not recount.done:
             start = RECORDS.prefix + recount.last + b"\0"
             loaded = yield Scan(start, RECORDS.prefix + END, _ROWS_AT_ONCE, MAX_PAGE)
