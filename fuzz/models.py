@@ -15,6 +15,7 @@ from moltzap_proto.models.budget import TokenBudget, usage_of
 from moltzap_proto.models.completions import read_completion
 from moltzap_proto.models.loop import AskModel, GaveUp, ModelLoop, ToolUsed
 from moltzap_proto.models.memory import Memory
+from moltzap_proto.models.servers import ServerRefusal
 from moltzap_proto.presentation.checkpoints import Get, Put
 from moltzap_sim import InvariantError, World
 from moltzap_sim.router_log import RouterLog
@@ -200,8 +201,23 @@ def check_budget(random):
         spent += sum(usage.values())
 
 
+def check_refusals(random):
+    """Only trouble that passes is waited out, and only a complaint drops an option."""
+    retries, asked = random.randrange(9), random.choice([None, 7])
+    for status in 400, 401, 404, 408, 422, 429, 500, 501, 503:
+        headers = {"retry-after": str(asked)} if asked else {}
+        refusal = ServerRefusal(status, headers, '{"error": {"message": "no temperature"}}')
+        due = (asked or min(2**retries / 2, 30)) if status in (408, 429, 500, 503) else None
+        expect(f"the pause after {status}", refusal.pause(retries, 0), due)
+        due = "temperature" if status in (400, 404, 422, 500, 501) else None
+        expect(f"{status}", refusal.unsupported(["response_format", "temperature"]), due)
+    for words, due in ("no", "response_format"), ("the context length is exceeded", None):
+        expect(words, ServerRefusal(400, {}, words).unsupported(["tools", "response_format"]), due)
+
+
 def run_seed(seed):
     """Gives how many posts the model has made."""
     check_memory(Random(seed))
     check_budget(Random(seed))
+    check_refusals(Random(seed))
     return check_turns(seed)

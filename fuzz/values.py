@@ -6,6 +6,7 @@ message text and quoting are held against other implementations, or against how 
 
 import json
 import unicodedata
+from contextlib import suppress
 from datetime import date
 from random import Random
 
@@ -98,7 +99,12 @@ def check_form(random):
     fields = {name: _field(random, depth) for name in random.sample("ab", random.randint(1, 2))}
     required = [name for name in fields if random.random() < 0.5]
     schema = {"type": "object", "properties": fields, "required": required}
-    form = proto.parse_form(schema)
+    given = schema
+    if random.random() < 0.3:  # as classes export theirs
+        references = {name: {"$ref": f"#/$defs/{name}"} for name in fields}
+        given = schema | {"properties": references, "$defs": fields}
+    form = proto.parse_form(given)
+    _expect(given, proto.parse_form(json.dumps(form.schema)).schema, form.schema)
     oracle = jsonschema_rs.Draft202012Validator(schema | {"additionalProperties": False})
     for _ in range(12):
         content = {name: _value(random, field) for name, field in fields.items()}
@@ -180,6 +186,13 @@ def check_message_text(random):
     _expect(text, proto.parse_message_text(to, text), due)
     chat = random.choice(["Hello {there}", '{"weather": "fine"}', "[1]", " padded "])
     _expect(chat, proto.parse_message_text(to, chat), proto.SendInput(to, chat))
+    whole = json.dumps(stated)
+    botched = [whole[:-1], whole.replace('"', "'"), f"```json\n{whole}", f"{whole} Thanks!"]
+    slips = [{"unknown": 1}, {"action": "maybe"}, {"id": 1}]
+    slips += [{op: " "}, {"deadline": 0}, {"enough": 0}] if op in stated else [{"content": 1}]
+    for text in botched + [json.dumps(stated | slip) for slip in slips]:
+        with suppress(proto.MessageTextError):  # as chat, it could show a group an answer
+            _expect(text, proto.parse_message_text(to, text), "a refusal")
 
 
 def check_quoting(random):

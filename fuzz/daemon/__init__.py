@@ -11,6 +11,7 @@ from .client_run import ClientRun
 from .requests import try_requests
 from .restarts import try_restarts
 from .rig import DaemonWorld
+from .streams import try_streams
 from .tools import try_tools
 
 
@@ -21,5 +22,6 @@ def run_seed(seed):
     try_requests(world, random)
     world.host("client").crash()  # or it would go on receiving
     try_tools(world, random)
+    try_streams(world, random)
     try_restarts(world, random)
     return received

@@ -14,7 +14,8 @@ def try_restarts(world, random):
     world.ask("later", calls.Attach())
     for delivery in world.ask("bob", calls.ReadInbox()):
         world.ask("bob", calls.Acknowledge(delivery.delivery_token))
-    random.choice([_try_gone, _try_in_doubt, _try_ousted, _try_holding, _try_waits])(world, random)
+    tries = [_try_gone, _try_in_doubt, _try_ousted, _try_holding, _try_waits, _try_giving_up]
+    random.choice(tries)(world, random)
 
 
 def _send(world, text, key=None, **rest):
@@ -99,3 +100,20 @@ def _try_waits(world, random):
     world.run(100)
     expect("a question", getattr(asking.value, "closed_by", asking.error), "deadline")
     expect("what is left of it", world.ask("bob", calls.ReadStatus()).unread, 0)
+
+
+def _try_giving_up(world, random):
+    """What a cancelled call would have taken goes to somebody else, at no cost of an attempt."""
+    world.add_client("other", TOKEN)
+    world.ask("other", calls.Attach())
+    question = proto.SendInput("agent:alice", "When?", proto.Collective("gather", 3, FORM))
+    receive = calls.Receive("me", worker=True, attempts=5)
+    abandoned = [world.call("later", request) for request in (calls.Ask(question), receive)]
+    world.run(1)
+    for call in abandoned:
+        world.cancel(call)
+    world.run(3)
+    got = world.ask("other", calls.Receive("me", worker=True, attempts=5, timeout=1))
+    expect("the attempt at the result", getattr(got, "attempt", got), 1)
+    world.call("other", calls.Retry(got.delivery_token))
+    expect("its retry", world.ask("other", receive).attempt, 2)

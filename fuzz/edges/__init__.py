@@ -12,15 +12,37 @@ from random import Random
 
 from moltzap_sim.swarm.limits import choose_limits, shrunken
 
-from . import asking, dialling, directory, links, screening, sending, stores
+from . import (
+    asking,
+    dialling,
+    directory,
+    hardships,
+    links,
+    policies,
+    receiving,
+    screening,
+    sending,
+    stores,
+)
 from .scene import Scene
 
 STORIES = [
     story
-    for subject in (sending, asking, links, dialling, stores, directory, screening)
+    for subject in (
+        sending,
+        asking,
+        links,
+        dialling,
+        stores,
+        directory,
+        screening,
+        receiving,
+        hardships,
+        policies,
+    )
     for story in subject.STORIES
 ]
-AT_ONCE = 6  # stories for each seed, which take their turns
+AT_ONCE = 8  # stories for each seed, which take their turns
 
 
 def run_seed(seed):

@@ -96,6 +96,8 @@ def an_answer_without_an_id_means_the_one_open_request(scene):
         scene.expect(f"{day}, with one", scene.answer("bob", "agent:alice", None, day), due)
     (outcome,) = scene.do("alice", calls.Result(ids[50])).item.outcomes
     scene.expect("the answer", outcome.outcome, proto.Answered({"day": "tue"}))
+    scene.run(100)
+    scene.expect("with an expired one", scene.answer("bob", GROUP, None), "request-expired")
 
 
 def chat_may_not_give_away_an_answer(scene):

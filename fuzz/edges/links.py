@@ -3,7 +3,17 @@
 import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.limits import DAY
-from moltzap_sim import ClockSkew, Delay, FullDisk, Reset, SecondProcess, Stall, Suspend
+from moltzap_proto.schema.router import CARDS
+from moltzap_sim import (
+    ClockSkew,
+    Delay,
+    FailedCommit,
+    FullDisk,
+    Reset,
+    SecondProcess,
+    Stall,
+    Suspend,
+)
 
 
 def _dials_in(scene, name, seconds):
@@ -36,9 +46,13 @@ def dials_back_off_to_half_a_minute(scene):
     mend()
     scene.expect("a send, which dials at once", scene.say("alice", "agent:bob", "a").pending, False)
     scene.expect("the problems afterwards", scene.problems("alice"), set())
-    scene.world.inject(Reset("alice"))
-    scene.run(0.3)
-    scene.expect("the link after a reset", scene.status("alice").connected, True)
+    for _ in range(4):
+        scene.world.inject(Reset("alice"))
+        scene.expect("the dials just after a reset", _dials_in(scene, "alice", 0.2), 1)
+    scene.run(40)
+    scene.world.inject(FailedCommit("router"))  # which closes the link, but is the first trouble
+    scene.world.call("alice", calls.Send(proto.SendInput("agent:bob", "b")))
+    scene.expect("the dials just after that", _dials_in(scene, "alice", 0.2), 1)
 
 
 def a_send_that_waits_dials_every_second(scene):
@@ -79,18 +93,24 @@ def a_call_without_a_reply_ends_its_connection(scene):
 
 
 def some_troubles_stop_the_link_for_good(scene):
+    trouble = scene.random.choice(["replaced", "replaced", "router-changed", "not-registered"])
+    scene.options["routers"] = scene.random.choice([1, 2, 3]) if trouble == "replaced" else 1
     scene.meet()
-    world, trouble = scene.world, scene.random.choice(["replaced", "router-changed"])
-    if trouble == "router-changed":
+    world = scene.world
+    if trouble != "replaced":
+        kept = dict(world.router.disk.rows) if trouble == "not-registered" else {}
+        kept.pop(CARDS.prefix + b"alice", None)
         world.router.crash()
-        world.router.disk.replace({})
+        world.router.disk.replace(kept)
         world.router.start()
     waiting = world.call("alice", calls.Receive())
     if trouble == "replaced":
         world.inject(SecondProcess("alice", lasts=1))
     scene.expect("a wait", scene.finish(waiting, 5), trouble)
     scene.expect("the problems", scene.problems("alice"), {trouble})
-    scene.expect("a send", scene.say("alice", "agent:bob", "a"), "network-unavailable")
+    refusal = trouble if trouble == "not-registered" else "network-unavailable"
+    scene.expect("a send", scene.say("alice", "agent:bob", "a"), refusal)
+    scene.expect("a read that waits", scene.do("alice", calls.ReadInbox(5)), trouble)
     scene.expect("the dials", _dials_in(scene, "alice", 100), 0)
 
 

@@ -178,6 +178,81 @@ def sends_keep_their_order_and_their_keys_while_they_are_checked(scene):
     )
 
 
+def a_request_that_ends_while_it_is_checked_is_never_offered(scene):
+    scene.policies["bob"] = _judging()
+    op = scene.random.choice(["gather", "all_gather"])
+    id = scene.ask("alice", GROUP, op)
+    scene.do("alice", calls.Withdraw(id))
+    scene.may_restart("bob")
+    scene.run(3)
+    scene.expect("the requests", scene.items("bob", proto.CollectiveRequest), [])
+    to = GROUP if op == "all_gather" else "agent:alice"
+    scene.expect("an answer", scene.answer("bob", to, id), "request-expired")
+
+
+def a_history_keeps_its_order_and_reads_wait_for_checks(scene):
+    scene.policies["bob"] = _judging()
+    scene.meet()
+    scene.world.call("bob", calls.Send(SendInput(GROUP, "own")))
+    scene.run(0.5)
+    scene.say("alice", GROUP, "peer's")  # which is still being checked when Bob's comes back
+    scene.do("bob", calls.CatchUp())
+    scene.expect("what a catch-up brings", scene.status("bob").unchecked, 0)
+    found = [message.text for message in scene.read("bob", calls.ReadHistory, GROUP)]
+    scene.expect("the history", found, ["Hello", "peer's", "own"])
+
+
+def a_released_message_is_news_and_stands_in_its_place(scene):
+    seen = []
+    scene.policies["bob"] = Policy(incoming=[seen.append, _no_poison])
+    for text in "one", "poison", "two":
+        scene.say("alice", "agent:bob", text)
+    scene.run(0.1)
+    scene.do("bob", calls.Release(*_withheld(scene, "bob")))
+    scene.may_restart("bob")
+    scene.say("alice", "agent:bob", "three")
+    scene.run(0.1)
+    scene.expect("what a rule sees", [m.text for m in seen[-1].history], ["one", "poison", "two"])
+    limit = scene.random.randint(1, 4)
+    scene.do("bob", calls.Resolve("carol"))
+    (source,) = scene.do("bob", calls.ReadNews("agent:carol", [], 1, limit)).sources
+    due = ["one", "two", "poison", "three"][-limit:]
+    scene.expect("the news", [message.text for message in source.newest], due)
+
+
+def a_new_policy_judges_entries_again(scene):
+    down = [True]
+    scene.policies["bob"] = _judging(lambda text: down)
+    scene.do("alice", calls.Advertise("poison"))
+    scene.expect("the entries, unchecked", scene.read("bob", calls.ReadDirectory), [])
+    down.clear()
+    scene.expect("those checked", len(scene.read("bob", calls.ReadDirectory)), 1)
+    scene.world.policies["bob"] = Policy(incoming=[_no_poison])
+    scene.restart("bob")
+    scene.expect("those under the new policy", scene.read("bob", calls.ReadDirectory), [])
+    scene.do("bob", calls.Release(*_withheld(scene, "bob")))
+    scene.restart("bob")
+    scene.expect("those released", len(scene.read("bob", calls.ReadDirectory)), 1)
+
+
+def a_senseless_judgment_is_asked_for_again(scene):
+    replies = [{"kind": "fine"}] * scene.random.choice([1, 2])
+    scene.policies["bob"] = Policy(
+        text_rules=[TextRule("kind", "safety", "Be kind.")],
+        provider=lambda *_: replies.pop() if replies else {"kind": Judgment("complies", 1)},
+    )
+    scene.expect("a send", scene.refusal("bob", calls.Send(SendInput(GROUP, "a"))), None)
+
+
+def a_release_does_not_wait_for_the_provider(scene):
+    scene.policies["bob"] = _judging(lambda text: True)
+    scene.say("alice", "agent:bob", "one")
+    scene.run(scene.random.uniform(100, 200))
+    scene.do("bob", calls.Release(*_withheld(scene, "bob")))
+    scene.run(2.5)
+    scene.expect("what has passed", scene.texts("bob"), ["one"])
+
+
 STORIES = [
     mail_waits_in_order_while_the_provider_is_down,
     a_provider_gets_fifteen_seconds_and_few_checks_at_once,
@@ -188,4 +263,10 @@ STORIES = [
     rules_know_what_is_open_and_unconfirmed,
     a_request_may_close_while_its_answer_is_checked,
     sends_keep_their_order_and_their_keys_while_they_are_checked,
+    a_request_that_ends_while_it_is_checked_is_never_offered,
+    a_history_keeps_its_order_and_reads_wait_for_checks,
+    a_released_message_is_news_and_stands_in_its_place,
+    a_new_policy_judges_entries_again,
+    a_senseless_judgment_is_asked_for_again,
+    a_release_does_not_wait_for_the_provider,
 ]

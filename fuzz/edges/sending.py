@@ -8,6 +8,7 @@ from moltzap_proto.limits import DAY, KIB
 from moltzap_proto.link import messages
 from moltzap_proto.posts.post import parse_post
 from moltzap_sim import LostStore
+from moltzap_sim.swarm import probes
 from moltzap_sim.swarm.limits import shrunken
 
 from .scene import FORM, GROUP
@@ -165,6 +166,10 @@ def only_those_who_must_upgrade_are_named(scene):
     scene.expect("a known peer", scene.ask("alice", "agent:bob", form=NESTED)[:4], "col_")
     scene.expect("an unknown one", scene.ask("alice", GROUP, form=NESTED), "network-unavailable")
     mend()
+    scene.world.add_agent("dave").crash()
+    scene.expect(
+        "one who only registered", scene.ask("alice", "agent:dave", form=NESTED)[:4], "col_"
+    )
     needs = [Collective("gather", 9, NESTED), Collective("all_gather", 9, FORM, 1)]
     for old in [], ["bob"], ["bob", "carol"], ["carol"], []:
         scene.world.first_release = set(old)
@@ -223,8 +228,17 @@ def a_rejected_message_stays_dropped(scene):
     scene.expect("a repeat", scene.say("alice", "agent:bob", "dropped", "key"), sent)
     failures = [(item.id, item.to) for item in scene.items("alice", proto.OperationFailed)]
     scene.expect("the news", (sent.rejected, failures), (True, [(sent.post_id, "agent:bob")]))
+    scene.expect("the problems", scene.problems("alice"), {"post-rejected"})
     scene.say("alice", "agent:bob", "later")
     scene.expect("what came", scene.texts("bob"), ["later"])
+
+
+def each_blunder_is_refused_for_its_own_cause(scene):
+    for _ in range(80):
+        request, reason = probes.a_blunder(scene.random, "alice", "bob", "dlv_none")
+        scene.expect(f"{request!r:.200}", scene.refusal("alice", request), reason)
+    scene.expect("a question", scene.ask("alice", "group:bob,nobody"), "members-unreachable")
+    scene.expect("what was sent", scene.read("bob", calls.ReadConversations), [])
 
 
 STORIES = [
@@ -238,4 +252,5 @@ STORIES = [
     only_those_who_must_upgrade_are_named,
     a_gather_goes_on_without_a_rejected_member,
     a_rejected_message_stays_dropped,
+    each_blunder_is_refused_for_its_own_cause,
 ]
