@@ -110,9 +110,13 @@ class Load:
 def take_all(agent, inbox):
     """Acknowledge all of an agent's messages, and add their texts to `inbox` by sender and address."""
     assert agent.catch_up(timeout=WAIT)
-    for delivery in list(agent.inbox()):
+    deliveries = list(page := agent.inbox())
+    while page.next_cursor:
+        deliveries += (page := agent.inbox(cursor=page.next_cursor))
+    for delivery in deliveries:
         message = delivery.item.message
-        inbox[message.sender, message.address].append(render_content(message.content).rstrip(PADDING))
+        text = render_content(message.content).removesuffix(PADDING)
+        inbox[message.sender, message.address].append(text)
         delivery.acknowledge()
 
 
