@@ -18,8 +18,7 @@ from tests.router.postgres import database
 
 @pytest.fixture
 def backup(moltzap, router, tmp_path):
-    """A backup of the running router, which has alice and bob."""
-    router.register("alice", "bob")
+    """A backup of the running router, which has alice, bob and carol."""
     assert moltzap("admin", "backup", tmp_path / "backup").status == 0
     return tmp_path / "backup"
 
@@ -41,26 +40,26 @@ def test_a_restore_keeps_revocations_and_voids_single_use_invites(moltzap, route
     router.stop()
     assert "still hold" in moltzap("admin", "restore", backup).out
     assert {path.stat().st_mode & 0o777 for path in (backup, router.store)} == {0o600}
-    assert "no such invite" in moltzap("admin", "withdraw", invite).error
+    assert "no such invite" in moltzap("admin", "uninvite", invite).error
     router.start()
     with router.open("bob") as bob, pytest.raises(NotConnectedError, match="key-revoked"):
         bob.receive(timeout=30)
 
 
 def test_only_receipts_claim_names_until_registration_is_reopened(moltzap, router, backup):
-    router.register("carol", "dave")  # neither ever connects before the restore
+    router.register("frank", "dave")  # neither ever connects before the restore
     router.stop()
     assert moltzap("admin", "restore", backup).status == 0
     router.start()
     server = ("--server", router.url)
-    assert "admin reopen" in moltzap("register", "carol", *server, "--profile", "other").error
-    with router.open("carol") as carol:
-        assert not carol.multicast("agent:alice", "I am back").pending
+    assert "admin reopen" in moltzap("register", "frank", *server, "--profile", "other").error
+    with router.open("frank") as frank:
+        assert not frank.multicast("agent:alice", "I am back").pending
     assert moltzap("register", "dave", *server).status == 0
     assert "open again" in moltzap("admin", "reopen").out
     assert "was not closed" in moltzap("admin", "reopen").out
     assert moltzap("register", "erin", *server).status == 0
-    assert "name-taken" in moltzap("register", "carol", *server, "--profile", "other").error
+    assert "name-taken" in moltzap("register", "frank", *server, "--profile", "other").error
 
 
 def another_routers(store):
@@ -109,11 +108,10 @@ def test_a_backup_that_is_put_back_by_hand_is_refused(moltzap, router, backup):
 
 
 def test_a_plain_copy_of_a_store_is_restored_with_its_wal_file(moltzap, router, tmp_path):
-    router.register("alice")
     for end in ("", "-wal"):
         shutil.copy(f"{router.store}{end}", tmp_path / f"copy{end}")
     router.stop()
-    assert "with 1 agent" in moltzap("admin", "restore", tmp_path / "copy").out
+    assert "with 3 agent" in moltzap("admin", "restore", tmp_path / "copy").out
 
 
 def alter_a_row(path):
@@ -171,14 +169,13 @@ def test_postgres_takes_a_backup_from_sqlite_but_not_over_another_router(moltzap
         assert moltzap("admin", "revoke", "bob", "--store", empty).status == 0
         assert "still hold" in moltzap("admin", "restore", backup, "--store", empty).out
         assert "revoked" in moltzap("admin", "agents", "--store", empty).out
-        assert "with 2 agent" in moltzap("admin", "backup", backup, "--store", empty).out
+        assert "with 3 agent" in moltzap("admin", "backup", backup, "--store", empty).out
         with blocking.serve_router(taken, port=0) as other:
             blocking.register("zoe", other.url, home=tmp_path)
         assert "holds another router" in moltzap(*lost, taken).error
 
 
 def test_a_restored_profile_catches_up_before_it_sends(moltzap, router, tmp_path):
-    router.register("alice", "bob")
     folder, backup = tmp_path / "profiles/alice", tmp_path / "backup"
     assert moltzap("firewall", "init").status == 0
     with router.open("alice") as alice:

@@ -1,5 +1,6 @@
 """docs/protocol.md is true of the core, and is enough to write another agent from."""
 
+import hmac
 import itertools
 import json
 import os
@@ -24,9 +25,11 @@ from moltzap_proto.posts.post import Draft, Head, Role, parse_post, seal
 from moltzap_proto.posts.record import next_head
 from moltzap_proto.posts.resend import Original, enclose
 from moltzap_proto.posts.statement import MAX_BODY, Statement
+from moltzap_proto.router.receipts import make_receipt
 from tests.conformance.support import FORM, SOON, outcomes, question, text
 from tests.docs import from_the_page as page
 
+RECEIPT_SECRET, RANK = bytes([8]) * 32, (1).to_bytes(4)
 TEXT = (Path(__file__).parents[2] / "docs/protocol.md").read_text(encoding="utf-8")
 MEMO, SALT = bytes(range(14)), b"\x06" * 10
 SECRETS = {"alice": b"\1" * 32, "bob": b"\2" * 32, "carol": b"\3" * 32}
@@ -95,6 +98,7 @@ def by_the_core():
             alice, ROUTER_ID, "entry", 7, EntryBody("Beams", ("steel",))
         ).signature,
         "rejection": reply(7, Appended((Rejection(1, "membership-invalid"),))).decode(),
+        "receipt": make_receipt(RECEIPT_SECRET, alice.card.encoded, 1),
         "memo nonce": hide_memo(MEMO, alice, lambda size: SALT),
     }
 
@@ -178,6 +182,8 @@ def by_the_page():
         "statement": alice.statement("capabilities", ROUTER_ID, 7, EXAMPLE)["signature"],
         "entry": alice.statement("entry", ROUTER_ID, 7, ENTRY)["signature"],
         "rejection": page.to_json(json.loads(re.search(r'{"jsonrpc.*"rejected".*', TEXT)[0])),
+        "receipt": RANK
+        + hmac.digest(RECEIPT_SECRET, b"moltzap/1/receipt\0" + RANK + alice.card, "sha256"),
         "memo nonce": SALT + bytes(a ^ b for a, b in zip(MEMO, mask, strict=True)),
     }
 

@@ -1,4 +1,4 @@
-"""Backups with real processes: taken under load, and restored after the store has been destroyed."""
+"""Backups with real processes: taken under load, and restored after the store is destroyed."""
 
 import itertools
 import shutil
@@ -108,7 +108,7 @@ class Load:
 
 
 def take_all(agent, inbox):
-    """Acknowledge all of an agent's messages, and add their texts to `inbox` by sender and address."""
+    """Acknowledge an agent's messages, and add their texts to `inbox` by sender and address."""
     assert agent.catch_up(timeout=WAIT)
     deliveries = list(page := agent.inbox())
     while page.next_cursor:
@@ -184,7 +184,8 @@ def test_every_confirmed_message_is_delivered_once_after_a_restore(site, tmp_pat
                 if to == f"agent:{name}" or (to == GROUP and name in addresses and name != sender)
             }
             assert agent.verify().problems == []
-            assert "router-restored" in [problem.kind for problem in agent.status().problems]
+        for name in addresses:
+            assert "router-restored" in [problem.kind for problem in agents[name].status().problems]
     with pytest.raises(ServiceRpcError, match="registration-closed"):
         site.register("frank")
     site.admin("reopen")
