@@ -11,4 +11,41 @@ BUGS = [
         "if self._halted:",
         "if False:",
     ),
+    Bug(
+        "key-expires-a-day-early",
+        "endpoint.keys:IdempotencyKeys._keep",
+        "+ KEPT",
+        "+ KEPT - DAY * 1000",
+    ),
+    Bug(
+        "gather-half-enters-outbox",
+        "collectives.gather:Gather.ask",
+        "check_room(len(asked))",
+        "check_room(1)",
+    ),
+    Bug(
+        "reservation-never-ends",
+        "endpoint.asker:Asker._expire_reservation",
+        "kernel.now + RESERVED_FOR",
+        "None",
+    ),
+    Bug("backoff-without-limit", "mailbox.uplink:Uplink.on_lost", "10), MAX_BACKOFF)", "10), 1e9)"),
+    Bug(
+        "dead-router-keeps-agents-online",
+        "router.presence:Presence._read_others",
+        "present.time < alive_since",
+        "False",
+    ),
+    Bug(
+        "withdrawn-request-offered-after-check",
+        "collectives.requests:Requests.admit",
+        "request.state is State.UNSCREENED and ",
+        "",
+    ),
+    Bug(
+        "migration-repeats-a-row",
+        "schema.migration:Schema._next_page",
+        "yield Scan(prefix + resume.start,",
+        "yield Scan(prefix + resume.start[:-1],",
+    ),
 ]

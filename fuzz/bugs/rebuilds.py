@@ -8,7 +8,7 @@ BUGS = [
     Bug(
         "keys-not-rebuilt",
         "endpoint.rebuilder:Rebuilder.recover",
-        "self._keys.restore(post.nonce, receipt)",
+        "self._keys.restore(post.nonce, author, receipt)",
         "pass",
         theme="rebuilds",
     ),

@@ -14,7 +14,7 @@ BUGS = [
     Bug(
         "non-member-may-post",
         "router.registry:Registry.check",
-        "post.author not in members or ",
+        "members.get(post.author) != author or ",
         "",
     ),
     Bug(

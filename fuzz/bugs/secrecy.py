@@ -20,8 +20,8 @@ BUGS = [
     Bug(
         "answer-wrapped-for-all",
         "collectives.answering:Answering.post",
-        "sorted((box.me, request.requester))",
-        "conversation.members",
+        "sorted((box.identity.card, requester), key=lambda card: card.name)",
+        "[*(yield from box.contacts.known(conversation.members)).values()]",
     ),
     Bug("answer-not-padded", "collectives.answering:Answering.post", "rules.pad(", "("),
     Bug(
