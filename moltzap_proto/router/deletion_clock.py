@@ -34,7 +34,18 @@ def _advanced(clock: DeletionClock, time: int) -> DeletionClock:
     if time - clock.time > LARGE_JUMP:
         jump = _joined(clock.unconfirmed, Jump(time - clock.time, time))
         return structs.replace(clock, time=time, unconfirmed=jump)
-    return structs.replace(clock, time=max(clock.time, time))
+    if clock.time - time > LARGE_JUMP:  # the clock was put right before it had stamped anything
+        unconfirmed, mistaken = _undone(clock.unconfirmed, time), _undone(clock.mistaken, time)
+        return DeletionClock(time, unconfirmed, mistaken or Jump())
+    return structs.replace(clock, time=time)
+
+
+def _undone(jump: Jump | None, time: int) -> Jump | None:
+    """What is left of a jump once the time has gone back to this one."""
+    if not jump or jump.end <= time:
+        return jump
+    left = jump.length - (jump.end - time)
+    return Jump(left, time) if left > LARGE_JUMP else None
 
 
 class NoteTime(Struct, frozen=True):

@@ -194,6 +194,22 @@ def test_time_that_did_not_pass_makes_no_post_older():
         assert world.stored() == left
 
 
+def test_a_clock_that_is_put_right_before_it_stamps_anything_leaves_no_trace():
+    world = Deleting(expire="3d")
+    world.say("alice", GROUP, "Hello")
+    for name in world.agents:
+        world.leave(name)
+    put_right = world.inject(ClockSkew("router", 200 * DAY))
+    world.run(HOUR)
+    world.router.crash()
+    put_right()
+    world.restart("router")
+    assert world.admin(ResumeDeletion()) is None
+    for days, left in ((2.8, 1), (0.3, 0)):
+        world.run(days * DAY)
+        assert world.stored() == left
+
+
 def test_a_damaged_record_is_reported_and_holds_up_no_other_feed():
     world = Deleting(retain="1h")
     world.say("alice", "agent:bob", "Spoilt")
