@@ -9,7 +9,7 @@ BUGS = [
         "only-whole-messages-count",
         "link.websocket:WebSocket._add_text",
         "self.progress_at = self.kernel.now",
-        "self.progress_at = self.kernel.now if event.message_finished else self.progress_at",
+        "self.progress_at = self.kernel.now if finished else self.progress_at",
         theme="slow-link",
     ),
     Bug(

@@ -19,7 +19,8 @@ from ..contract import StartTls
 from ..kernel.kernel import Kernel
 from ..limits import KIB, MIB
 from ..urls import ServerUrl
-from .chance import ClientFrames, ClientHandshake
+from .chance import ClientHandshake
+from .shortcut import text_frame, with_mask
 from .tunnel import Tunnel, TunnelError
 from .websocket import (
     NORMAL,
@@ -58,7 +59,7 @@ class ClientSocket(WebSocket):
         self._receiving_since: float | None = None  # when text first came after our last message
         self._url = url
         self._handshake = ClientHandshake(kernel.entropy)
-        self._writer = ClientFrames(kernel.entropy)
+        self._writer = Connection(ConnectionType.SERVER)  # whose frames have no mask yet
         self.tunnel = Tunnel(url.proxy, url.authority) if url.proxy else None  # until it is open
         if url.proxy:
             self.dial(url.proxy.host, url.proxy.port, False)
@@ -75,7 +76,11 @@ class ClientSocket(WebSocket):
                 self._unmarked = 0
                 self._send(events.Ping(_MARKER))
             self._unmarked += len(piece)
-            self._send(events.TextMessage(piece, message_finished=start + MARKER_GAP >= len(text)))
+            if len(text) <= MARKER_GAP:
+                self._write_frame(text_frame(message))
+            else:
+                last = start + MARKER_GAP >= len(text)
+                self._send(events.TextMessage(piece, message_finished=last))
 
     def on_text(self, finished: bool) -> None:
         now = self.kernel.now
@@ -97,8 +102,14 @@ class ClientSocket(WebSocket):
         if self.tunnel:
             self._open_tunnel(self.tunnel, data)
             return
+        # A line at a time, because wsproto would keep the frames that come behind the last.
+        while data and self.state is SocketState.OPENING:
+            line, end, data = data.partition(b"\n")
+            self._take_line(line + end, data)
+
+    def _take_line(self, line: bytes, trailing: bytes) -> None:
         try:
-            self._handshake.receive_data(data)
+            self._handshake.receive_data(line)
         except (RemoteProtocolError, UnicodeError) as error:
             self.abort(f"the server is not a MoltZap router: {excerpt(str(error))}")
             return
@@ -106,10 +117,13 @@ class ClientSocket(WebSocket):
         if isinstance(event, events.RejectConnection):
             self.abort(f"the server answered HTTP {event.status_code}, not with a websocket")
         elif self._handshake.connection:
-            self.opened(self._handshake.connection)
+            self.opened(self._handshake.connection, trailing)
 
     def _send(self, event: events.Event) -> None:
-        self.write(self._writer.send(event))
+        self._write_frame(self._writer.send(event))
+
+    def _write_frame(self, frame: bytes) -> None:
+        self.write(with_mask(frame, self.kernel.entropy(4)))
 
     def _open_tunnel(self, tunnel: Tunnel, data: bytes) -> None:
         try:
@@ -155,8 +169,8 @@ class _Frames(Connection):
     They cost as much to read as a message does, so they must count against a peer's limits.
     """
 
-    def __init__(self, on_noise: Callable[[], None], trailing: bytes) -> None:
-        super().__init__(ConnectionType.SERVER, trailing_data=trailing)
+    def __init__(self, on_noise: Callable[[], None]) -> None:
+        super().__init__(ConnectionType.SERVER)
         self._on_noise = on_noise
 
     def events(self) -> Generator[events.Event, None, None]:
@@ -242,7 +256,7 @@ class ServerSocket(WebSocket):
             return
         self._http = None
         self.write(accepted)
-        self.opened(_Frames(self._on_noise, trailing))
+        self.opened(_Frames(self._on_noise), trailing)
 
     def _earn(self, size: int) -> None:
         self._earned = min(self._earned + size, _MAX_IN_FLIGHT)

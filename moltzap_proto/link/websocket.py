@@ -19,6 +19,7 @@ from ..codec import excerpt
 from ..kernel.kernel import Kernel
 from ..kernel.stream import Stream
 from ..limits import KIB, MAX_MESSAGE, describe_size
+from .shortcut import FrameSorter, text_frame
 
 NORMAL = 1000
 GOING_AWAY = 1001
@@ -79,6 +80,7 @@ class WebSocket(Stream):
         self._owner = owner
         self._heartbeat = heartbeat
         self._frames: Connection | None = None
+        self._sorter = FrameSorter(masked=connection is not None)  # only a client's frames are
         self._message = bytearray()
         self._heard_at = kernel.now
         self._pinged = False
@@ -86,7 +88,7 @@ class WebSocket(Stream):
 
     def send(self, message: bytes) -> None:
         if self.state is SocketState.OPEN:
-            self._send(events.TextMessage(message.decode()))
+            self._write_frame(text_frame(message))
 
     def close(self, code: int, reason: str, *, linger: bool = False) -> None:
         if self.state is SocketState.OPEN:
@@ -101,11 +103,12 @@ class WebSocket(Stream):
     def on_text(self, finished: bool) -> None:
         """Some of a message has arrived, which is the last of it if `finished`."""
 
-    def opened(self, frames: Connection) -> None:
+    def opened(self, frames: Connection, trailing: bytes) -> None:
+        """The handshake is over, and `trailing` has come behind it."""
         self.state, self._frames = SocketState.OPEN, frames
         self._check_heartbeat()
         self._owner.on_open()
-        self._read_frames()
+        self._receive(trailing)
 
     def finish(self, info: CloseInfo, *, linger: bool) -> None:
         """Hang up once what has been written is out, or after a moment if it never is."""
@@ -123,9 +126,8 @@ class WebSocket(Stream):
         if self.state is SocketState.OPENING:
             if data:
                 self.on_handshake(data)
-        elif self.state is SocketState.OPEN and self._frames:
-            self._frames.receive_data(data)
-            self._read_frames()
+        elif self.state is SocketState.OPEN:
+            self._receive(data)
 
     def on_drained(self) -> None:
         if self.state is SocketState.OPEN:
@@ -144,7 +146,21 @@ class WebSocket(Stream):
 
     def _send(self, event: events.Event) -> None:
         assert self._frames
-        self.write(self._frames.send(event))
+        self._write_frame(self._frames.send(event))
+
+    def _write_frame(self, frame: bytes) -> None:
+        self.write(frame)
+
+    def _receive(self, data: bytes) -> None:
+        assert self._frames
+        for is_message, piece in self._sorter.sort(data):
+            if self.state is not SocketState.OPEN:
+                return
+            if is_message:
+                self._add_text(piece, True)
+            else:
+                self._frames.receive_data(piece)
+                self._read_frames()
 
     def _read_frames(self) -> None:
         assert self._frames
@@ -152,7 +168,7 @@ class WebSocket(Stream):
             if self.state is not SocketState.OPEN:
                 return
             if isinstance(event, events.TextMessage):
-                self._add_text(event)
+                self._add_text(event.data.encode(), event.message_finished)
             elif isinstance(event, events.Ping) and self.undrained < CONGESTED:
                 self._send(event.response())
             elif isinstance(event, events.Pong) and event.payload:  # a heartbeat's has none
@@ -164,14 +180,14 @@ class WebSocket(Stream):
                 info = CloseInfo(int(event.code), excerpt(event.reason or "closed", 125))
                 self.finish(info, linger=False)
 
-    def _add_text(self, event: events.TextMessage) -> None:
+    def _add_text(self, text: bytes, finished: bool) -> None:
         self.progress_at = self.kernel.now
-        self.on_text(event.message_finished)
-        self._message += event.data.encode()
+        self.on_text(finished)
+        self._message += text
         if len(self._message) > self.message_limit:
             reason = f"a message is over the limit of {describe_size(self.message_limit)}"
             self.close(TOO_BIG, reason, linger=True)
-        elif event.message_finished:
+        elif finished:
             message = bytes(self._message)
             self._message.clear()
             self._owner.on_message(message)
