@@ -12,7 +12,7 @@ from moltzap_proto import (
 )
 from moltzap_proto.collectives import rules
 from moltzap_proto.posts.post import Draft, Head, Role
-from moltzap_sim import Bandwidth, LostStore, Partition, Stall
+from moltzap_sim import Bandwidth, LostStore, Partition, Restore, Stall
 from moltzap_sim.router_log import RouterLog
 from tests.firewall.support import GROUP
 from tests.sim.deleting import HOUR, Deleting
@@ -62,6 +62,52 @@ def test_a_lost_store_is_rebuilt_from_what_is_left():
     assert f"1 of {GROUP}" in world.problems("bob")["records-missed"]
     assert world.say("bob", GROUP, "New", idempotency_key="key") == sent
     assert (world.history("bob", GROUP), world.texts("carol")) == (["New"], ["Old", "New"])
+
+
+def test_a_gap_in_many_conversations_comes_in_pages():
+    world = Deleting(expire="1h")
+    world.leave("carol")
+    for number in range(20):
+        world.add_agent(f"agent-{number}")
+        world.say(f"agent-{number}", "agent:carol", "Missed")
+    world.run(2 * HOUR)
+    world.restart("carol")
+    assert "more in 15 other conversations" in world.problems("carol")["records-missed"]
+    for number in range(20):
+        world.say(f"agent-{number}", "agent:carol", "Taken")
+    assert world.texts("carol") == ["Taken"] * 20
+
+
+def test_a_gap_before_a_restore_leaves_the_records_between_them():
+    world = Deleting(expire="1h")
+    world.leave("carol")
+    world.say("alice", GROUP, "Missed")
+    world.run(2 * HOUR)
+    world.say("alice", GROUP, "In the backup")
+    restore = world.inject(Restore())
+    world.say("alice", GROUP, "Sent again")
+    restore()
+    world.restart("carol")
+    assert world.texts("carol") == ["In the backup", "Sent again"]
+    assert world.problems("carol").keys() == {"records-missed", "router-restored"}
+
+
+def test_what_a_restore_lost_is_sent_again_even_if_its_mark_lies_in_a_gap():
+    world = Deleting(expire="1h")
+    world.say("alice", GROUP, "In the backup")
+    restore = world.inject(Restore())
+    world.leave("bob")
+    world.say("carol", GROUP, "Lost")
+    world.leave("carol")
+    restore()
+    world.restart("bob")
+    for text in ("Missed", "Missed too"):
+        world.say("alice", GROUP, text)
+    world.run(2 * HOUR)
+    world.restart("carol")
+    assert world.texts("bob") == ["In the backup", "Missed", "Missed too", "Lost"]
+    assert world.problems("carol").keys() == {"records-missed", "router-restored"}
+    assert world.do("carol", calls.Verify()).problems == []
 
 
 def test_a_reader_that_falls_behind_the_expiry_while_connected_gets_a_gap():
