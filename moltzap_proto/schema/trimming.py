@@ -65,7 +65,7 @@ def floor_key(name: str) -> bytes:
     return FLOORS.prefix + name.encode()
 
 
-def floor_of(name: str, found: Mapping[bytes, bytes]) -> Floor:
+def floor_of(name: str, found: Mapping[bytes, bytes | None]) -> Floor:
     """An agent's floor, from rows that were read with its `floor_key` among the keys."""
     data = found.get(floor_key(name))
     return FLOORS.decode(data) if data else Floor()
