@@ -5,44 +5,22 @@ invariants must allow for any fault. A story goes to one such edge on purpose, i
 nothing else goes wrong, so it can demand the exact outcome. The seed picks its sizes, its times and
 its restarts.
 
-There is a module for each subject. Each function in its `STORIES` takes a `Scene`.
+There is a module for each subject. Each function in its `STORIES` takes a `Scene`. Add a module,
+and its stories are told.
 """
 
+import pkgutil
+from importlib import import_module
 from random import Random
 
 from moltzap_sim.swarm.limits import choose_limits, shrunken
 
-from . import (
-    asking,
-    dialling,
-    directory,
-    hardships,
-    links,
-    policies,
-    receiving,
-    screening,
-    sending,
-    stores,
-)
 from .scene import Scene
 
-STORIES = [
-    story
-    for subject in (
-        sending,
-        asking,
-        links,
-        dialling,
-        stores,
-        directory,
-        screening,
-        receiving,
-        hardships,
-        policies,
-    )
-    for story in subject.STORIES
-]
-AT_ONCE = 8  # stories for each seed, which take their turns
+_SUBJECTS = [each.name for each in pkgutil.iter_modules(__path__) if each.name != "scene"]
+
+STORIES = [story for name in _SUBJECTS for story in import_module(f"{__name__}.{name}").STORIES]
+AT_ONCE = 12  # stories for each seed, which take their turns
 
 
 def run_seed(seed):
