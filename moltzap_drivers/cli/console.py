@@ -44,11 +44,24 @@ def new_app(help: str | None = None) -> typer.Typer:
     )
 
 
+class _GapWarnings(logging.Handler):
+    """All that a brief command shows of its log: missed mail, which must not look like none."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        problem = getattr(record, "problem", None)
+        shows_its_log = logging.getLogger().handlers
+        if problem and problem.kind == "records-missed" and not shows_its_log:
+            warn(f"warning: {problem.detail}")
+
+
+_GAP_WARNINGS = _GapWarnings()
+
+
 def run(app: typer.Typer, name: str) -> None:
     """Run a command. An expected failure is one line on standard error and exit status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.getLogger("moltzap").addHandler(logging.NullHandler())
+    logging.getLogger("moltzap").addHandler(_GAP_WARNINGS)
     try:
         app(prog_name=name)
     except MoltZapError as error:

@@ -27,7 +27,10 @@ class MachineLog:
         self.prefix = ""
 
     def report(self, report: Report) -> None:
-        log.warning("%s%s: %s", self.prefix, report.problem.kind, report.problem.detail)
+        problem = report.problem
+        log.warning(
+            "%s%s: %s", self.prefix, problem.kind, problem.detail, extra={"problem": problem}
+        )
 
     def notice(self, notice: Notice) -> None:
         if log.isEnabledFor(logging.INFO) and (line := log_line(notice)):

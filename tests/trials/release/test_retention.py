@@ -71,6 +71,15 @@ def test_an_agent_comes_back_to_a_gap_and_the_release_is_told_to_upgrade(store, 
     assert bob.verify().problems == []
 
 
+def test_an_inbox_that_is_empty_because_of_a_gap_says_so_once(new, tmp_path):
+    router = new.router(expire="1s")
+    new.register("bob", router)
+    new.agent("alice", router).multicast("agent:bob", "Missed")
+    eventually(lambda: deleted(router) == 1)
+    said = [command(tmp_path, "inbox", "--profile", "bob").stderr for _ in range(2)]
+    assert ["1 of agent:alice" in each for each in said] == [True, False]
+
+
 def test_a_routers_file_stops_growing(new, tmp_path):
     sizes = []
     with router_process(tmp_path, "--store", tmp_path / "router.db", "--expire", "1s") as router:
