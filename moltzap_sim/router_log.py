@@ -44,11 +44,12 @@ class Entry:
         self.stamp = record.stamp
         self.previous = earlier[-1] if earlier else None
         self.restores = len(log.restores)  # how many had been made when it was logged
-        self.members: tuple[str, ...] = (
-            earlier[0].members
+        self.cards: dict[str, Card] = (
+            earlier[0].cards
             if earlier
-            else tuple(Card.stored(c).name for c in record.cards or ())
+            else {card.name: card for card in map(Card.stored, record.cards or ())}
         )
+        self.members: tuple[str, ...] = earlier[0].members if earlier else tuple(self.cards)
         seen = post.seen.sequence
         self.forked = post.seen != (earlier[seen - 1].head if 0 < seen <= len(earlier) else Head())
 
@@ -97,8 +98,10 @@ class Entry:
 
     def key_for(self, reader: str) -> bytes | None:
         """The content key, if this agent's own wrap gives one that opens the post."""
+        if reader not in self.cards:
+            return None
         try:
-            key = self.post.unwrap(self._log.identity(reader), self._log.identity(self.author).card)
+            key = self.post.unwrap(self._log.holder(self.cards[reader]), self.cards[self.author])
         except Fault:
             return None
         return None if self.opened_with(key) is None else key
@@ -118,7 +121,7 @@ class RouterLog:
         self.restores: list[bytes] = []  # the mark of each, also those that a later one has undone
         self.revived = False  # whether a restore has brought back what an earlier one had lost
         self._replies: dict[tuple[bytes, bytes], list[Entry]] = {}
-        self._identities: dict[str, Identity] = {}
+        self._identities: dict[tuple[str, bytes], Identity] = {}
         self._world = world
         self._routers = {router.name for router in world.routers}
         self._on_entry = on_entry
@@ -128,9 +131,20 @@ class RouterLog:
         world.observe(self._observe)
 
     def identity(self, name: str) -> Identity:
-        if name not in self._identities:
-            self._identities[name] = Identity(name, self._world.secrets[name])
-        return self._identities[name]
+        """The one that an agent's owner has now."""
+        return self._identity(name, self._world.secrets[name])
+
+    def identities(self, name: str) -> list[Identity]:
+        """All that a name has had, oldest first."""
+        return [self._identity(name, secret) for secret in self._world.all_secrets[name]]
+
+    def holder(self, card: Card) -> Identity:
+        return next(each for each in self.identities(card.name) if each.card == card)
+
+    def _identity(self, name: str, secret: bytes) -> Identity:
+        if (name, secret) not in self._identities:
+            self._identities[name, secret] = Identity(name, secret)
+        return self._identities[name, secret]
 
     def replies(self, request: Entry, role: Role) -> list[Entry]:
         """The answers or the closes that name a request in its own conversation, in order."""

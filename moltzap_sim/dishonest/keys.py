@@ -108,7 +108,9 @@ class FalseKeysFeed(ForgedFeed):
         for earlier in {each.record.conversation: each for each in self._real}.values():
             for card in earlier.cards.values():
                 if self._is_left(card):
-                    draft = Draft(earlier.post.conversation, Head(), [*earlier.cards.values()], _LOOT)
+                    draft = Draft(
+                        earlier.post.conversation, Head(), [*earlier.cards.values()], _LOOT
+                    )
                     post = seal(draft, self._log.holder(card), self._random.randbytes)
                     self._show(earlier, post.encoded, entry.stamp)
 

@@ -231,10 +231,12 @@ class DishonestRouter(Fault, frozen=True, tag="dishonest-router"):
     tricks: Sequence[str] = tuple(ForgedFeed.TRICKS)
     rate: float = 0.25
 
+    feed: ClassVar[type[ForgedFeed]] = ForgedFeed
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.tricks or any(trick not in ForgedFeed.TRICKS for trick in self.tricks):
-            raise ValueError(f"tricks must be a list of some of {', '.join(ForgedFeed.TRICKS)}")
+        if not self.tricks or any(trick not in self.feed.TRICKS for trick in self.tricks):
+            raise ValueError(f"tricks must be a list of some of {', '.join(self.feed.TRICKS)}")
         if not 0 <= self.rate <= 1:
             raise ValueError(f"DishonestRouter: rate must be from 0 to 1, not {self.rate}")
 
@@ -244,7 +246,7 @@ class DishonestRouter(Fault, frozen=True, tag="dishonest-router"):
             isinstance(getattr(each, "__self__", None), ForgedFeed) for each in link.down.rewriters
         ):
             raise ValueError(f"the router already lies to {self.agent}; give one fault all tricks")
-        feed = ForgedFeed(world, world.host(self.agent).name, self.tricks, self.rate)
+        feed = self.feed(world, world.host(self.agent).name, self.tricks, self.rate)
         link.down.rewriters.append(feed.rewrite_down)
         link.up.rewriters.append(feed.rewrite_up)
         yield

@@ -15,9 +15,9 @@ from moltzap_proto import (
     calls,
 )
 
-from ..dishonest import DishonestMember, DishonestRouter, FalseGaps, FalseMarks
+from ..dishonest import DishonestMember, DishonestRouter, FalseGaps, FalseMarks, StolenKey
 from ..router_log import Entry
-from ..world.faults import SecondProcess
+from ..world.faults import Reissue, Revoke, SecondProcess
 from ..world.happenings import Crashed, FaultBegan, Happening, Replaced, Started
 from ..world.world import SECOND, World
 from .checker import Checker, Facts, InvariantError
@@ -31,6 +31,7 @@ from .gaps import Deletions, Gaps, GapsAreSeen
 from .healing import Healing, Marks
 from .health import Health
 from .histories import Forks, Histories
+from .keys import JoinedHistories, Pins, Revocation
 from .memory import Memory
 from .oracle import DAY
 from .privacy import Privacy
@@ -72,6 +73,9 @@ CHECKERS: list[type[Checker]] = [
     Reads,
     Refusals,
     Versions,
+    Revocation,
+    Pins,
+    JoinedHistories,
 ]
 _RECOVERY = 120  # seconds: a silent connection noticed, the longest backoff, and time to spare
 
@@ -202,6 +206,9 @@ class Invariants:
                     facts.liars.add(facts.world.host(fault.agent).name)
                 elif isinstance(fault, DishonestRouter | FalseGaps | FalseMarks):
                     self._distrust_router()
+                elif isinstance(fault, Revoke | Reissue | StolenKey):
+                    facts.oracle.keys_change = True
+                    self._checkers = [each for each in self._checkers if not each.needs_one_key]
             case Replaced() if len(facts.log.restores) > self._restores:
                 self._restores += 1
                 self._checkers = [each for each in self._checkers if not each.needs_one_log]

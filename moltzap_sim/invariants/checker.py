@@ -84,6 +84,8 @@ class Checker:
     distrusts_router = False
     # Whether it takes the log never to go back. If so, `Healing` takes over at a restore.
     needs_one_log = False
+    # Whether it takes a name to keep its key. If so, those in `keys` take over at a change.
+    needs_one_key = False
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts

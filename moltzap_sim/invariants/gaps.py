@@ -167,9 +167,7 @@ class GapsAreSeen(Checker):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._reports: Counter[str] = Counter()  # less the commits that have had a gap
-        self._posts: defaultdict[str, dict[bytes, bytes]] = defaultdict(
-            dict
-        )  # where each is
+        self._posts: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)  # where each is
 
     def on_happening(self, name: str, happening: Happening) -> None:
         if name not in self.facts.world.secrets:

@@ -82,9 +82,7 @@ class Forks(Checker):
         self._certified: dict[tuple[str, str], int] = {}  # where each post first stood
         self._forked: defaultdict[str, set[str]] = defaultdict(set)
         self._reports: Counter[str] = Counter()
-        self._unchecked: Counter[str] = (
-            Counter()
-        )  # such reports, less the posts that need one
+        self._unchecked: Counter[str] = Counter()  # such reports, less the posts that need one
 
     def on_happening(self, name: str, happening: Happening) -> None:
         if type(happening) is proto.Report and happening.problem.kind == "history-fork":

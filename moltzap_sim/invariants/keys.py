@@ -135,7 +135,9 @@ class Pins(Checker):
             if pins.first.setdefault(card.name, card) != card:
                 self.fail("pin-stays", f"{name} has replaced its first card of {card.name}")
         for later in rows_of(tables.LATER_CARDS, changes):
-            if not later.pinned or (card := Card.stored(later.pinned)) == pins.latest.get(card.name):
+            if not later.pinned or (card := Card.stored(later.pinned)) == pins.latest.get(
+                card.name
+            ):
                 continue
             was = pins.latest.get(card.name) or pins.first[card.name]
             order = [each.card for each in self.log.identities(card.name)]
@@ -160,7 +162,9 @@ class Pins(Checker):
             self._sealed.add(post.id)
             for card in self._readers(post):
                 if card in self._pins[name].revoked or not self._accepts(name, card):
-                    detail = f"{name} has sealed a post for a revoked or untrusted key of {card.name}"
+                    detail = (
+                        f"{name} has sealed a post for a revoked or untrusted key of {card.name}"
+                    )
                     self.fail("sealed-for-the-pinned", detail)
 
     def _readers(self, post: Post) -> Iterator[Card]:
@@ -189,15 +193,16 @@ class JoinedHistories(Checker):
             self._shown[name].add(item.message.post_id)
 
     def at_rest(self) -> None:
-        world = self.facts.world
-        if not self.facts.keys_change:
+        if not self.oracle.keys_change:
             return
         for name in self.facts.honest():
             feed = self.log.feeds.get(name, [])
             keys = self._keys(name, feed)
             for members in dict.fromkeys(entry.members for entry in feed):
                 self._check_history(name, [e for e in feed if e.members == members], keys)
-            listed = Counter(c.address for c in self.facts.read_all(name, calls.ReadConversations()))
+            listed = Counter(
+                c.address for c in self.facts.read_all(name, calls.ReadConversations())
+            )
             if max(listed.values(), default=0) > 1:
                 self.fail("joined-history", f"{name} lists an address twice: {listed}")
             if not self.facts.liars and (found := self.facts.ask(name, calls.Verify()).problems):
@@ -211,14 +216,15 @@ class JoinedHistories(Checker):
                     self.fail("change-is-told", f"{name}'s status is silent on {peer}'s new key")
                 if known.fingerprint in known.held:
                     self.fail("joined-history", f"{name} still holds posts of {peer}'s pinned key")
-        del world
 
     def _keys(self, name: str, feed: list[Entry]) -> dict[str, proto.AgentKeys]:
         peers = dict.fromkeys(peer for entry in feed for peer in entry.members if peer != name)
         secrets = self.facts.world.all_secrets
         return {p: self.facts.ask(name, calls.ReadKeys(p)) for p in peers if len(secrets[p]) > 1}
 
-    def _check_history(self, name: str, feed: list[Entry], keys: dict[str, proto.AgentKeys]) -> None:
+    def _check_history(
+        self, name: str, feed: list[Entry], keys: dict[str, proto.AgentKeys]
+    ) -> None:
         facts, at = self.facts, address(feed[0].members, name)
         history = list(facts.read_all(name, calls.ReadHistory(at, limit=3)))
         held = Counter(message.post_id for message in history)
@@ -231,7 +237,10 @@ class JoinedHistories(Checker):
             own = entry.cards[name]
             if own == self.log.identity(name).card and not entry.key_for(name):
                 self.fail("joined-history", f"{entry} is not sealed for {name}'s present key")
-            waits = entry.author in keys and entry.cards[entry.author].fingerprint in keys[entry.author].held
+            waits = (
+                entry.author in keys
+                and entry.cards[entry.author].fingerprint in keys[entry.author].held
+            )
             if waits or not self._is_due(name, entry):
                 continue
             if entry.message_id not in held:

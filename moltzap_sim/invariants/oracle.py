@@ -83,6 +83,7 @@ class Oracle:
         self.missed: defaultdict[str, set[Entry]] = defaultdict(set)  # in each agent's gaps
         self._copies: dict[str, list[Entry]] = {}  # the posts that carry a message, by its id
         self._places: dict[Entry, int] = {}  # in the whole log
+        self.keys_change = False  # whether any key has been revoked or reissued
         self._log = log
         self._liars = liars
 
@@ -109,10 +110,11 @@ class Oracle:
             self.bodies[entry] = body
 
     def can_read(self, name: str, entry: Entry) -> bool:
-        """Every member is meant to read an honest message, whatever its wraps say."""
-        return name in entry.members and (
-            entry.author not in self._liars or bool(entry.key_for(name))
-        )
+        """Every member is meant to read an honest message, unless its key may be an old one."""
+        if name not in entry.members:
+            return False
+        sure = entry.author not in self._liars and not self.keys_change
+        return sure or bool(entry.key_for(name))
 
     def copy_for(self, name: str, id: str) -> Entry | None:
         """The first post with this message that the log still has and the agent has not missed."""
@@ -293,7 +295,7 @@ class Oracle:
     def _question(self, entry: Entry, content: list[Part], terms: Terms) -> Question | None:
         asked = len(entry.members) - 1
         if terms.op == "gather" and asked == 1 and terms.nonce and len(terms.nonce) == 16:
-            id = gather_id(self._log.identity(entry.author).card, terms.nonce)
+            id = gather_id(entry.cards[entry.author], terms.nonce)
         elif terms.op == "all_gather" and asked > 1 and terms.nonce is None:
             id = all_gather_id(entry.post.id)
         else:

@@ -27,6 +27,8 @@ _TROUBLES = (
     "members-unreachable",
     "deadline-passed",
     "outbox-full",
+    "key-revoked",
+    "key-changed",
 )
 
 

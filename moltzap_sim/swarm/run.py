@@ -16,6 +16,7 @@ from .deletions import with_deletion
 from .directory import plan_directory_calls
 from .forgetting import age_and_replay, plan_forgetting
 from .hosts import HostProgram
+from .keys import plan_trust, with_key_changes
 from .limits import shrunken
 from .paths import Paths
 from .restores import with_restores
@@ -46,7 +47,8 @@ def scenario_of(seed: int) -> Scenario:
     if theme:
         return scenario
     scenario = with_restores(scenario, Random(f"{seed}/restores"))
-    return with_deletion(scenario, Random(f"{seed}/deletion"))
+    scenario = with_deletion(scenario, Random(f"{seed}/deletion"))
+    return with_key_changes(scenario, Random(f"{seed}/keys"))
 
 
 def run_seed(seed: int, watch: Callable[[World], Observer] | None = None) -> SeedResult:
@@ -98,6 +100,7 @@ def _play(world: World, scenario: Scenario, invariants: Invariants) -> None:
     for _ in range(scenario.probes):
         random.choice(hosts).plan_probe()
     plan_directory_calls(world, scenario)
+    plan_trust(world, scenario)
     if scenario.forgets:
         plan_forgetting(world, scenario)
     if scenario.load == "burst":

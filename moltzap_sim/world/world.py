@@ -9,6 +9,7 @@ from typing import Any
 
 from moltzap_proto import Durability, EndpointMachine, Machine, Policy, RouterMachine
 from moltzap_proto.link.dialect import FIRST_RELEASE
+from moltzap_proto.posts.identity import Card, Identity
 
 from .assessing import assess_in_place
 from .happenings import FaultBegan, FaultEnded, Happening, Observer
@@ -66,6 +67,10 @@ class World:
         self.first_release: set[str] = set()  # who registers or starts as the first release did
         self.announces_refused_text = False  # whether endpoints give `refused` notices
         self.secrets: dict[str, bytes] = {}
+        self.former_secrets: dict[str, list[bytes]] = {}  # those that each profile still has
+        self.all_secrets: dict[str, list[bytes]] = {}  # every one that a name has had, in order
+        self.running_keys: dict[str, Card] = {}  # that each computer's endpoint last started with
+        self.key_errands: dict[str, list[Callable[[], None]]] = {}  # the changes that are in line
         self.policies: dict[str, Policy | None] = {}  # a change takes effect at a restart
         self.router_id = ""
         self._durability = durability
@@ -117,6 +122,7 @@ class World:
         secret = self.random_for(f"secret/{name}").randbytes(32)
         self.router_id = self._registrar.register(name, secret, name in self.first_release)
         self.secrets[name], self.policies[name] = secret, policy
+        self.former_secrets[name], self.all_secrets[name] = [], [secret]
         host = self._add_endpoint(name, name)
         host.start()
         return host
@@ -140,6 +146,18 @@ class World:
         """Another computer that has an agent's secret. It is down until it is started."""
         name = self.agent_host(agent).name
         return self._hosts.get(name + SECOND) or self._add_endpoint(name + SECOND, name)
+
+    def guest(self, label: str, machine: Callable[..., Machine]) -> Host:
+        """A further computer with a link to the routers. It is down until it is started."""
+        host = self._add_host(label, machine)
+        patience = math.inf if self._heartbeat else _PATIENCE
+        host.link = Link(self.schedule, self.random_for(f"link/{label}"), self.routers, patience)
+        return host
+
+    def fingerprint(self, agent: str) -> str:
+        """The fingerprint of the key that an agent's owner has now."""
+        name = self.agent_host(agent).name
+        return Identity(name, self.secrets[name]).card.fingerprint
 
     def link(self, agent: str) -> Link:
         return self.agent_host(agent).link
@@ -231,18 +249,18 @@ class World:
             built = (_FirstReleaseEndpoint if name in self.first_release else EndpointMachine)(
                 name=name,
                 secret=self.secrets[name],
+                former_secrets=self.former_secrets[name],
                 server_url=URL,
                 router_id=self.router_id,
                 policy=self.policies[name],
                 **rest,
             )
             built._firewall.evaluator.announces_refused_text = self.announces_refused_text
+            self.running_keys[label] = built._box.identity.card
             return built
 
-        host = self._add_host(label, machine)
+        host = self.guest(label, machine)
         host.assess = lambda *asked: assess_in_place(self.schedule, self.policies[name], *asked)
-        patience = math.inf if self._heartbeat else _PATIENCE
-        host.link = Link(self.schedule, self.random_for(f"link/{label}"), self.routers, patience)
         return host
 
     def _add_host(self, name: str, machine: Callable[..., Machine]) -> Host:

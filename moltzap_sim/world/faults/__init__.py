@@ -4,6 +4,7 @@ from ..plan import Fault
 from .clocks import ClockJump, ClockSkew, Suspend
 from .deletion import Deletion
 from .disks import Damage, FailedCommit, FailingDisk, FullDisk, LostStore, Rollback, SlowDisk
+from .keys import Reissue, Revoke
 from .links import Bandwidth, Delay, Fragment, Jitter, LostNotifications, Partition, Reset, Stall
 from .processes import CleanStop, Crash, FirstRelease, Pause, PowerCut, SecondProcess
 from .restores import Restore
@@ -29,8 +30,10 @@ __all__ = [
     "Partition",
     "Pause",
     "PowerCut",
+    "Reissue",
     "Reset",
     "Restore",
+    "Revoke",
     "Rollback",
     "SecondProcess",
     "SlowDisk",

@@ -99,7 +99,10 @@ def _operate(world: World, request: object) -> Errand:
 def _reissue(world: World, name: str, keeps_profile: bool) -> Errand:
     secret = world.random_for(f"secret/{name}/{len(world.all_secrets[name])}").randbytes(32)
     world.all_secrets[name].append(secret)
-    owner = world.guest(f"{name}'s owner{SECOND}", lambda entropy, **_: RegistrationMachine(entropy=entropy))
+    owner = world.guest(
+        f"{name}'s owner {len(world.all_secrets[name])}{SECOND}",
+        lambda entropy, **_: RegistrationMachine(entropy=entropy),
+    )
     owner.start()
     for _ in range(_TRIES):
         if not (issued := (yield from _operate(world, admin.Reissue(name)))):
