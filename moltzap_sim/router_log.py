@@ -7,15 +7,17 @@ the lost records too, since agents hold them.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
 from moltzap_proto.kernel.tables import Table
 from moltzap_proto.posts.identity import Card, Fault, Identity
-from moltzap_proto.posts.post import Head, Role, close_key, parse_post
+from moltzap_proto.posts.post import Head, Post, Role, close_key, parse_post
 from moltzap_proto.posts.record import Record
 from moltzap_proto.posts.resend import find_original
 from moltzap_proto.router.log import read
+from moltzap_proto.schema.keys import KEY_LOG
 from moltzap_proto.schema.restores import RESTORES
 from moltzap_proto.schema.router import CLOCK, HEADS, RECORDS, LatestTime
 
@@ -78,6 +80,11 @@ class Entry:
         chain = self._log.conversations.get(self.record.conversation, [])
         return self not in chain[self.record.sequence - 1 : self.record.sequence]
 
+    @property
+    def has_revoked_key(self) -> bool:
+        """Whether a key in its conversation has been revoked by now."""
+        return not self._log.revoked.keys().isdisjoint(self.cards.values())
+
     @cached_property
     def key(self) -> bytes | None:
         """The content key, if anyone at all can come by it."""
@@ -120,6 +127,7 @@ class RouterLog:
         self.feeds: dict[str, list[Entry]] = {}  # by agent
         self.restores: list[bytes] = []  # the mark of each, also those that a later one has undone
         self.revived = False  # whether a restore has brought back what an earlier one had lost
+        self.revoked: dict[Card, int] = {}  # how many records had been logged by then
         self._replies: dict[tuple[bytes, bytes], list[Entry]] = {}
         self._identities: dict[tuple[str, bytes], Identity] = {}
         self._world = world
@@ -140,6 +148,15 @@ class RouterLog:
 
     def holder(self, card: Card) -> Identity:
         return next(each for each in self.identities(card.name) if each.card == card)
+
+    def signer(self, post: Post) -> Identity:
+        """Which of its author's identities has signed a post."""
+        *former, latest = self.identities(post.author)
+        for identity in former:
+            with suppress(Fault):
+                post.verify(identity.card)
+                return identity
+        return latest
 
     def _identity(self, name: str, secret: bytes) -> Identity:
         if (name, secret) not in self._identities:
@@ -164,6 +181,8 @@ class RouterLog:
         if type(happening) is Stored and name in self._routers:
             for record in rows_of(RECORDS, happening.changes):
                 self._on_entry(self._add(record))
+            for logged in rows_of(KEY_LOG, happening.changes):
+                self.revoked.setdefault(Card.stored(logged.change.revoked), len(self.entries))
         elif type(happening) is Replaced and name in self._routers:
             marks = read(self._world.router.disk.rows, RESTORES, b"", [])
             if marks and marks[-1].id not in self.restores:

@@ -109,9 +109,11 @@ class Certifier:
 
     def _take(self, record: Record) -> Steps[None]:
         certified = yield from self._verify(record)
-        if certified is None or (yield from self._is_refused(certified)):
+        if certified is None:
             return
         certified.report_if_unchecked(self._box)
+        if (yield from self._is_refused(certified)):
+            return
         certified = yield from take_resent(self._box, certified)
         if certified.post.author == self._box.me and not certified.from_outbox:
             self._box.journal.put(LAST_FOREIGN_POST, b"", record.stamp)

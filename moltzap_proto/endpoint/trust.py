@@ -98,7 +98,7 @@ class TrustDesk:
         found = yield from box.uplink.request(
             "lookup", messages.Names([name]), messages.Cards, until
         )
-        yield from box.kernel.until(lambda: not box.key_log.behind, box.key_log)
+        yield from box.kernel.until(lambda: not box.contacts.behind, box.key_log)
         for encoded in found.cards[:1]:
             try:
                 if (card := Card.checked(encoded)).name == name:

@@ -52,6 +52,7 @@ class Contacts:
         self._later: BoundedMap[str, LaterCards] = BoundedMap(1024)
         self._states: BoundedMap[bytes, CardState] = BoundedMap(1024)
         self.any_changed = False  # until a key changes, which is rare, no row about that is read
+        self.behind = False  # whether the router has told of changes that we have yet to read
 
     def load(self) -> Steps[None]:
         rows, _ = yield from self._journal.scan(CARD_STATES, limit=1)

@@ -196,6 +196,8 @@ class Conversations:
         announced = (
             state.revoked or state.retired or card == (yield from contacts.offered(card.name))
         )
+        if card.name == self._me.name or contacts.behind:
+            return  # its posts are reported, or held
         if not (announced or card == (yield from contacts.pinned(card.name))):
             detail = f"the router shows another key for {card.name}; the pinned one stays"
             self._problems.report("card-changed", detail)

@@ -24,7 +24,7 @@ from .uplink import Uplink
 
 
 class KeyLog:
-    """Keeps up with the log. A task can wait on this object for it not to be `behind`."""
+    """Keeps up with the log. A task that waits on this object is woken after each page."""
 
     def __init__(
         self,
@@ -41,7 +41,6 @@ class KeyLog:
         self._problems = problems
         self._taken = Head()
         self._grown = False  # since the call that is under way was made
-        self.behind = False
         uplink.on_welcome.append(self._on_welcome)
         uplink.on_keys = self._read
 
@@ -68,9 +67,9 @@ class KeyLog:
 
     def _read(self) -> None:
         """The call is made at once, so that its reply comes before that of any later `sync`."""
-        self._grown = self.behind
-        if not self.behind:
-            self.behind = True
+        self._grown = self._contacts.behind
+        if not self._contacts.behind:
+            self._contacts.behind = True
             params = ReadKeyLog(self._taken.sequence, self._taken.hash)
             self._uplink.call(
                 "keys", params, KeyLogPage, lambda page: self._kernel.spawn(self._take(page))
@@ -88,7 +87,7 @@ class KeyLog:
             self._journal.put(KEY_LOG_TAKEN, b"", self._taken)
             self._journal.sync()  # or after a power cut we might seal for a revoked key again
             self._grown |= page.more and bool(page.changes)
-        self.behind = False
+        self._contacts.behind = False
         if self._grown and self._uplink.online:
             self._read()
         self._kernel.wake(self)

@@ -206,7 +206,11 @@ class Invariants:
                     facts.liars.add(facts.world.host(fault.agent).name)
                 elif isinstance(fault, DishonestRouter | FalseGaps | FalseMarks):
                     self._distrust_router()
-                elif isinstance(fault, Revoke | Reissue | StolenKey):
+                elif isinstance(fault, StolenKey):  # which likewise makes two of one identity
+                    name = facts.world.host(fault.agent).name
+                    facts.robbed |= {name} - facts.liars
+                    facts.liars.add(name)
+                elif isinstance(fault, Revoke | Reissue):
                     facts.oracle.keys_change = True
                     self._checkers = [each for each in self._checkers if not each.needs_one_key]
             case Replaced() if len(facts.log.restores) > self._restores:

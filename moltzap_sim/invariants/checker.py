@@ -7,8 +7,10 @@ from typing import Any
 from msgspec import structs
 
 from moltzap_proto import Call, InboundItem, MoltZapError, Reply
+from moltzap_proto.schema.endpoint import QueuedEnding
+from moltzap_proto.schema.keys import HELD_ITEMS
 
-from ..router_log import Entry, RouterLog
+from ..router_log import Entry, RouterLog, rows_of
 from ..world.happenings import Happening
 from ..world.world import World
 from .conditions import Conditions
@@ -39,6 +41,7 @@ class Facts:
         self.conditions = Conditions(world)
         self.router_lies = False  # or has forgotten, which to its agents is the same
         self.rebuilt: set[str] = set()  # the agents that have lost a store
+        self.robbed: set[str] = set()  # those of the liars who are so only by a thief's doing
         self.faults: set[str] = set()  # the kinds so far
         self.rejected: set[str] = set()  # the ids of rejected posts, and of their operations
         self.interrupted: set[tuple[str, str]] = set()  # who has failed which operation at a mark
@@ -53,6 +56,11 @@ class Facts:
     @property
     def wall_clocks_wrong(self) -> bool:
         return bool(self.faults & {"clock-skew", "clock-jump"})
+
+    def holds(self, name: str, id: str) -> bool:
+        """Whether the end of this operation waits at an agent for a key to be trusted."""
+        held = rows_of(HELD_ITEMS, self.world.host(name).disk.rows)
+        return any(isinstance(e.entry, QueuedEnding) and e.entry.item.id == id for e in held)
 
     def honest(self) -> list[str]:
         return [name for name in self.world.agents if name not in self.liars]

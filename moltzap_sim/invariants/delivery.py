@@ -156,6 +156,11 @@ class Inboxes(Checker):
             case Replaced():
                 self._inboxes[name] = Inbox()
                 self._inboxes[name].former_tokens = inbox.former_tokens | inbox.tokens
+                if (
+                    self.facts.world.secrets[name] in self.facts.world.all_secrets[name][1:]
+                    and not self.facts.world.former_secrets[name]
+                ):
+                    self._inboxes[name].former_tokens = {}  # its owner has lost the old profile
                 self._inboxes[name].answered = {
                     ("request", question.id)
                     for entry, question in self.oracle.questions.items()
@@ -230,6 +235,8 @@ class Inboxes(Checker):
         unsure = entry.is_lost or self.log.revived or entry.author in self.facts.liars
         if self.log.restores and unsure:
             return None  # `Healing` demands the messages that must outlast that
+        if entry.has_revoked_key or any(len(self.log.identities(m)) > 1 for m in entry.members):
+            return None  # it may be held, so `JoinedHistories` demands it
         question = self.oracle.questions.get(entry)
         if question is None:
             return "message", entry.message_id
@@ -269,6 +276,8 @@ class Inboxes(Checker):
         if token in inbox.put_off or self.log.restores:
             return
         conversation, sequence = entry.record.conversation, entry.record.sequence
+        if self.oracle.keys_change:  # one member's posts may be held while the others' pass
+            conversation += entry.author.encode()
         if sequence <= places.get(conversation, 0):
             self.fail("in-order", f"{name} got {entry} after record {places[conversation]}")
         places[conversation] = sequence

@@ -17,6 +17,7 @@ class Directory(Checker):
     """
 
     needs_one_log = True  # a restore takes entries back too
+    needs_one_key = True
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

@@ -31,7 +31,10 @@ class EarlyEndings(Checker):
             self._check_progress(name, reply.value)
         elif isinstance(error, proto.CollectiveError) and error.failure.kind == "request-expired":
             question = self.oracle.put_to(name, error.id or "")
-            if error.failure.detail and not (question and self.oracle.spared(name, question)):
+            true = question and (
+                question.entry.has_revoked_key or self.oracle.spared(name, question)
+            )
+            if error.failure.detail and not true:
                 self.fail("spared", f"{name} was told of {error.id}, untruly: {error}")
 
     def on_entry(self, entry: Entry) -> None:
@@ -75,8 +78,8 @@ class EarlyEndings(Checker):
         # A close that had not left the outbox is lost with the store.
         if entry.author in self.facts.liars | self.facts.rebuilt or question.too_far:
             return
-        if entry.restores < len(self.log.restores):
-            return  # a close does not outlast a restore
+        if entry.restores < len(self.log.restores) or entry.has_revoked_key:
+            return  # a close does not outlast a restore, or a key
         if rules.all_gather_id(entry.post.id) in self.facts.rejected:
             return  # the router has rejected the close that names this request
         (member,) = (name for name in entry.members if name != entry.author)

@@ -63,7 +63,7 @@ class Healing(Checker):
         match happening:
             case Stored(changes):
                 self._note_posts(name, changes)
-                if self.log.restores or self.oracle.missed[name]:
+                if self.log.restores or self.oracle.missed[name] or self.oracle.keys_change:
                     self._note_interrupted(name, changes)
             case Replaced():
                 self._stores[name] += 1
@@ -121,7 +121,7 @@ class Healing(Checker):
 
     def _accept(self, post: Post, key: bytes) -> None:
         """Both tables' keys end in the post's position in the outbox."""
-        author = self.log.identity(post.author)
+        author = self.log.signer(post)
         if post.role is not Role.MESSAGE:
             return
         terms = decode_body(post.open(post.unwrap(author, author.card)))[1]

@@ -116,13 +116,16 @@ class Health(Checker):
             dropped = entry.post.role is Role.MESSAGE and not self.oracle.admits(name, entry)
             place = f"record {entry.record.sequence} of {address(entry.members, name)}"
             dropped &= not self.oracle.passes_over(name, entry)
+            dropped &= entry.cards[name] not in self.log.revoked  # a rebuild passes over those
             if dropped and entry.author != name and place not in details:
                 self.fail("stuck-is-told", f"{name} dropped {entry} without a word")
 
     def _check_problem(self, name: str, problem: proto.Problem) -> None:
         facts, detail = self.facts, _ID.sub("\0", problem.detail).encode()
         truly_rejected = problem.kind == "post-rejected" and facts.rejected
-        if truly_rejected or not problem.kind.startswith(_ACCUSATIONS):
+        # It may meet a new key before it is told of that, and in link version 1 it never is.
+        early = problem.kind == "card-changed" and self.oracle.keys_change
+        if truly_rejected or early or not problem.kind.startswith(_ACCUSATIONS):
             return
         if not (facts.liars or facts.router_lies):
             self.fail("no-false-alarm", f"all are honest, but {name} reports {problem}")

@@ -23,6 +23,7 @@ class Histories(Checker):
     """Checks that the router keeps one log, and that each agent's history is that log."""
 
     needs_one_log = True
+    needs_one_key = True
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 
 import moltzap_proto as proto
 from moltzap_proto import calls
+from moltzap_proto.collectives.all_gather import FORMER_KEY
+from moltzap_proto.endpoint.trust import OWN_KEY_CHANGED
 from moltzap_proto.posts.identity import Card, Fault
 from moltzap_proto.posts.post import Post, Role, parse_post, post_id
-from moltzap_proto.router.log import read
 from moltzap_proto.schema import keys as tables
-from moltzap_proto.schema.endpoint import CARDS, OUTBOX, RECORDS
+from moltzap_proto.schema.endpoint import CARDS, ENDINGS, OUTBOX, RECORDS
 from moltzap_proto.schema.healing import RESENDS
 
 from ..router_log import Entry, rows_of
@@ -27,9 +28,8 @@ class Revocation(Checker):
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
-        self._revoked: dict[Card, int] = {}  # how many records had been logged by then
+        self._revoked = facts.log.revoked
         self._numbers: dict[bytes, int] = {}  # of the records, by post id
-        self._routers = {router.name for router in facts.world.routers}
         facts.world.observe(self._observe)  # which also hears of thieves and liars
 
     def on_entry(self, entry: Entry) -> None:
@@ -40,10 +40,7 @@ class Revocation(Checker):
     def _observe(self, name: str, happening: Happening) -> None:
         if type(happening) is not Stored:
             return
-        if name in self._routers:
-            for logged in rows_of(tables.KEY_LOG, happening.changes):
-                self._revoked.setdefault(Card.stored(logged.change.revoked), len(self.log.entries))
-        elif (card := self.facts.world.running_keys.get(name)) in self._revoked:
+        if (card := self.facts.world.running_keys.get(name)) in self._revoked:
             assert card
             for record in rows_of(RECORDS, happening.changes):
                 later = self._numbers.get(post_id(record.post), 0) > self._revoked[card]
@@ -192,10 +189,29 @@ class JoinedHistories(Checker):
         if isinstance(item, proto.Multicast):
             self._shown[name].add(item.message.post_id)
 
+    @property
+    def _cheats(self) -> set[str]:
+        """An agent that was robbed is judged here, and so are its thief's posts."""
+        return self.facts.liars - self.facts.robbed
+
+    def on_happening(self, name: str, happening: Happening) -> None:
+        """An operation may fail for a change of its agent's own key, if it began under the old."""
+        if type(happening) is not Stored or name not in self.facts.world.secrets:
+            return
+        for item in (ending.item for ending in rows_of(ENDINGS, happening.changes)):
+            if isinstance(item, proto.OperationFailed) and item.error in (
+                OWN_KEY_CHANGED,
+                FORMER_KEY,
+            ):
+                self.facts.interrupted.add((name, item.id))
+                for question in self.oracle.operations.get(item.id, ()):
+                    if question.entry.cards[name] not in self.log.revoked:
+                        self.fail("equal-results", f"{name} gave up {item.id}, and has its key")
+
     def at_rest(self) -> None:
         if not self.oracle.keys_change:
             return
-        for name in self.facts.honest():
+        for name in (each for each in self.facts.world.agents if each not in self._cheats):
             feed = self.log.feeds.get(name, [])
             keys = self._keys(name, feed)
             for members in dict.fromkeys(entry.members for entry in feed):
@@ -205,7 +221,7 @@ class JoinedHistories(Checker):
             )
             if max(listed.values(), default=0) > 1:
                 self.fail("joined-history", f"{name} lists an address twice: {listed}")
-            if not self.facts.liars and (found := self.facts.ask(name, calls.Verify()).problems):
+            if not self._cheats and (found := self.facts.ask(name, calls.Verify()).problems):
                 self.fail("joined-history", f"{name}'s history does not verify: {found}")
             for peer, known in keys.items():
                 present = self.log.identity(peer).card.fingerprint
@@ -232,7 +248,7 @@ class JoinedHistories(Checker):
         if max(held.values(), default=0) > 1 or stamps != sorted(stamps):
             self.fail("joined-history", f"{name}'s history at {at} repeats or is out of order")
         for entry in feed:
-            if entry not in self.oracle.contents or entry.author in facts.liars:
+            if entry not in self.oracle.contents or entry.author in self._cheats:
                 continue
             own = entry.cards[name]
             if own == self.log.identity(name).card and not entry.key_for(name):
@@ -246,7 +262,11 @@ class JoinedHistories(Checker):
             if entry.message_id not in held:
                 self.fail("joined-history", f"{name}'s history at {at} lacks {entry}")
             news = entry.author != name and entry not in self.oracle.questions
-            if news and entry.message_id not in self._shown[name] and name not in facts.rebuilt:
+            if (
+                news
+                and entry.message_id not in self._shown[name]
+                and name not in facts.rebuilt | facts.robbed
+            ):
                 self.fail("exactly-once", f"{name} never got {entry}")
 
     def _is_due(self, name: str, entry: Entry) -> bool:

@@ -101,9 +101,11 @@ class Privacy(Checker):
         if reader is None or (entry.author, reader) in self._pairs:
             return
         self._pairs.add((entry.author, reader))
-        keys = self.log.identity(entry.author).card.encoded[NAME_SIZE:]
+        keys = entry.cards[entry.author].encoded[NAME_SIZE:]
         try:
-            entry.post.unwrap(self.log.identity(reader), Card.stored(pack_name(_IMPOSTOR) + keys))
+            entry.post.unwrap(
+                self.log.holder(entry.cards[reader]), Card.stored(pack_name(_IMPOSTOR) + keys)
+            )
         except Fault:
             return
         self.fail("wraps-are-bound", f"{reader} takes the wrap of {entry} from another's card")

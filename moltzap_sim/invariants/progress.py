@@ -46,6 +46,8 @@ class Backlog:
 class Progress(Checker):
     """Checks that work moves on a live link, and that neither end gives up on such a link."""
 
+    needs_one_key = True
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._backlogs: dict[str, Backlog] = {}
@@ -116,6 +118,8 @@ class Begun(Struct, frozen=True):
 
 class Timing(Checker):
     """Checks that no wait ends early, and that none ends late unless a fault excuses it."""
+
+    needs_one_key = True
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

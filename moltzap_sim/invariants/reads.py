@@ -37,6 +37,7 @@ class LiveReads(Checker):
     """Checks reads in mid-run, when an endpoint must merge its store with uncommitted changes."""
 
     needs_one_log = True
+    needs_one_key = True
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
@@ -128,6 +129,7 @@ class Reads(Checker):
     """At rest, makes every read of one agent, in pages of odd sizes, and compares with the log."""
 
     needs_one_log = True
+    needs_one_key = True
 
     def at_rest(self) -> None:
         world = self.facts.world

@@ -78,6 +78,9 @@ class Refusals(Checker):
                 members = getattr(error, "failure").members  # noqa: B009
                 unknown = [each.member[6:] for each in members if each.reason == "unknown-agent"]
                 return not facts.world.secrets.keys() & unknown
+            case "key-revoked" | "key-changed":
+                members = parse_address(join_addresses(input.to), name)
+                return any(card.name in members for card in self.log.revoked)
             case "network-unavailable":
                 return facts.conditions.calm_since(name) > began
             case "idempotency-conflict":
@@ -97,6 +100,7 @@ class Refusals(Checker):
                 over = self.log.time() >= question.terms.deadline_at
                 over |= bool(self.oracle.spared(name, question))
                 over |= any(e.members == question.entry.members for e in self.oracle.missed[name])
+                over |= question.entry.has_revoked_key
                 over |= question.entry.restores < len(self.log.restores)
                 return over or question.terms.op != "gather" or bool(facts.liars)
         return True

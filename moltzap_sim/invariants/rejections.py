@@ -93,14 +93,14 @@ class Rejections(Checker):
         """A message that is sent again outlasts any rejection, so `Healing` still demands it."""
         if post.role is not Role.MESSAGE:
             return False
-        author = self.log.identity(post.author)
+        author = self.log.signer(post)
         return find_original(post, post.open(post.unwrap(author, author.card))) is not None
 
     def _operation_of(self, post: Post) -> str | None:
         """The operation that this post would have begun or closed."""
         if post.role is not Role.MESSAGE:
             return rules.all_gather_id(post.request) if post.role is Role.CLOSE else None
-        author = self.log.identity(post.author)
+        author = self.log.signer(post)
         terms = decode_body(post.open(post.unwrap(author, author.card)))[1]
         if terms and terms.nonce:
             return rules.gather_id(author.card, terms.nonce)

@@ -88,7 +88,7 @@ class Results(Checker):
         for name in self.facts.honest():
             for id, (question, *_) in self.oracle.operations.items():
                 owed = self._is_owed(name, question) and not self._may_have_missed(name, question)
-                if owed and (name, id) not in self._endings:
+                if owed and (name, id) not in self._endings and not self._waits(name, question):
                     self.fail("one-terminal-item", f"{name} never saw the end of {question.entry}")
             left = self.facts.read_all(name, calls.ReadOpenRequests())
             for item in left:
@@ -102,6 +102,17 @@ class Results(Checker):
                 and name not in self._takes_refusals | self.facts.liars
             ):
                 self.fail("one-terminal-item", f"{name} saw the end of {id}, which never began")
+
+    def _waits(self, name: str, question: Question) -> bool:
+        """Whether its end is kept back by a change of keys, as it should be."""
+        entry, world = question.entry, self.facts.world
+        if entry.cards[name] in self.log.revoked and name in self.facts.rebuilt:
+            return not world.former_secrets[name]
+        if entry.cards[entry.author] in self.log.revoked and name != entry.author:
+            return self.oracle.all_gather_ending(question) == "open" or self.facts.holds(
+                name, question.id
+            )
+        return self.facts.holds(name, question.id)
 
     def _is_owed(self, name: str, question: Question) -> bool:
         if name == question.entry.author:

@@ -1,4 +1,4 @@
-"""Adds revoked and reissued keys to a scenario, and plays the owners who then trust the new ones."""
+"""Adds revoked and reissued keys to a scenario, and plays the owners who trust the new ones."""
 
 from random import Random
 
