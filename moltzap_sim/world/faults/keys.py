@@ -116,11 +116,10 @@ def _reissue(world: World, name: str, keeps_profile: bool) -> Errand:
         return
     owner.crash()
     host = world.host(name)
-    runs = host.up
     host.crash()
     world.former_secrets[name] = [*world.former_secrets[name], world.secrets[name]] * keeps_profile
     world.secrets[name] = secret
     if not keeps_profile:
         host.disk.replace({})
-    if runs or not (host.outages or host.disk.failed):
+    if not host.outages:
         host.start()
