@@ -108,7 +108,7 @@ def explaining(doing: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        file = f" ({error.filename})" if error.filename else ""
+        file = f" ({error.filename})" if error.filename and not error.filename2 else ""
         raise BackupError(f"cannot {doing}: {error.strerror or error}{file}") from None
 
 

@@ -28,20 +28,29 @@ _BATCH_SIZE = 4 << 20
 @contextmanager
 def draft_store(rows: Iterable[Row], beside: Path) -> Iterator[SqliteStore]:
     """A store of these rows, which lies `beside` that file until the block ends."""
-    with (
-        scratch_folder(beside) as folder,
-        closing(SqliteStore(folder / "draft", durability="process")) as draft,
-    ):
-        draft.transaction(sync=False)
-        batch, size = {}, 0
-        for key, value in rows:
-            batch[key] = value
-            size += len(key) + len(value)
-            if size >= _BATCH_SIZE:
-                draft.write(batch)
-                batch, size = {}, 0
-        draft.write(batch)
-        yield draft
+    with scratch_folder(beside) as folder:
+        path = folder / "draft"
+        try:
+            with closing(SqliteStore(path, durability="process")) as draft:
+                _fill(draft, rows)
+                yield draft
+        except StoreError as error:
+            if str(path) not in error.detail:
+                raise
+            detail = error.detail.replace(f"the store {path}", f"a new store in {beside.parent}")
+            raise BackupError(f"{detail}; nothing was changed") from None
+
+
+def _fill(draft: SqliteStore, rows: Iterable[Row]) -> None:
+    draft.transaction(sync=False)
+    batch, size = {}, 0
+    for key, value in rows:
+        batch[key] = value
+        size += len(key) + len(value)
+        if size >= _BATCH_SIZE:
+            draft.write(batch)
+            batch, size = {}, 0
+    draft.write(batch)
 
 
 class OldStore:
