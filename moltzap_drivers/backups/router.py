@@ -75,8 +75,8 @@ def _restore_file(
             raise BackupError(f"{old.trouble}; name a backup to restore")
         draft = stack.enter_context(draft_store(rows, beside=old.path))
         backup = _summary(draft, str(file or place))
-        kept = _keep(old.store, place, backup) if old.store else old.trouble
-        kept = _mark(draft, kept, revocations_lost)
+        found = _keep(old.store, place, backup) if old.store else old.trouble
+        kept = _mark(draft, found, revocations_lost)
         return Restored(backup, kept if file else None, old.replace_with(draft))
 
 
@@ -92,8 +92,8 @@ def _restore_database(
         draft = stack.enter_context(draft_store(rows, beside=scratch))
         backup = _summary(draft, str(file or database.name))
         with database.replacing() as replace:  # so no key is revoked between reading and replacing
-            kept = _keep(database, database.name, backup, can_set_aside=False)
-            kept = _mark(draft, kept, revocations_lost)
+            found = _keep(database, database.name, backup, can_set_aside=False)
+            kept = _mark(draft, found, revocations_lost)
             replace(rows_of(draft))
     return Restored(backup, kept if file else None)
 

@@ -31,7 +31,7 @@ class Receipts:
         self._card = card
         self._wanted = True  # whether `WANTED_RECEIPTS` may have rows
         uplink.claim = Claim(card.encoded, registered) if registered else None
-        uplink.on_welcome.append(self._keep_own)
+        uplink.on_welcome.append(self._on_welcome)
 
     def load(self) -> Steps[None]:
         held = yield from self._journal.get(RECEIPTS, self._card.name.encode())
@@ -60,17 +60,11 @@ class Receipts:
 
     def reinstate(self, cards: Sequence[Card]) -> Steps[None]:
         """Ask the router to give these peers their names back, if it lacks them."""
-        claims = []
+        receipts = []
         for card in cards:
-            if card != self._card and (
-                held := (yield from self._journal.get(RECEIPTS, card.name.encode()))
-            ):
-                claims.append(Claim(held.card, held.receipt))
-        if claims:
-            with suppress(ServiceRpcError):  # the posts that need them are rejected, and wait
-                yield from self._uplink.request(
-                    "reinstate", Claims(claims), Empty, None, needs="receipts"
-                )
+            if held := (yield from self._journal.get(RECEIPTS, card.name.encode())):
+                receipts.append(held)
+        yield from self._show(receipts)
 
     def _fetch(self, names: list[str]) -> Steps[None]:
         reply = yield from self._uplink.request(
@@ -82,7 +76,25 @@ class Receipts:
             if claim := claims.get(name):
                 self._journal.put(RECEIPTS, name.encode(), HeldReceipt(claim.card, claim.receipt))
 
-    def _keep_own(self, welcome: Welcome) -> None:
+    def _reinstate_all(self) -> Steps[None]:
+        """Bring back every peer, for whatever we send next and before registration is reopened."""
+        session, start, more = self._uplink.session, b"", True
+        while more and session == self._uplink.session:
+            rows, more = yield from self._journal.scan(RECEIPTS, start, limit=MAX_MEMBERS)
+            yield from self._show([held for _, held in rows])
+            start = rows[-1][0] + b"\0" if rows else start
+
+    def _show(self, receipts: Sequence[HeldReceipt]) -> Steps[None]:
+        claims = [Claim(each.card, each.receipt) for each in receipts]
+        if claims := [claim for claim in claims if claim.card != self._card.encoded]:
+            with suppress(ServiceRpcError):  # a post that needs them is rejected
+                yield from self._uplink.request(
+                    "reinstate", Claims(claims), Empty, None, needs="receipts"
+                )
+
+    def _on_welcome(self, welcome: Welcome) -> None:
+        if welcome.breaks:
+            self._kernel.spawn(self._reinstate_all())
         if receipt := welcome.receipt:
             card = self._card
             self._uplink.claim = Claim(card.encoded, receipt)

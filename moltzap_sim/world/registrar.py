@@ -17,6 +17,7 @@ class Registrar:
         self._store = store
         self._router = proto.RouterMachine(epoch=epoch, entropy=entropy, heartbeat=None)
         self._client = proto.RegistrationMachine(entropy=entropy)
+        self.receipts: dict[bytes, bytes | None] = {}  # by the agent's secret
         self._ids = itertools.count(1)
         self._router.handle(proto.Tick(), 0)
         self._settle()
@@ -28,6 +29,7 @@ class Registrar:
         (reply,) = self._settle()
         if reply.error:
             raise reply.error
+        self.receipts[secret] = self._client.receipt
         return str(reply.value)
 
     def _settle(self) -> list[proto.Reply]:

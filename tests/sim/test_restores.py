@@ -170,7 +170,9 @@ def test_a_rejected_resend_is_kept_and_holds_back_only_its_own_conversation():
     world.inject(RejectedPosts("alice", 0.3, lasts=200))
     world.ask("alice", calls.Flush())
     world.run(1)
-    assert world.texts("bob") == [*(f"lost {n}" for n in range(8)), "waited", "later"]
+    # The last is no resend, so if its turn comes while posts are rejected it may fail like any.
+    later = [] if "post-rejected" in world.problems("alice") else ["later"]
+    assert world.texts("bob") == [*(f"lost {n}" for n in range(8)), "waited", *later]
     world.check()
 
 
@@ -247,6 +249,24 @@ def test_a_mark_that_the_router_shows_to_only_some_comes_to_light():
     world.run(1)
     assert "agent:bob says" in world.problems("carol")["restore-unseen"]
     assert world.texts("carol") == ["first since"]
+    world.check()
+
+
+@pytest.mark.parametrize("author", ["alice", "bob"])
+def test_peers_bring_back_the_name_of_an_agent_who_is_away(author):
+    world = Fleet()
+    restore = world.inject(Restore(lacks=("bob", "carol")))
+    world.send(author, "agent:bob" if author == "alice" else "agent:alice", "lost")
+    world.run(1)
+    world.host("bob").crash()
+    restore()
+    world.run(5)
+    assert not world.send("alice", "agent:bob", "since").pending
+    assert not world.send("carol", "agent:alice", "nobody had my receipt but me").pending
+    assert set(world.problems("alice")) == {"router-restored"}
+    world.host("bob").start()
+    world.run(5)
+    assert world.texts("bob") == ["lost", "since"][author == "bob" :]
     world.check()
 
 

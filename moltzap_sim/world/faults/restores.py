@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from moltzap_proto.router.restoring import keep_from, restore_store
+from moltzap_proto.schema.keys import REVOKED
+from moltzap_proto.schema.router import CARDS, POSITIONS, STATEMENTS
 
 from ..plan import Fault
 from ..world import ROUTER, World
@@ -13,10 +15,12 @@ class Restore(Fault, frozen=True, tag="restore"):
     """The router's store is backed up when the fault begins, and restored when it ends.
 
     Unlike a `Rollback`, the store is marked, so the agents heal. The routers `restart` for it, or
-    else keep running, as those that share a store can.
+    else keep running, as those that share a store can. The backup `lacks` these agents' names,
+    as if they had registered after it, unless it has a post of or for them.
     """
 
     restart: bool = True
+    lacks: tuple[str, ...] = ()
 
     @property
     def targets(self) -> Sequence[str]:
@@ -24,6 +28,11 @@ class Restore(Fault, frozen=True, tag="restore"):
 
     def inflict(self, world: World) -> Iterator[None]:
         backup = dict(world.router.disk.rows)
+        for name in (name.encode() for name in self.lacks):
+            if POSITIONS.prefix + name not in backup and REVOKED.prefix + name not in backup:
+                backup.pop(CARDS.prefix + name, None)
+                for table in STATEMENTS.values():
+                    backup.pop(table.prefix + name, None)
         yield
         stopped = [
             router for router in world.routers if self.restart and (router.up or router.stopped)
