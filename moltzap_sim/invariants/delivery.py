@@ -86,7 +86,7 @@ class Authenticity(Checker):
         entry = oracle.by_post_id.get(post_id)
         if not entry or entry not in oracle.contents or entry.author == name:
             return False
-        if not oracle.can_read(name, entry):
+        if not oracle.can_read_any(name, entry.message_id):
             return False
         if question := oracle.questions.get(entry):
             return item == oracle.request(name, question)

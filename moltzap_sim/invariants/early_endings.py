@@ -67,7 +67,7 @@ class EarlyEndings(Checker):
         else:
             for each in progress.outcomes:
                 question, answer = counted[each.member]
-                if each.outcome != self.oracle.outcome(question, answer, answer.key_for(name)):
+                if each.outcome != self.oracle.as_requester_reads(question, answer):
                     self.fail(
                         "true-progress", f"{name} got {each}, which is not what {answer} says"
                     )

@@ -121,6 +121,10 @@ class Oracle:
         copies = self._copies.get(id, ())
         return next((e for e in copies if not (e.is_lost or e in self.missed[name])), None)
 
+    def can_read_any(self, name: str, id: str) -> bool:
+        """A liar's message that some could not read is for all, once its endpoint has resent it."""
+        return any(self.can_read(name, entry) for entry in self._copies.get(id, ()))
+
     def passes_over(self, name: str, entry: Entry) -> bool:
         """Whether the agent has missed this post, or has had its message from an earlier one."""
         first = self.copy_for(name, entry.message_id)
@@ -132,6 +136,10 @@ class Oracle:
         around = chain[max(entry.post.seen.sequence - 1, 0) : entry.post.seen.sequence + 1]
         return not (len(around) == 2 and self.missed[name].issuperset(around))
 
+    def is_fork(self, name: str, entry: Entry) -> bool:
+        """Whether a post contradicts the log at a point where this agent can see that."""
+        return entry.forked and self.can_check(name, entry)
+
     def admits(self, name: str, entry: Entry) -> bool:
         """Whether a post belongs in this agent's history."""
         if self.passes_over(name, entry):
@@ -142,7 +150,8 @@ class Oracle:
                 if name == entry.author
                 else self.put_to(name, question.id) is question
             )
-        return entry in self.contents and not entry.forked and self.can_read(name, entry)
+        readable = entry in self.contents and self.can_read(name, entry)
+        return readable and not self.is_fork(name, entry)
 
     def put_to(self, name: str, id: str) -> Question | None:
         """The request that this member takes for an operation: the first that it does not drop."""
@@ -152,7 +161,7 @@ class Oracle:
                 name != entry.author
                 and entry not in self.missed[name]
                 and self.can_read(name, entry)
-                and not (entry.forked or question.too_far)
+                and not (self.is_fork(name, entry) or question.too_far)
             ):
                 return question
         return None
@@ -228,13 +237,21 @@ class Oracle:
 
     def replies(self, questions: list[Question]) -> Replies:
         """An operation's on-time answers, in the log's order, as its requester reads them."""
-        requester = questions[0].entry.author
         replies = [
-            (answer, self.outcome(question, answer, answer.key_for(requester)))
+            (answer, self.as_requester_reads(question, answer))
             for question in questions
             for answer in self.counted(question)
         ]
         return sorted(replies, key=lambda reply: self._places[reply[0]])
+
+    def as_requester_reads(self, question: Question, answer: Entry) -> proto.Outcome:
+        """An answer that it cannot check counts in a gather, where nobody else has to agree."""
+        requester = question.entry.author
+        if self.can_check(requester, answer):
+            return self.outcome(question, answer, answer.key_for(requester))
+        if question.terms.op == "all_gather":
+            return UNREADABLE
+        return self.verdict(question, answer.opened_with(answer.key_for(requester)))
 
     def gather_ending(
         self, questions: list[Question], asked: int, enough: int | None = None
