@@ -227,7 +227,14 @@ class Inboxes(Checker):
     def _is_spared(self, name: str, origin: Source) -> bool:
         """A request that has ended early is taken back, whether or not the host has seen it."""
         question = self.oracle.put_to(name, origin[1]) if origin[0] == "request" else None
+        if question and question.entry.author in self.facts.liars and self._is_cut_off(question.id):
+            return True  # only a liar closes it after that
         return bool(question and self.oracle.spared(name, question))
+
+    def _is_cut_off(self, id: str) -> bool:
+        """Whether a restore has come since this operation began, and may have lost its posts."""
+        questions = self.oracle.operations.get(id, ())
+        return any(each.entry.restores < len(self.log.restores) for each in questions)
 
     def _due(self, name: str, entry: Entry) -> Source | None:
         if entry.author == name or not self.oracle.admits(name, entry):
@@ -255,7 +262,7 @@ class Inboxes(Checker):
             None,
         }:
             self.fail("same-token", f"{name} got the {kind} {id} under a second token")
-        if origin in inbox.answered and name not in self.facts.liars:
+        if origin in inbox.answered and name not in self.facts.liars and not self._is_cut_off(id):
             self.fail("asked-once", f"{name}'s rebuilt store offers {id}, which it had answered")
         if token in inbox.gone:
             self.fail("acknowledged-stays-gone", f"{name} was offered the {kind} {id} again")

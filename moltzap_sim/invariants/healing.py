@@ -91,7 +91,8 @@ class Healing(Checker):
         if entry.request and entry.request.restores != entry.restores:
             self.fail("ends-at-mark", f"{entry} belongs to an operation from before a restore")
         earlier = log.conversations[entry.record.conversation][:-1]
-        if any(each.message_id == entry.message_id for each in earlier) and not log.revived:
+        unsure = log.revived or entry.author in self._missed  # then the author cannot tell
+        if any(each.message_id == entry.message_id for each in earlier) and not unsure:
             self.fail("sent-once", f"{entry} sends again a message that the log has")
 
     def at_rest(self) -> None:
