@@ -91,6 +91,8 @@ class EarlyEndings(Checker):
 
     def _check_wanted(self, name: str, id: str) -> None:
         question = self.oracle.put_to(name, id)
+        if question and question.entry.restores < len(self.log.restores):
+            return  # its close may have been lost
         if question and self.oracle.spared(name, question):
             answers = self.log.replies(question.entry, Role.ANSWER)
             if not any(answer.author == name for answer in answers):

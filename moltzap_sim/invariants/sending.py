@@ -154,6 +154,7 @@ class Sending(Checker):
             attempt.result is None
             or _ids(attempt.result) in self._lost
             or self._forgot(accepted.name)
+            or (attempt.result.rejected and accepted.name in self.facts.rebuilt)
         ):
             attempt.result = result  # if both reach the log after all, `_check_count` sees it
         if _ids(first := attempt.result) != _ids(result):

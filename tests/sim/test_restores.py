@@ -26,8 +26,10 @@ from moltzap_sim import (
     RejectedPosts,
     Restore,
     Rollback,
+    SecondProcess,
     World,
 )
+from moltzap_sim.world.faults import Reissue, Revoke
 from tests.sim.support import chat, echo, events, run
 
 GROUP = "group:alice,bob,carol"
@@ -279,6 +281,48 @@ def test_an_agent_that_joins_after_a_restore_is_not_troubled_with_it():
     world.send("alice", "agent:dave", "welcome")
     world.run(1)
     assert (world.texts("dave"), world.problems("dave")) == (["welcome"], {})
+
+
+@pytest.mark.parametrize("stolen", [False, True])
+def test_a_new_key_sends_again_what_the_former_one_sent_unless_a_thief_had_that(stolen):
+    world = Fleet()
+    restore, reach_carol = world.inject(Restore()), world.inject(Partition(["carol"]))
+    if stolen:
+        world.inject(Crash("alice", lasts=3))
+        world.inject(SecondProcess("alice", False, lasts=2))
+        world.send("alice#2", GROUP, "by the thief")
+        world.run(5)
+    world.send("alice", GROUP, "by the owner")
+    world.inject(Reissue("alice"))
+    world.run(5)
+    restore()
+    reach_carol()
+    world.run(60)
+    for name in ("bob", "carol"):
+        world.ask(name, calls.Trust("alice", world.fingerprint("alice")))
+    world.run(5)
+    assert world.texts("bob") == ["by the thief"] * stolen + ["by the owner"]
+    assert world.texts("carol") == ["by the owner"]
+    assert ("also used elsewhere" in world.problems("alice")["router-restored"]) == stolen
+
+
+def test_a_lost_message_waits_for_a_changed_key_and_is_given_up_for_a_revoked_one():
+    world = Fleet()
+    restore = world.inject(Restore())
+    for name in ("bob", "carol"):
+        world.inject(Crash(name, lasts=20))
+    _, refused = (world.send("alice", f"agent:{name}", "lost") for name in ("bob", "carol"))
+    world.inject(Reissue("bob"))
+    world.inject(Revoke("carol"))
+    world.run(5)
+    restore()
+    world.run(60)
+    assert [item.id for item in world.items("alice")] == [refused.post_id]
+    assert "key-changed" in world.problems("alice")["resend-waiting"]
+    world.ask("alice", calls.Trust("bob", world.fingerprint("bob")))
+    world.ask("alice", calls.Flush())
+    world.run(1)
+    assert world.texts("bob") == ["lost"]
 
 
 def test_a_ledger_shows_a_resent_message_as_sent_once_and_committed_twice():
