@@ -252,6 +252,7 @@ class World:
                 former_secrets=self.former_secrets[name],
                 server_url=URL,
                 router_id=self.router_id,
+                receipt=self._registrar.receipts.get(self.secrets[name]),
                 policy=self.policies[name],
                 **rest,
             )
