@@ -18,11 +18,14 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         self._rows: dict[bytes, bytes] = {}
         self._keys = _SortedKeys()
+        self._unsorted: set[bytes] = set()  # new since the last scan; many are gone before the next
 
     def load(self, keys: Sequence[bytes]) -> list[Row]:
         return [(key, self._rows[key]) for key in keys if key in self._rows]
 
     def scan(self, scan: Scan) -> list[Row]:
+        while self._unsorted:
+            self._keys.add(self._unsorted.pop())
         keys = islice(self._keys.between(scan.start, scan.stop, scan.reverse), scan.limit)
         return up_to(scan.size, ((key, self._rows[key]) for key in keys))
 
@@ -33,8 +36,11 @@ class MemoryStore(Store):
         for key, value in changes.items():
             if value is not None:
                 if key not in self._rows:
-                    self._keys.add(key)
+                    self._unsorted.add(key)
                 self._rows[key] = value
+            elif key in self._unsorted:
+                self._unsorted.remove(key)
+                del self._rows[key]
             elif self._rows.pop(key, None) is not None:
                 self._keys.remove(key)
 

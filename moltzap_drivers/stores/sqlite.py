@@ -9,6 +9,7 @@ import heapq
 import os
 import sqlite3
 import threading
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from itertools import islice
@@ -67,6 +68,7 @@ class SqliteStore(Store):
         self._syncs = durability != "process"
         self._mode = self._wanted_mode = ""
         self._recent: dict[bytes, bytes | None] = {}
+        self._ordered: list[bytes] = []  # the keys that `_recent` had at the last scan, sorted
         self._logged = _FOLD_AFTER  # the first commit syncs too, as SQLite starts its -wal file
         self._in_use = threading.Lock()
         try:
@@ -121,8 +123,11 @@ class SqliteStore(Store):
 
     def scan(self, scan: Scan) -> list[Row]:
         start, stop, recent = scan.start, scan.stop, self._recent
-        newer = [(k, v) for k, v in recent.items() if start <= k < stop and v is not None]
-        newer.sort(reverse=scan.reverse)
+        self._ordered += islice(recent, len(self._ordered), None)  # keys are only ever added
+        self._ordered.sort()
+        keys = self._ordered[bisect_left(self._ordered, start) : bisect_left(self._ordered, stop)]
+        keys.sort(reverse=scan.reverse)
+        newer = ((key, value) for key in keys if (value := recent.get(key)) is not None)
         query = _SCAN.format("desc" if scan.reverse else "asc")
         try:
             with closing(self._db.execute(query, (start, stop))) as cursor:
@@ -208,7 +213,7 @@ class SqliteStore(Store):
             gone = [(key,) for key, value in rows if value is None]
             self._db.executemany("delete from rows where key = ?", gone)
             self._db.executemany(_PUT, [row for row in rows if row[1] is not None])
-        self._recent, self._logged = {}, 0
+        self._recent, self._ordered, self._logged = {}, [], 0
 
     def _checkpoint(self, *, truncate: bool = False) -> None:
         full = self._mode == "full"  # the tokens need no sync beyond the checkpoint's own

@@ -42,6 +42,11 @@ class Lanes:
             self._lanes[address] = Lane(address)
         return self._lanes[address]
 
+    @property
+    def empty(self) -> bool:
+        """Whether no item is queued, held or waited for."""
+        return not self._lanes
+
     def timers(self) -> list[int | None]:
         return [lane.timer for lane in self._lanes.values()]
 

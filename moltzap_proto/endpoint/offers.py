@@ -90,6 +90,15 @@ class Offers:
     def take(self, request: calls.Receive) -> Steps[Hold | None]:
         """Take the next item out of its lane. The caller then holds it, or queues it again."""
         mine, self.behind = self.listeners[request.listener], False
+        if self._lanes.empty and not (request.holds or self.workers):
+            # The usual case for a plain listener, in which a new item need not enter a lane.
+            position, delivery = yield from self._box.inbox.first_from(self._next)
+            if delivery is None:
+                self._next = position
+                return None
+            if delivery.attempt == 1:
+                self._next = position + 1
+                return Hold(request.listener, position, delivery, counted=False)
         waiting = self._waits.tokens()
         busy = [hold for token, hold in mine.items() if token not in waiting]
         limit = request.limit or len(mine) + 1
@@ -153,6 +162,9 @@ class Offers:
 
     def release(self, delivery: Delivery) -> None:
         """Nobody holds this item any more, and its conversation need not wait for it."""
+        if self._lanes.empty:
+            self._box.kernel.wake(self._box.inbox)
+            return
         token, lane = delivery.delivery_token, self._lanes[address_of(delivery)]
         if hold := self._holds.pop(token, None):
             del self.listeners[hold.listener][token]

@@ -41,7 +41,7 @@ class PolicyWatcher:
 
     def refresh(self) -> None:
         """Have the files read before the next task runs, unless they have just been."""
-        if self._loader and self._loader.sources and self._kernel.now >= self._stale_at:
+        if self._kernel.now >= self._stale_at and self._loader and self._loader.sources:
             self._stale_at = self._kernel.now + _FRESH_FOR
             self._kernel.spawn(self._reload(self._loader))
 

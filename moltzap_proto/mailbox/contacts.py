@@ -69,7 +69,7 @@ class Contacts:
     def pinned(self, name: str) -> Steps[Card | None]:
         if name == self._me.name:
             return self._me.card
-        later = (yield from self.later(name)).pinned
+        later = self.any_changed and (yield from self.later(name)).pinned
         return Card.stored(later) if later else (yield from self.first(name))
 
     def require(self, name: str) -> Steps[Card]:

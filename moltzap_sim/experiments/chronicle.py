@@ -5,6 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from moltzap_proto import (
+    Call,
     CollectiveRequest,
     CollectiveResult,
     Decision,
@@ -12,6 +13,7 @@ from moltzap_proto import (
     Multicast,
     Notice,
     OperationFailed,
+    Reply,
     Report,
     Stopped,
     render_content,
@@ -19,7 +21,7 @@ from moltzap_proto import (
 
 from ..ledger import events
 from ..world.faults import Fault
-from ..world.happenings import Crashed, FaultBegan, FaultEnded, Happening, Started
+from ..world.happenings import Crashed, FaultBegan, FaultEnded, Happening, Started, Stored
 from ..world.world import ROUTER, SECOND, World
 from . import plaintext
 from .checks import Checks
@@ -27,6 +29,7 @@ from .plaintext import Plain
 from .recorder import Recorder
 
 SIMULATOR = "simulator"
+_UNRECORDED = (Call, Reply, Stored)
 
 
 def address(name: str) -> str:
@@ -49,6 +52,8 @@ class Chronicle:
         world.announces_refused_text = True
 
     def observe(self, name: str, happening: Happening) -> None:
+        if type(happening) in _UNRECORDED:  # most are, and this spares them every case below
+            return
         if name.endswith(SECOND):  # no runtime plays it, and the fault itself is recorded
             return
         match happening:

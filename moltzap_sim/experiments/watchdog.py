@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from moltzap_proto import Call
+from moltzap_proto import Call, calls
 
 from ..world.faults import Delay, Fault, Jitter, SlowDisk
 from ..world.happenings import FaultBegan, FaultEnded, Happening, Stored
@@ -80,6 +80,8 @@ def _longest_wait(request: Any) -> float:
     collective = getattr(getattr(request, "input", None), "collective", None)
     if isinstance(deadline := getattr(collective, "deadline", None), int | float):
         return deadline + (_CLOSE_GRACE if collective and collective.op == "all_gather" else 0)
+    if isinstance(request, calls.Send | calls.Acknowledge):  # A send's `wait` is no length of time.
+        return 0
     return max(getattr(request, name, None) or 0 for name in ("timeout", "wait", "after"))
 
 

@@ -209,19 +209,19 @@ class Host:
 
     def _perform(self, action: proto.Action) -> None:
         match action:
-            case proto.Load() | proto.Commit() | proto.Scan() | proto.Transact():
-                self._storage.append(action)
-                self._work_on_storage()
             case proto.Reply():
                 call = self.calls.pop(action.call, None)
                 self._tell(action)
                 if call:
                     call._end(action.value, action.error)
+            case proto.Notice() | proto.Report():
+                self._tell(action)
+            case proto.Commit() | proto.Load() | proto.Scan() | proto.Transact():
+                self._storage.append(action)
+                self._work_on_storage()
             case proto.Write():
                 if socket := self._sockets.get(action.connection):
                     socket.write(action.data)
-            case proto.Notice() | proto.Report():
-                self._tell(action)
             case proto.Assess():
                 self.assess(action, partial(self._assessed, self._machine))
             case proto.Connect():
