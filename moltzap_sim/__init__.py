@@ -2,7 +2,15 @@
 
 from moltzap_drivers.external import ExternalError, external
 
-from .dishonest import DishonestMember, DishonestRouter, FalseGaps, FalseMarks, RejectedPosts
+from .dishonest import (
+    DishonestMember,
+    DishonestRouter,
+    FalseGaps,
+    FalseKeys,
+    FalseMarks,
+    RejectedPosts,
+    StolenKey,
+)
 from .errors import DefinitionError, DivergenceError, RosterError, SimulatorError, StalledError
 from .experiments.definition import Roster, Simulator
 from .experiments.model_runtime import command_runtime, model_runtime
@@ -60,8 +68,10 @@ from .world.faults import (
     Partition,
     Pause,
     PowerCut,
+    Reissue,
     Reset,
     Restore,
+    Revoke,
     Rollback,
     SecondProcess,
     SlowDisk,
@@ -92,6 +102,7 @@ __all__ = [
     "FailedCommit",
     "FailingDisk",
     "FalseGaps",
+    "FalseKeys",
     "FalseMarks",
     "Fault",
     "FaultHealed",
@@ -118,9 +129,11 @@ __all__ = [
     "ProblemReported",
     "ProgramEnded",
     "ProgramStarted",
+    "Reissue",
     "RejectedPosts",
     "Reset",
     "Restore",
+    "Revoke",
     "Rollback",
     "Roster",
     "RosterError",
@@ -140,6 +153,7 @@ __all__ = [
     "SlowDisk",
     "Stall",
     "StalledError",
+    "StolenKey",
     "Suspend",
     "ThreadAwaited",
     "ToolCalled",

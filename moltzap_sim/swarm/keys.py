@@ -21,11 +21,13 @@ KINDS = ("revoke", "reissue")
 _ROUNDS = 120  # after which an owner gives up
 
 
-def with_key_changes(scenario: Scenario, random: Random, share: float = _SHARE) -> Scenario:
+def with_key_changes(
+    scenario: Scenario, random: Random, share: float = _SHARE, lies: float = 0.25
+) -> Scenario:
     """The same scenario, or with this chance one in which up to three keys are replaced.
 
     A rollback would bring a revoked key back, as only `admin restore` keeps revocations. Liars and
-    the first release keep their keys.
+    the first release keep their keys. With the chance `lies`, the router lies about keys too.
     """
     kinds = {each.kind for each in scenario.faults}
     if random.random() >= share or "rollback" in kinds or scenario.load == "flood":
@@ -37,7 +39,7 @@ def with_key_changes(scenario: Scenario, random: Random, share: float = _SHARE) 
         return scenario
     seconds, plan = scenario.seconds, list(scenario.faults)
     # A rebuilt store has lost its pins, so there a router and a thief can do as they like.
-    lied_to = "lost-store" not in kinds and random.random() < 0.25
+    lied_to = "lost-store" not in kinds and random.random() < lies
     for _ in range(random.choice([1, 1, 2, 3])):
         name, keeps = random.choice(names), lied_to or random.random() < 0.8
         at = random.choice([*moments(seconds)[:3], random.uniform(0, seconds)])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import moltzap_proto as proto
 from moltzap_proto.collectives import all_gather
 from moltzap_proto.endpoint.breaks import MISSED, RESTORED
+from moltzap_proto.endpoint.trust import OWN_KEY_CHANGED
 from moltzap_proto.posts.post import Role
 from moltzap_proto.posts.window import WINDOW
 
@@ -19,6 +20,7 @@ _FAILURES = {
     all_gather.UNCHECKED: "failed: unchecked seen",
     MISSED: "failed: gap",
     RESTORED: "failed: restore",
+    OWN_KEY_CHANGED: "failed: own key replaced",
 }
 
 RARE_PATHS = (
@@ -43,6 +45,8 @@ RARE_PATHS = (
             "request-answered",
             "request-expired",
             "already-listening",
+            "key-revoked",
+            "key-changed",
         )
     ),
     *(f"gather: {how}" for how in ("settled", "deadline", "offline", "enough", "withdrawn")),
@@ -67,6 +71,10 @@ RARE_PATHS = (
             "collective-malformed",
             "collective-repeated",
             "card-changed",
+            "key-revoked",
+            "key-changed",
+            "key-retired",
+            "former-key",
             "feed-mismatch",
             "router-restored",
             "restore-unseen",

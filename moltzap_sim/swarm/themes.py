@@ -14,6 +14,7 @@ from msgspec import structs
 from ..dishonest import DishonestMember, DishonestRouter, FalseGaps, FalseMarks, RejectedPosts
 from ..world import faults
 from ..world.faults import Fault
+from .keys import with_key_changes
 from .scenario import DAY, HABITS, LOAD_AT, NAMES, NAP, NIGHT, SLOW_CLOCK, STALL, Scenario, moments
 
 _QUESTIONS = ["gather", "all_gather"]
@@ -260,6 +261,20 @@ def deletion(random: Random) -> Scenario:
     return _scenario(random, 3, plan, {}, first_release=["bob"] * bool(expire), **rest)
 
 
+def key_changes(random: Random) -> Scenario:
+    """Keys are revoked and reissued amid much traffic, at times on two routers with slow news."""
+    routers = random.choice([1, 2])
+    plan: list[Fault] = [faults.LostNotifications(1, lasts=5)] * (routers - 1)
+    busy = _scenario(random, 4, plan, {"keep": 0.5}, routers=routers, sends=22)
+    return with_key_changes(busy, random, share=1, lies=0)
+
+
+def false_keys(random: Random) -> Scenario:
+    """After a reissue, the router offers keys of its own and older ones, and helps a thief."""
+    busy = _scenario(random, 3, [], {}, kinds=["multicast"], sends=22)
+    return with_key_changes(busy, random, share=1, lies=1)
+
+
 THEMES: dict[str, Callable[[Random], Scenario]] = {
     theme.__name__.replace("_", "-"): theme
     for theme in (
@@ -286,6 +301,8 @@ THEMES: dict[str, Callable[[Random], Scenario]] = {
         gaps,
         stale_answers,
         deletion,
+        key_changes,
+        false_keys,
     )
 }
 
