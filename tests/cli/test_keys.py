@@ -1,0 +1,94 @@
+"""`admin revoke`, `admin reissue`, `register --reissue` and `trust`, as people would type them."""
+
+import json
+
+import pytest
+
+from moltzap_drivers import blocking, load_profile
+from moltzap_drivers.profiles.profile import save_profile
+from moltzap_proto import ConnectError
+from msgspec import structs
+
+
+@pytest.fixture
+def reissue(moltzap, router):
+    """Gives a code for alice, who has met bob."""
+    moltzap("send", "agent:bob", "old key")
+    moltzap("inbox", "--ack", "--profile", "bob")
+    return lambda: moltzap("admin", "reissue", "alice").out.strip()
+
+
+def test_a_leaked_key_is_revoked_reissued_and_trusted(moltzap, reissue):
+    old = moltzap("trust", "--json").values[0]["fingerprint"]
+    assert f"The key {old} of alice is revoked" in moltzap("admin", "revoke", "alice").out
+    assert "register alice --reissue CODE" in moltzap("send", "agent:bob", "anyone?").error
+    assert "revoked the key" in moltzap("send", "agent:alice", "hi", "--profile", "bob").error
+
+    command = moltzap("register", "alice", "--reissue", reissue()).out.split("to run: ")[1].split()
+    assert command[-1] in moltzap("trust").out and f"former   {old}" in moltzap("trust").out
+    moltzap("send", "agent:bob", "new key")
+    assert "run" in moltzap("status", "--profile", "bob").out.split("key-changed")[1]
+    shown = moltzap("trust", "alice", "--profile", "bob").out
+    assert f"revoked  {old}" in shown and f"new      {command[-1]}  (1 held)" in shown
+    assert "new key" not in moltzap("inbox", "--profile", "bob").out
+    assert "fingerprint-mismatch" in moltzap("trust", "alice", "1234", "--profile", "bob").error
+
+    assert f"trusted  {command[-1]}" in moltzap(*command[1:], "--profile", "bob").out
+    for name, peer in [("alice", "bob"), ("bob", "alice")]:
+        history = moltzap("history", f"agent:{peer}", "--json", "--profile", name).values
+        assert [each["content"][0]["text"] for each in history] == ["old key", "new key"]
+        assert moltzap("verify", "--profile", name).status == 0
+
+
+def test_a_code_works_once_for_its_name_and_a_wrong_one_changes_nothing(moltzap, reissue, router):
+    before, replaced, code = load_profile("alice"), reissue(), reissue()
+    for name, wrong in [("alice", replaced), ("alice", "rei_nonsense"), ("bob", code)]:
+        assert "reissue-invalid" in moltzap("register", name, "--reissue", wrong).error
+    assert load_profile("alice") == before
+    assert "--server" in moltzap("register", "alice", "--reissue", code, "--profile", "new").error
+    with blocking.open_endpoint("alice"):
+        assert "is held by" in moltzap("register", "alice", "--reissue", code).error
+    afresh = ["register", "alice", "--server", router.url, "--reissue", code, "--profile"]
+    assert moltzap(*afresh, "new").status == 0
+    assert "reissue-invalid" in moltzap(*afresh, "thief").error
+    assert "has been revoked" in moltzap("send", "agent:bob", "the old profile").error
+    assert moltzap("send", "agent:bob", "the new one", "--profile", "new").status == 0
+
+
+def test_revoking_voids_a_code_that_may_have_leaked(moltzap, reissue):
+    code = reissue()
+    moltzap("admin", "revoke", "alice")
+    assert "reissue-invalid" in moltzap("register", "alice", "--reissue", code).error
+    assert "no agent is called" in moltzap("admin", "revoke", "nobody").error
+
+
+def test_a_claim_whose_reply_was_lost_can_be_repeated(moltzap, reissue, tmp_path):
+    before, code = load_profile("alice"), reissue()
+    moltzap("register", "alice", "--reissue", code)
+    after = load_profile("alice")
+    save_profile(structs.replace(before, next_secret=after.secret))
+    assert moltzap("register", "alice", "--reissue", code).status == 0
+    assert load_profile("alice") == after and after.former_secrets == (before.secret,)
+    assert json.loads((tmp_path / "profiles/alice/profile.json").read_text())["format"] == 2
+
+
+def test_a_backup_from_before_the_reissue_can_be_restored(moltzap, reissue, tmp_path):
+    moltzap("backup", tmp_path / "alice.backup")
+    moltzap("register", "alice", "--reissue", reissue())
+    moltzap("send", "agent:bob", "new key")
+    assert moltzap("restore", tmp_path / "alice.backup").status == 0
+    assert len(moltzap("history", "agent:bob", "--json").values) == 2
+
+
+def test_through_a_daemon_only_the_owner_can_trust(moltzap, reissue):
+    moltzap("register", "alice", "--reissue", reissue())
+    new = moltzap("trust", "--json").values[0]["fingerprint"]
+    with (
+        blocking.acquire_moltzapd_child("bob") as daemon,
+        blocking.acquire_harness_endpoint(daemon.mcp_url, token=daemon.token) as bob,
+    ):
+        with pytest.raises(ConnectError, match="unauthorized"):
+            bob.trust("alice", new)
+        assert bob.keys_of("alice").offered == new
+        assert moltzap("trust", "alice", new, "--profile", "bob").status == 0
+        assert bob.keys_of("alice").fingerprint == new
