@@ -3,11 +3,11 @@
 import json
 
 import pytest
+from msgspec import structs
 
 from moltzap_drivers import blocking, load_profile
 from moltzap_drivers.profiles.profile import save_profile
 from moltzap_proto import ConnectError
-from msgspec import structs
 
 
 @pytest.fixture

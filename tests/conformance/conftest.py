@@ -4,6 +4,7 @@ A scenario is `async def test_…(net)`. Each `rig_*.py` here has `RIGS`, which 
 `run(scenario, folder)`. That calls the scenario with a running router and a `net` that has:
 
     await net.register(*names)
+    await net.reissue(name)                   gives a stopped agent a new key
     async with net.open(name) as endpoint     a HarnessEndpoint; leaving stops the agent
     await net.stop_router(), await net.start_router()
     await net.sleep(seconds)

@@ -5,8 +5,11 @@ from functools import partial
 from urllib.parse import urlsplit
 
 import anyio
+from anyio.to_thread import run_sync
 
 from moltzap_drivers import aio
+from moltzap_drivers.assembly.admin import reach_file
+from moltzap_proto.admin.keys import Reissue
 
 
 class AnyioNet:
@@ -39,6 +42,13 @@ class AnyioNet:
     async def register(self, *names):
         for name in names:
             await aio.register(name, self.url, home=self.home)
+
+    async def reissue(self, name):
+        def make_code():
+            with reach_file(self.home / "router.db") as call:
+                return call(Reissue(name)).code
+
+        await aio.register(name, self.url, home=self.home, reissue=await run_sync(make_code))
 
     def open(self, name):
         return aio.open_endpoint(name, home=self.home)

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
-from moltzap_sim import Simulator
+from moltzap_sim import Reissue, Simulator
 
 
 class SimulatedNet:
@@ -23,6 +23,10 @@ class SimulatedNet:
     async def register(self, *names):
         for name in names:
             await (await self.run.network.endpoint(name)).close()
+
+    async def reissue(self, name):
+        self.run.faults.inject(Reissue(name))
+        await asyncio.sleep(1)
 
     @asynccontextmanager
     async def open(self, name):

@@ -30,7 +30,11 @@ def test_the_key_of_a_released_agent_is_ended_and_its_owner_upgrades_with_its_hi
 
 def test_a_released_peer_is_never_blocked_and_nobody_takes_it_for_silent(old, new):
     router, store = new.router(), new.home / "router.db"
-    alice, bob, carol = new.agent("alice", router), new.agent("bob", router), old.agent("carol", router)
+    alice, bob, carol = (
+        new.agent("alice", router),
+        new.agent("bob", router),
+        old.agent("carol", router),
+    )
     alice.multicast("agent:carol", "old key")
     assert text(take(carol)) == "old key"
     new.close(alice)
