@@ -84,7 +84,7 @@ class Chronicle:
             case "appended":
                 for id, record in plaintext.read_appended(notice):
                     if id not in self._posts:
-                        post = plaintext.read_sealed(record, self._world.secrets)
+                        post = plaintext.read_sealed(record, self._world.all_secrets)
                         if (id := post.id) not in self._posts:
                             self._on_sent(post)
                     committed = events.PostCommitted(id, record.sequence, record.stamp)

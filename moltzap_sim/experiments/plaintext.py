@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -53,17 +54,18 @@ def read_feed(notice: Notice) -> list[str]:
     return [format_id("pst", post_id(record.post)) for record in notice.value.params.records]
 
 
-def read_sealed(record: Record, secrets: Mapping[str, bytes]) -> Plain:
+def read_sealed(record: Record, secrets: Mapping[str, list[bytes]]) -> Plain:
     """For a post that no notice announced: its author crashed first, or a fault made it.
 
     A message that is sent again after a restore is given under its first id.
     """
     post = parse_post(record.post)
-    author = Identity(post.author, secrets[post.author])
-    try:
-        body = post.open(post.unwrap(author, author.card))
-    except Fault:
-        body = b""
+    body = b""
+    for secret in secrets[post.author]:  # any of the keys that the name has had
+        author = Identity(post.author, secret)
+        with suppress(Fault):
+            body = post.open(post.unwrap(author, author.card))
+            break
     if post.role is Role.MESSAGE and (original := find_original(post, body)):
         post, body = original.post, original.body
     return _read(post.id, post.author, author.card, list(post.wraps), post, body)

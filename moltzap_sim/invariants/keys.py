@@ -61,7 +61,6 @@ class _Pins:
 
     def __init__(self) -> None:
         self.given: set[str] = set()  # the fingerprints in its calls to trust
-        self.trusted: set[str] = set()  # in those that have succeeded
         self.first: dict[str, Card] = {}
         self.latest: dict[str, Card] = {}
         self.revoked: set[Card] = set()
@@ -91,7 +90,7 @@ class Pins(Checker):
             case Replaced() if name in self.facts.world.secrets:
                 self._pins.pop(name, None)
             case proto.Call(request=calls.Trust(fingerprint=fingerprint)):
-                self._pins[name].given.add(fingerprint)
+                self._pins[name].given.add(fingerprint.lower().replace(" ", "-"))
 
     def on_reply(self, name: str, call: proto.Call, reply: proto.Reply) -> None:
         if isinstance(call.request, calls.ReadHistory) and not reply.error:

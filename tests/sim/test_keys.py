@@ -93,7 +93,7 @@ def test_a_revoked_key_is_cut_off_and_its_groups_carry_on(routers, old):
     assert not fleet.do("alice", calls.ReadStatus()).connected
     with pytest.raises(SendError, match="this key of alice has been revoked"):
         fleet.send("alice", GROUP, "still here?")
-    with pytest.raises(SendError, match="key-revoked.*revoked the key of agent:alice"):
+    with pytest.raises(SendError, match=r"key-revoked.*revoked the key of agent:alice"):
         fleet.send("bob", "agent:alice", "direct")
     for op in ("gather", "all_gather"):
         with pytest.raises(CollectiveError, match=r"agent:alice \(key-revoked\)"):
@@ -145,7 +145,7 @@ def test_the_operator_is_told_of_a_wrong_name_and_of_a_repeat():
 def test_a_new_keys_posts_are_held_until_each_owner_trusts_it_and_histories_are_joined():
     fleet = Fleet()
     fleet.inject(Reissue("alice"))
-    with pytest.raises(SendError, match="key-changed.*moltzap trust alice"):
+    with pytest.raises(SendError, match=r"key-changed.*moltzap trust alice"):
         fleet.send("bob", "agent:alice", "direct")
     new = fleet.send("alice", GROUP, "new key")
     keys = fleet.do("bob", calls.ReadKeys("alice"))
@@ -181,7 +181,7 @@ def test_a_transcripts_cursor_follows_an_address_into_its_next_conversation():
     fleet.inject(Reissue("alice"))
     fleet.trust("bob")
     fleet.send("alice", GROUP, "new key")
-    after = fleet.do("bob", calls.ReadTranscript(GROUP, cursor=before.cursor))
+    after = fleet.do("bob", calls.ReadTranscript(GROUP, cursor=before.checkpoint))
     assert [message.text for message in after.items] == ["new key"]
     assert fleet.do("bob", calls.Describe(GROUP)).id == id
     assert fleet.do("bob", calls.ReadNews(GROUP, [], 5, 5)).sources == []
