@@ -57,6 +57,11 @@ class Facts:
     def wall_clocks_wrong(self) -> bool:
         return bool(self.faults & {"clock-skew", "clock-jump"})
 
+    def has_lost_profile(self, name: str) -> bool:
+        """Whether an agent's owner lacks any of the secrets that the name has had before."""
+        world = self.world
+        return len(world.former_secrets[name]) < world.all_secrets[name].index(world.secrets[name])
+
     def holds(self, name: str, id: str) -> bool:
         """Whether the end of this operation waits at an agent for a key to be trusted."""
         held = rows_of(HELD_ITEMS, self.world.host(name).disk.rows)

@@ -156,11 +156,8 @@ class Inboxes(Checker):
             case Replaced():
                 self._inboxes[name] = Inbox()
                 self._inboxes[name].former_tokens = inbox.former_tokens | inbox.tokens
-                if (
-                    self.facts.world.secrets[name] in self.facts.world.all_secrets[name][1:]
-                    and not self.facts.world.former_secrets[name]
-                ):
-                    self._inboxes[name].former_tokens = {}  # its owner has lost the old profile
+                if self.facts.has_lost_profile(name):
+                    self._inboxes[name].former_tokens = {}
                 self._inboxes[name].answered = {
                     ("request", question.id)
                     for entry, question in self.oracle.questions.items()

@@ -105,9 +105,9 @@ class Results(Checker):
 
     def _waits(self, name: str, question: Question) -> bool:
         """Whether its end is kept back by a change of keys, as it should be."""
-        entry, world = question.entry, self.facts.world
-        if entry.cards[name] in self.log.revoked and name in self.facts.rebuilt:
-            return not world.former_secrets[name]
+        entry = question.entry
+        if entry.cards[name] in self.log.revoked and self.facts.has_lost_profile(name):
+            return True
         if entry.cards[entry.author] in self.log.revoked and name != entry.author:
             return self.oracle.all_gather_ending(question) == "open" or self.facts.holds(
                 name, question.id

@@ -224,6 +224,8 @@ class Sending(Checker):
 
     def _forgot(self, name: str) -> bool:
         """Nobody remembers a send that both its author's store and the router's have lost."""
+        if self.facts.has_lost_profile(name):
+            return True  # nor one that only a lost key could read
         return name in self.facts.rebuilt and bool(self.log.restores)
 
     def _text(self, entry: Entry) -> str:
