@@ -80,6 +80,8 @@ class EarlyEndings(Checker):
             return
         if entry.restores < len(self.log.restores) or entry.has_revoked_key:
             return  # a close does not outlast a restore, or a key
+        if any(each.members == entry.members for each in self.oracle.missed[entry.author]):
+            return  # nor a gap that its author meets
         if rules.all_gather_id(entry.post.id) in self.facts.rejected:
             return  # the router has rejected the close that names this request
         (member,) = (name for name in entry.members if name != entry.author)

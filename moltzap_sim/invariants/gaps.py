@@ -81,6 +81,7 @@ class Deletions(Checker):
         entry = self.log.feeds[name][position - 1]
         age = (self.log.time() - entry.stamp) / 1000
         taken = position <= self._synced[name] or name in self.facts.liars
+        taken |= self.log.identity(name).card in self.log.revoked  # it will never take it
         expires = policy.expire and name not in self.facts.world.first_release
         if self._jumped:
             self.fail("deletion-waits", f"{entry} was deleted after a jump of the clock")

@@ -30,7 +30,9 @@ class Histories(Checker):
         self._stamp = 0
 
     def on_entry(self, entry: Entry) -> None:
-        if self.log.by_id[entry.post.id] is not entry:
+        # A router that has deleted a post no longer knows it when a liar sends it again.
+        anew = "deletion" in self.facts.faults and entry.author in self.facts.liars
+        if self.log.by_id[entry.post.id] is not entry and not anew:
             self.fail("one-log", f"{entry} holds the same post as {self.log.by_id[entry.post.id]}")
         if entry.record.sequence != len(self.log.conversations[entry.record.conversation]):
             self.fail("one-log", f"{entry} does not continue its conversation")

@@ -12,6 +12,7 @@ from moltzap_proto.posts.post import Post, Role, parse_post, post_id
 from moltzap_proto.schema import keys as tables
 from moltzap_proto.schema.endpoint import CARDS, ENDINGS, OUTBOX, RECORDS
 from moltzap_proto.schema.healing import RESENDS
+from moltzap_proto.schema.trimming import floor_of
 
 from ..router_log import Entry, rows_of
 from ..world.happenings import Happening, Replaced, Stored
@@ -270,6 +271,9 @@ class JoinedHistories(Checker):
 
     def _is_due(self, name: str, entry: Entry) -> bool:
         world = self.facts.world
+        floor = floor_of(name, world.router.disk.rows).position
+        if name in self.facts.robbed and entry in self.log.feeds[name][:floor]:
+            return False  # its thief may have taken it, and the router then deleted it
         kept = [each for each in self.log.identities(name) if each.card == entry.cards[name]]
         secret = world.all_secrets[name][self.log.identities(name).index(kept[0])]
         return (
