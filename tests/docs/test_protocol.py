@@ -20,6 +20,7 @@ from moltzap_proto.link.messages import Appended, Challenge, Rejection, reply
 from moltzap_proto.posts.body import Body, Terms
 from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Identity, conversation_id
+from moltzap_proto.posts.key_change import KeyChange
 from moltzap_proto.posts.memo import hide_memo
 from moltzap_proto.posts.post import Draft, Head, Role, parse_post, seal
 from moltzap_proto.posts.record import next_head
@@ -29,6 +30,7 @@ from moltzap_proto.router.receipts import make_receipt
 from tests.conformance.support import FORM, SOON, outcomes, question, text
 from tests.docs import from_the_page as page
 
+NEW_SECRET = b"\x09" * 32
 RECEIPT_SECRET, RANK = bytes([8]) * 32, (1).to_bytes(4)
 TEXT = (Path(__file__).parents[2] / "docs/protocol.md").read_text(encoding="utf-8")
 MEMO, SALT = bytes(range(14)), b"\x06" * 10
@@ -99,6 +101,10 @@ def by_the_core():
         ).signature,
         "rejection": reply(7, Appended((Rejection(1, "membership-invalid"),))).decode(),
         "receipt": make_receipt(RECEIPT_SECRET, alice.card.encoded, 1),
+        "alice's fingerprint": alice.card.fingerprint,
+        "key change": KeyChange(alice.card.encoded, Identity("alice", NEW_SECRET).card.encoded)
+        .after(Head())
+        .hash,
         "memo nonce": hide_memo(MEMO, alice, lambda size: SALT),
     }
 
@@ -184,6 +190,10 @@ def by_the_page():
         "rejection": page.to_json(json.loads(re.search(r'{"jsonrpc.*"rejected".*', TEXT)[0])),
         "receipt": RANK
         + hmac.digest(RECEIPT_SECRET, b"moltzap/1/receipt\0" + RANK + alice.card, "sha256"),
+        "alice's fingerprint": page.hashed("fingerprint", alice.card)[:16].hex("-", 2),
+        "key change": page.hashed(
+            "key-change", bytes(32), alice.card, type(alice)("alice", NEW_SECRET).card
+        ),
         "memo nonce": SALT + bytes(a ^ b for a, b in zip(MEMO, mask, strict=True)),
     }
 
