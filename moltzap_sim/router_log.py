@@ -133,9 +133,7 @@ class RouterLog:
         self._world = world
         self._routers = {router.name for router in world.routers}
         self._on_entry = on_entry
-        stored = rows_of(RECORDS, world.router.disk.rows)
-        for record in sorted(stored, key=lambda record: (record.stamp, record.sequence)):
-            self._add(record)
+        self._read_store()
         world.observe(self._observe)
 
     def identity(self, name: str) -> Identity:
@@ -189,11 +187,20 @@ class RouterLog:
                 self.restores.append(marks[-1].id)
                 self._go_back()
 
+    def _read_store(self) -> None:
+        self.conversations, self.feeds = {}, {}
+        stored = rows_of(RECORDS, self._world.router.disk.rows)
+        for record in sorted(stored, key=lambda record: (record.stamp, record.sequence)):
+            self._add(record)
+
     def _go_back(self) -> None:
         """Keep the chains that end in the restored store's heads."""
         by_hash, kept = {entry.record.hash: entry for entry in self.entries}, set()
         for head in rows_of(HEADS, self._world.router.disk.rows):
             entry = by_hash.get(head.hash)
+            if entry is None:  # an earlier restore had lost it before this log began
+                self._read_store()
+                return
             while entry:
                 self.revived |= entry.is_lost
                 kept.add(entry)

@@ -136,6 +136,7 @@ class Certifier:
         except Fault as fault:
             former = certified.conversation.identity is not self._box.identity
             if former and fault.kind == "post-unreadable":
+                self._box.conversations.note_unread(certified.post)
                 self._report_former_key(certified, "cannot be read")
             else:
                 self._box.problems.report(fault.kind, certified.describe(fault))
@@ -144,6 +145,7 @@ class Certifier:
         """Whether a genuine post stays unread because of its author's key, or of ours."""
         box, author = self._box, certified.author
         if certified.conversation.identity is None:
+            box.conversations.note_unread(certified.post)
             self._report_former_key(certified, "cannot be read")
             return True
         if (

@@ -228,6 +228,11 @@ class Conversations:
         self._journal.put(ERAS, conversation.id, conversation.eras)
         self._journal.put(HEADS, conversation.id, head)
 
+    def note_unread(self, post: Post) -> None:
+        """A message that was not sealed for our key may still be sent again for it."""
+        if post.role is Role.MESSAGE and post.author != self._me.name:
+            self._journal.delete(STAMPS, post_key(post.conversation, post.seen, post.id))
+
     def note_resent(self, first: Post, stamp: int) -> Steps[bool]:
         """Count a message's first post as certified. False means that it has been before."""
         id = first.conversation

@@ -206,7 +206,8 @@ class Healing(Checker):
             self.fail("history-is-kept", f"{name}'s history of {at} has lost {sorted(lost)}")
         if name in self._missed:
             return  # a gap can be filled late, or never
-        for id, message in self._owed():
+        # A group goes on without a member whose key has changed. `JoinedHistories` judges that one.
+        for id, message in self._owed() if len(self.log.identities(name)) == 1 else ():
             shown = name == message.author or id in self._delivered[name] or self._stores[name]
             if message.members == members and not (id in excused and shown):
                 self.fail("confirmed-is-kept", f"{name} never got {id}, by {message.author}")

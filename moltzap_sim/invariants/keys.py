@@ -279,5 +279,5 @@ class JoinedHistories(Checker):
         return (
             secret in (world.secrets[name], *world.former_secrets[name])
             and self.oracle.admits(name, entry)
-            and entry not in self.facts.may_forget[name]
+            and all(each.message_id != entry.message_id for each in self.facts.may_forget[name])
         )

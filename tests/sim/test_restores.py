@@ -325,6 +325,20 @@ def test_a_lost_message_waits_for_a_changed_key_and_is_given_up_for_a_revoked_on
     assert world.texts("bob") == ["lost"]
 
 
+def test_a_lost_message_that_a_new_key_could_not_read_is_no_repeat():
+    world = Fleet()
+    world.send("alice", GROUP, "kept")
+    world.inject(Reissue("bob"))
+    world.run(5)
+    restore = world.inject(Restore())
+    world.send("alice", GROUP, "lost")
+    world.ask("alice", calls.Trust("bob", world.fingerprint("bob")))
+    assert world.texts("bob") == ["kept"]
+    restore()
+    world.run(5)
+    assert world.texts("bob") == ["kept", "lost"]
+
+
 def test_a_ledger_shows_a_resent_message_as_sent_once_and_committed_twice():
     async def program(run):
         conversation = await chat(run)
