@@ -89,6 +89,13 @@ BUGS = [
         theme="restores",
     ),
     Bug(
+        "own-receipt-not-shown",
+        "mailbox.uplink:Uplink._say_hello",
+        "self.claim if version >= 2 else None",
+        "None",
+        theme="restores",
+    ),
+    Bug(
         "restore-kept-quiet",
         "endpoint.breaks:Breaks._note_restore",
         "box.problems.report(",

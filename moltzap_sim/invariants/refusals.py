@@ -6,10 +6,12 @@ import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.addresses import join_addresses, parse_address
 from moltzap_proto.posts.post import Role
+from moltzap_proto.schema.router import CARDS
 
 from ..world.happenings import Crashed, Happening, Replaced, Started
 from .checker import Checker, Facts
 from .oracle import Question
+from .wiretap import Said
 
 
 class Refusals(Checker):
@@ -22,6 +24,7 @@ class Refusals(Checker):
         self._answers: defaultdict[str, list[proto.SendInput]] = defaultdict(list)
         # Each accepted question, and the earliest time that its deadline may be counted from.
         self._asked: dict[tuple[str, str], tuple[proto.Collective, float]] = {}
+        self._lacked_at: dict[str, float] = {}  # when a restored router last lacked each name
         self._listeners: dict[str, str] = {}
         self._left_at: dict[str, int] = {}  # the call with which a listener last left
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
@@ -38,6 +41,13 @@ class Refusals(Checker):
             case Started() | proto.Call(request=calls.StopListening()):
                 self._listeners.pop(name, None)
                 self._left_at[name] = getattr(happening, "id", 0)
+
+    def on_message(self, name: str, said: Said) -> None:
+        if self.log.restores and (said.call or said.envelope).method == "lookup":
+            world = self.facts.world
+            for each in world.secrets:
+                if CARDS.prefix + each.encode() not in world.router.disk.rows:
+                    self._lacked_at[each] = world.now
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         if isinstance(item, proto.CollectiveRequest):
@@ -71,13 +81,13 @@ class Refusals(Checker):
         questions = self.oracle.operations.get(id)
         match reason:
             case "unknown-agent":
-                return not facts.world.secrets.keys() >= set(
+                return not self._known_since(began) >= set(
                     parse_address(join_addresses(input.to), name)
                 )
             case "members-unreachable":
                 members = getattr(error, "failure").members  # noqa: B009
                 unknown = [each.member[6:] for each in members if each.reason == "unknown-agent"]
-                return not facts.world.secrets.keys() & unknown
+                return self._known_since(began).isdisjoint(unknown)
             case "key-revoked" | "key-changed":
                 members = parse_address(join_addresses(input.to), name)
                 return any(card.name in members for card in self.log.revoked)
@@ -104,6 +114,10 @@ class Refusals(Checker):
                 over |= question.entry.restores < len(self.log.restores)
                 return over or question.terms.op != "gather" or bool(facts.liars)
         return True
+
+    def _known_since(self, time: float) -> set[str]:
+        """The names that the router has had all along since then."""
+        return {name for name in self.facts.world.secrets if self._lacked_at.get(name, -1) < time}
 
     def _may_be_forgotten(self, name: str, question: Question) -> bool:
         """A request has to stay for as long as it can be answered, whatever the owner asks."""

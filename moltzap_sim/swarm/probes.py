@@ -22,6 +22,7 @@ _TROUBLES = (
     "persistence-failed",
     "outcome-unknown",
     "network-unavailable",
+    "unknown-agent",  # a restored router may lack a name for a while
     "version-mismatch",
     "operation-failed",
     "members-unreachable",

@@ -29,7 +29,8 @@ def with_restores(scenario: Scenario, random: Random, share: float = _SHARE) -> 
         end = random.choice([each for each in moments(seconds) if each >= at])
         lasts = end - at + random.choice([0.001, 0.004, 0.02, 0.5, 3, random.uniform(0, seconds)])
         restart = scenario.routers == 1 or random.random() < 0.3
-        plan.append(faults.Restore(restart, at=at, steps=random.randrange(20), lasts=lasts))
+        lacks = tuple(scenario.names[1:5]) if at == 0 else ()  # nobody has posted yet
+        plan.append(faults.Restore(restart, lacks, at=at, steps=random.randrange(20), lasts=lasts))
         name = random.choice(scenario.names[:5])
         if random.random() < 0.5:  # someone misses what is lost
             plan.append(faults.Partition([name], at=at + random.uniform(0, lasts), lasts=lasts))

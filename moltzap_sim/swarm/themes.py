@@ -162,7 +162,8 @@ def restores(random: Random) -> Scenario:
     if random.random() < 0.5:
         plan.append(RejectedPosts("bob", 0.3, at=at + lasts, lasts=0.4))
     if random.random() < 0.4:  # a second one, whose backup is older or is from what was lost
-        plan.append(faults.Restore(at=random.choice([0.05, 0.9]), lasts=random.choice([1.7, 4])))
+        second, later = random.choice([0, 0.9]), random.choice([1.7, 4])
+        plan.append(faults.Restore(lacks=("bob", "carol"), at=second, lasts=later))
     kinds = ["multicast", "multicast", "multicast", *_QUESTIONS]
     limits = {"router.breaks:_HEADS_AT_ONCE": random.choice([1, 16])}
     return _scenario(random, 3, plan, {"dawdle": 0.5}, kinds=kinds, sends=24, limits=limits)
