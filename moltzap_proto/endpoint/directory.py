@@ -139,6 +139,8 @@ class Directory:
             try:
                 if not (is_name(name) and previous < name <= (found.next or name)):
                     raise Fault("statement-invalid", "its name is out of place")
+                if Card.stored(listed.card) == (yield from self._box.contacts.offered(name)):
+                    continue  # it is by a new key, of which `status` tells already
                 body = yield from self._verify(listed)
             except Fault as fault:
                 self._box.problems.report(fault.kind, f"a directory entry: {fault.detail}")

@@ -22,6 +22,7 @@ from ..values import OperationFailed
 _POSTS = {Role.MESSAGE: "message", Role.ANSWER: "answer", Role.CLOSE: "close"}
 _DAMAGED = "; the stored copy may be damaged, so check the disk"
 _ADVICE = {
+    "key-revoked": "; it was sealed for a key that has been revoked or replaced since",
     "membership-invalid": "; it no longer knows a member, who must register again",
     "quota-exceeded": (
         "; it does not fit in the room that this agent's posts may take up there, so ask the "

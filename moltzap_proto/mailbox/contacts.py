@@ -18,7 +18,14 @@ from ..kernel.tables import END, damaged
 from ..link import messages
 from ..posts.identity import NAME_SIZE, Card, Fault, Identity, pack_name
 from ..schema.endpoint import CARDS
-from ..schema.keys import AWAITING_TRUST, CARD_STATES, LATER_CARDS, CardState, LaterCards
+from ..schema.keys import (
+    AWAITING_TRUST,
+    CARD_STATES,
+    HELD_ITEMS,
+    LATER_CARDS,
+    CardState,
+    LaterCards,
+)
 from ..values import Problem
 from .problems import Problems
 from .receipts import Receipts
@@ -48,6 +55,7 @@ class Contacts:
         self._uplink = uplink
         self._problems = problems
         self._me = me
+        self.own_name = me.name
         self._first: BoundedMap[str, Card] = BoundedMap(1024)
         self._later: BoundedMap[str, LaterCards] = BoundedMap(1024)
         self._states: BoundedMap[bytes, CardState] = BoundedMap(1024)
@@ -165,10 +173,14 @@ class Contacts:
         for name in (key.decode() for key, _ in rows):
             if (yield from self.offered(name)):
                 problems.append(Problem("key-changed", changed_key(name)))
-            else:
+            elif (yield from self._holds_posts_of(name)):
                 detail = f"posts by another key of {name} are held; see: moltzap trust {name}"
                 problems.append(Problem("posts-held", detail))
         return problems
+
+    def _holds_posts_of(self, name: str) -> Steps[bool]:
+        start = pack_name(name)
+        return bool((yield from self._journal.scan(HELD_ITEMS, start, start + END, limit=1))[0])
 
     def offered(self, name: str) -> Steps[Card | None]:
         """The card that the router gives as the name's new one, until the owner trusts it."""

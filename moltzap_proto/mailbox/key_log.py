@@ -101,8 +101,8 @@ class KeyLog:
             return  # we learn of our own keys from our profile
         state = yield from contacts.state(old)
         contacts.set_state(old, structs.replace(state, revoked=True))
-        if new:
+        if new and new.name != contacts.own_name:
             yield from self.offer(new)
-        elif not state.revoked and old == (yield from contacts.pinned(old.name)):
+        elif not (new or state.revoked) and old == (yield from contacts.pinned(old.name)):
             detail = f"the key of {agent_address(old.name)} is revoked, so nothing is sent to it"
             self._problems.report("key-revoked", detail)

@@ -97,5 +97,6 @@ class EarlyEndings(Checker):
             return  # its close may have been lost
         if question and self.oracle.spared(name, question):
             answers = self.log.replies(question.entry, Role.ANSWER)
-            if not any(answer.author == name for answer in answers):
+            dropped = question.entry.has_revoked_key  # an answer, on its way to the router
+            if not (dropped or any(answer.author == name for answer in answers)):
                 self.fail("spared", f"{question.entry} has ended, but is in the inbox of {name}")

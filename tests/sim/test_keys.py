@@ -219,6 +219,30 @@ def test_an_owner_without_the_old_profile_passes_over_the_old_conversations():
     fleet.check()
 
 
+def test_nobody_is_asked_to_trust_a_key_that_is_gone_or_is_its_own():
+    fleet = Fleet()
+    fleet.inject(Reissue("alice"))
+    reissue = fleet.inject(Revoke("alice", keeps_profile=False))
+    assert fleet.problems("bob") == set()
+    with pytest.raises(SendError, match="key-revoked"):
+        fleet.send("bob", "agent:alice", "direct")
+    reissue()
+    fleet.world.run(5)
+    assert (fleet.problems("alice"), fleet.problems("bob")) == (set(), {"key-changed"})
+
+
+def test_a_new_keys_directory_entry_is_shown_once_it_is_trusted():
+    fleet = Fleet()
+    fleet.do("alice", calls.Advertise("Old"))
+    fleet.inject(Reissue("alice"))
+    assert list(fleet.do("bob", calls.ReadDirectory())) == []
+    fleet.do("alice", calls.Advertise("New"))
+    assert list(fleet.do("bob", calls.ReadDirectory())) == []
+    fleet.trust("bob")
+    assert [entry.description for entry in fleet.do("bob", calls.ReadDirectory())] == ["New"]
+    assert fleet.problems("bob") == set()
+
+
 def test_an_operation_ends_in_the_conversation_where_it_began():
     fleet = Fleet()
     id = fleet.ask("bob", GROUP, "all_gather")
