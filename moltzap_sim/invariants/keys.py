@@ -184,6 +184,12 @@ class JoinedHistories(Checker):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
+        self._forgetful: set[str] = set()  # no checker is told what a robbed agent has forgotten
+        facts.world.observe(self._note_forgetting)
+
+    def _note_forgetting(self, name: str, happening: Happening) -> None:
+        if isinstance(getattr(happening, "request", None), calls.Forget | calls.Retain):
+            self._forgetful.add(name)
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         if isinstance(item, proto.Multicast):
@@ -274,6 +280,8 @@ class JoinedHistories(Checker):
         floor = floor_of(name, world.router.disk.rows).position
         if name in self.facts.robbed and entry in self.log.feeds[name][:floor]:
             return False  # its thief may have taken it, and the router then deleted it
+        if name in self.facts.robbed & self._forgetful:
+            return False
         kept = [each for each in self.log.identities(name) if each.card == entry.cards[name]]
         secret = world.all_secrets[name][self.log.identities(name).index(kept[0])]
         return (
