@@ -267,7 +267,8 @@ class Inboxes(Checker):
         entry = self.oracle.copy_for(name, post_id) or self.oracle.by_post_id.get(post_id)
         if entry is None or kind == "ending":
             return
-        if not self.oracle.admits(name, entry):
+        lost = (each for each in self.log.entries if each.message_id == post_id and each.is_lost)
+        if not (self.oracle.admits(name, entry) or any(self.oracle.admits(name, e) for e in lost)):
             self.fail("consumed-not-delivered", f"{name} was shown {entry}")
         if self.log.restores and isinstance(item, proto.Multicast):
             return  # it has the stamp and the place of whichever of its posts came first
