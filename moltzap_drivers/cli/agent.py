@@ -24,7 +24,6 @@ from moltzap_proto import (
     render_item,
     render_progress,
 )
-from moltzap_proto.posts.identity import Identity
 
 from .. import blocking
 from ..handles import inputs
@@ -75,9 +74,9 @@ def register(
     if json:
         show_json({"name": made.name, "serverUrl": made.server_url, "routerId": made.router_id})
     elif reissue is not None:
-        fingerprint = Identity(made.name, made.secret).card.fingerprint
         show(f"agent:{made.name} has a new key. Its profile is {made.folder}")
-        command = f"moltzap trust {made.name} {fingerprint}"
+        with acting_as(profile or made.name) as endpoint:
+            command = f"moltzap trust {made.name} {endpoint.keys_of(made.name).fingerprint}"
         show(f"Tell its peers' owners, by some other way, to run: {command}")
     else:
         show(f"Registered agent:{made.name} at {made.server_url}. Its profile is {made.folder}")

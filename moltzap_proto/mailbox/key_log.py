@@ -71,9 +71,10 @@ class KeyLog:
         if not self._contacts.behind:
             self._contacts.behind = True
             params = ReadKeyLog(self._taken.sequence, self._taken.hash)
-            self._uplink.call(
-                "keys", params, KeyLogPage, lambda page: self._kernel.spawn(self._take(page))
-            )
+            self._uplink.call("keys", params, KeyLogPage, self._on_page)
+
+    def _on_page(self, page: KeyLogPage | ServiceRpcError) -> None:
+        self._kernel.spawn(self._take(page))
 
     def _take(self, page: KeyLogPage | ServiceRpcError) -> Steps[None]:
         if isinstance(page, KeyLogPage):

@@ -72,7 +72,8 @@ def change_key(
         KEY_LOG_END.prefix: KEY_LOG_END.encode(end),
     }
     if revoked.include(before):  # what it said of itself goes with it, and so does any code
-        changes |= {table.prefix + name: None for table in (REISSUE_CODES, *STATEMENTS.values())}
+        changes[REISSUE_CODES.prefix + name] = None
+        changes |= {table.prefix + name: None for table in STATEMENTS.values()}
         changes |= _log_out(found, name)
     return changes
 

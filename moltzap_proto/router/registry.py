@@ -147,5 +147,5 @@ def _guesses(keys: Mapping[str, tuple[Card, RevokedKeys]]) -> Iterator[dict[str,
     ]
     for count in range(len(former) + 1):
         for outdated in combinations(former, count):
-            for cards in product(*outdated):
-                yield present | {card.name: card for card in cards}
+            for chosen in product(*outdated):
+                yield present | {card.name: card for card in chosen}

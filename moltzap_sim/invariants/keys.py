@@ -7,6 +7,7 @@ import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.collectives.all_gather import FORMER_KEY
 from moltzap_proto.endpoint.trust import OWN_KEY_CHANGED
+from moltzap_proto.link import messages
 from moltzap_proto.posts.identity import Card, Fault
 from moltzap_proto.posts.post import Post, Role, parse_post, post_id
 from moltzap_proto.schema import keys as tables
@@ -18,6 +19,7 @@ from ..router_log import Entry, rows_of
 from ..world.happenings import Happening, Replaced, Stored
 from .checker import Checker, Facts
 from .oracle import address
+from .wiretap import Said
 
 Rows = Mapping[bytes, bytes | None]
 
@@ -110,6 +112,12 @@ class Pins(Checker):
                 for answer in self.log.replies(question.entry, Role.ANSWER):
                     if f"agent:{answer.author}" in answered:
                         self._check_shown(name, answer)
+
+    def on_message(self, name: str, said: Said) -> None:
+        if self.oracle.keys_change and said.from_agent and said.envelope.method == "append":
+            for post in map(parse_post, said.params(messages.Append).posts):
+                if self.log.signer(post).card != self.facts.world.running_keys[name]:
+                    self.fail("sealed-anew", f"{name} sends a post that a former key has signed")
 
     def _accepts(self, name: str, card: Card) -> bool:
         pins = self._pins[name]
@@ -220,6 +228,7 @@ class JoinedHistories(Checker):
         for name in (each for each in self.facts.world.agents if each not in self._cheats):
             feed = self.log.feeds.get(name, [])
             keys = self._keys(name, feed)
+            self._check_tokens(name)
             for members in dict.fromkeys(entry.members for entry in feed):
                 self._check_history(name, [e for e in feed if e.members == members], keys)
             listed = Counter(
@@ -238,6 +247,14 @@ class JoinedHistories(Checker):
                     self.fail("change-is-told", f"{name}'s status is silent on {peer}'s new key")
                 if known.fingerprint in known.held:
                     self.fail("joined-history", f"{name} still holds posts of {peer}'s pinned key")
+
+    def _check_tokens(self, name: str) -> None:
+        """Unparking an item that is not parked changes nothing, but it checks the token."""
+        for delivery in list(self.facts.read_all(name, calls.ReadInbox())):
+            try:
+                self.facts.ask(name, calls.Unpark(delivery.delivery_token))
+            except proto.DeliveryAcknowledgeError:
+                self.fail("same-token", f"{name} refuses the token of an item in its inbox")
 
     def _keys(self, name: str, feed: list[Entry]) -> dict[str, proto.AgentKeys]:
         peers = dict.fromkeys(peer for entry in feed for peer in entry.members if peer != name)

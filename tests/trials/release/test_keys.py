@@ -57,6 +57,14 @@ def test_a_released_peer_is_never_blocked_and_nobody_takes_it_for_silent(old, ne
     assert text(take(carol)) == "new key"
 
 
+def test_a_revoked_key_does_not_read_on_at_a_running_router_of_the_release(old, new, postgres):
+    alice = old.agent("alice", old.router(postgres))
+    assert alice.catch_up(timeout=WAIT)
+    admin(postgres, "revoke", "alice")
+    with pytest.raises(ServiceRpcError, match="replaced"):
+        alice.receive(timeout=WAIT)
+
+
 def test_a_revocation_shuts_the_releases_router_out(old, new):
     store = new.home / "router.db"
     router = new.router(store)
