@@ -6,7 +6,7 @@ can only stop us from sending, and put a card before the owner. It never pins on
 
 from msgspec import structs
 
-from ..addresses import agent_address, is_name
+from ..addresses import agent_address
 from ..contract import Report
 from ..errors import ServiceRpcError
 from ..kernel.journal import Journal
@@ -59,6 +59,7 @@ class KeyLog:
         contacts.set_later(name, structs.replace(later, offered=card.encoded))
         if pinned:
             self._journal.put(AWAITING_TRUST, name.encode(), True)
+            self._problems.withdraw(Problem("key-revoked", _revoked_key(name)))
             self._kernel.emit(Report(Problem("key-changed", changed_key(name))))
 
     def _on_welcome(self, welcome: Welcome) -> None:
@@ -94,10 +95,10 @@ class KeyLog:
         self._kernel.wake(self)
 
     def _note(self, change: KeyChange) -> Steps[None]:
-        contacts, old = self._contacts, Card.stored(change.revoked)
+        contacts, old = self._contacts, Card.checked(change.revoked)
         new = Card.checked(change.replacement) if change.replacement else None
-        if not is_name(old.name) or (new and new.name != old.name):
-            raise Fault("card-invalid", "a change is malformed")
+        if new and new.name != old.name:
+            raise Fault("card-invalid", "a card is replaced by one of another name")
         if contacts.is_own(old):
             return  # we learn of our own keys from our profile
         state = yield from contacts.state(old)
@@ -105,5 +106,8 @@ class KeyLog:
         if new and new.name != contacts.own_name:
             yield from self.offer(new)
         elif not (new or state.revoked) and old == (yield from contacts.pinned(old.name)):
-            detail = f"the key of {agent_address(old.name)} is revoked, so nothing is sent to it"
-            self._problems.report("key-revoked", detail)
+            self._problems.report("key-revoked", _revoked_key(old.name))
+
+
+def _revoked_key(name: str) -> str:
+    return f"the key of {agent_address(name)} is revoked, so nothing is sent to it"

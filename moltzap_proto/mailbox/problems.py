@@ -28,3 +28,9 @@ class Problems:
             self.recent.remove(alike[0])
         self.recent.append(problem)
         self._journal.put(PROBLEMS, b"", self.recent)
+
+    def withdraw(self, problem: Problem) -> None:
+        """Take a problem that is no longer true out of `status`."""
+        if problem in self.recent:
+            self.recent.remove(problem)
+            self._journal.put(PROBLEMS, b"", self.recent)

@@ -214,6 +214,7 @@ def test_an_owner_without_the_old_profile_passes_over_the_old_conversations():
     fleet.world.run(5)
     assert (fleet.history("alice", GROUP), fleet.problems("alice")) == ([], set())
     fleet.trust("bob")
+    assert fleet.problems("bob") == set()
     fleet.send("bob", GROUP, "welcome back")
     assert fleet.texts("alice") == ["welcome back"]
     fleet.check()
