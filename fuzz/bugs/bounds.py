@@ -5,7 +5,13 @@ from ..planting import Bug
 FUZZER = "swarm"
 
 BUGS = [
-    Bug("window-never-forgets", "posts.window:Window.extend", "self._post_ids.discard(", "("),
+    Bug(
+        "window-never-forgets",
+        "posts.window:Window.extend",
+        "self._post_ids.discard(",
+        "(",
+        theme="full-window",
+    ),
     Bug(
         "feed-without-flow-control",
         "router.feed:FeedSender._has_room",

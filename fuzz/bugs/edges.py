@@ -48,4 +48,22 @@ BUGS = [
         "yield Scan(prefix + resume.start,",
         "yield Scan(prefix + resume.start[:-1],",
     ),
+    Bug(
+        "unseen-question-shown",
+        "firewall.incoming:IncomingFilter._censor",
+        "if unseen and unseen.stops",
+        "if False",
+    ),
+    Bug(
+        "answerable-unadmitted",
+        "collectives.requests:Requests.choose",
+        "request.admitted and ",
+        "",
+    ),
+    Bug(
+        "only-eight-answers-checked",
+        "firewall.incoming:IncomingFilter._evaluate_answers",
+        "range(0, len(answers), ",
+        "range(0, min(8, len(answers)), ",
+    ),
 ]

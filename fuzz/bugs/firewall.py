@@ -19,22 +19,10 @@ BUGS = [
         "entry",
     ),
     Bug(
-        "unseen-question-shown",
-        "firewall.incoming:IncomingFilter._censor",
-        "if unseen and unseen.stops",
-        "if False",
-    ),
-    Bug(
         "result-of-withheld-request",
         "firewall.incoming:IncomingFilter._settle_end",
         "if request and request.stops",
         "if False",
-    ),
-    Bug(
-        "answerable-unadmitted",
-        "collectives.requests:Requests.choose",
-        "request.admitted and ",
-        "",
     ),
     Bug(
         "refusal-ignored",
@@ -43,12 +31,6 @@ BUGS = [
         "if False",
     ),
     Bug("checks-not-resumed", "firewall.lanes:CheckLanes.load", "if self.added:", "if False:"),
-    Bug(
-        "only-eight-answers-checked",
-        "firewall.incoming:IncomingFilter._evaluate_answers",
-        "range(0, len(answers), ",
-        "range(0, min(8, len(answers)), ",
-    ),
     Bug(
         "problem-quotes-body",
         "posts.body:read_body",

@@ -253,6 +253,28 @@ def a_release_does_not_wait_for_the_provider(scene):
     scene.expect("what has passed", scene.texts("bob"), ["one"])
 
 
+def a_withheld_request_seems_not_to_exist(scene):
+    scene.policies["bob"] = Policy(incoming=[_no_poison])
+    form = {"type": "object", "properties": {"poison": {"type": "string"}}}
+    id = scene.ask("alice", GROUP, "all_gather", form=form)
+    scene.may_restart("bob")
+    for named in id, None:
+        scene.expect("an answer", scene.answer("bob", GROUP, named), "request-none")
+    scene.expect("its progress", scene.do("bob", calls.ReadProgress(id)), "unknown-operation")
+
+
+def every_answer_of_many_is_checked(scene):
+    scene.policies["bob"] = Policy(incoming=[_no_poison])
+    names = [f"peer-{number}" for number in range(9)]
+    for name in names:
+        scene.world.add_agent(name)
+    id = scene.ask("bob", f"group:{','.join(names)}")
+    for name in names:
+        scene.answer(name, "agent:bob", id, "poison")
+    outcomes = scene.do("bob", calls.Result(id)).item.outcomes
+    scene.expect("the outcomes", [each.outcome.kind for each in outcomes], ["withheld"] * 9)
+
+
 STORIES = [
     mail_waits_in_order_while_the_provider_is_down,
     a_provider_gets_fifteen_seconds_and_few_checks_at_once,
@@ -269,4 +291,6 @@ STORIES = [
     a_new_policy_judges_entries_again,
     a_senseless_judgment_is_asked_for_again,
     a_release_does_not_wait_for_the_provider,
+    a_withheld_request_seems_not_to_exist,
+    every_answer_of_many_is_checked,
 ]

@@ -203,7 +203,7 @@ def power_cuts(random: Random) -> Scenario:
 def full_window(random: Random) -> Scenario:
     """New posts come while older ones wait in the store for a place in the outbox's window."""
     plan: list[Fault] = [faults.SlowDisk(name, 0.01, lasts=45) for name in NAMES[:2]]
-    limits = {"mailbox.outbox:_WINDOW_POSTS": random.choice([1, 2])}
+    limits = {"mailbox.outbox:_WINDOW_POSTS": random.choice([1, 2]), "posts.window:WINDOW": 2}
     limits |= {"kernel.journal:_CACHED_ROWS": 1, "mailbox.conversations:_WINDOWS": 1}
     return _scenario(random, 2, plan, {}, limits=limits, sends=30)
 
