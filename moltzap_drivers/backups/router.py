@@ -19,6 +19,8 @@ from .file import BackupError, Contents, Progress, explaining, read_backup, writ
 from .replacing import OldStore, draft_store
 from .snapshot import snapshot
 
+_WENT_BACK = "a store that has gone back lacks its latest revocations"
+
 
 class Restored(Struct, frozen=True):
     """The `backup` that was restored, what was kept of the old store, and where that lies now."""
@@ -49,7 +51,7 @@ def restore_router(
 ) -> Restored:
     """Replace a store with a backup, and mark it. Without a `file` the store is its own backup."""
     if file is None and not revocations_lost:
-        raise _not_without_consent("a store that has gone back lacks its latest revocations")
+        raise _not_without_consent(_WENT_BACK)
     with explaining("restore"):
         restore = _restore_database if "://" in place else _restore_file
         return restore(place, file, progress, revocations_lost)
@@ -76,8 +78,8 @@ def _restore_file(
         draft = stack.enter_context(draft_store(rows, beside=old.path))
         backup = _summary(draft, str(file or place))
         found = _keep(old.store, place, backup) if old.store else old.trouble
-        kept = _mark(draft, found, revocations_lost)
-        return Restored(backup, kept if file else None, old.replace_with(draft))
+        kept = _mark(draft, found if file else _WENT_BACK, revocations_lost)
+        return Restored(backup, kept, old.replace_with(draft))
 
 
 def _restore_database(
@@ -93,9 +95,9 @@ def _restore_database(
         backup = _summary(draft, str(file or database.name))
         with database.replacing() as replace:  # so no key is revoked between reading and replacing
             found = _keep(database, database.name, backup, can_set_aside=False)
-            kept = _mark(draft, found, revocations_lost)
+            kept = _mark(draft, found if file else _WENT_BACK, revocations_lost)
             replace(rows_of(draft))
-    return Restored(backup, kept if file else None)
+    return Restored(backup, kept)
 
 
 def _summary(store: Store, name: str) -> Summary:
@@ -123,7 +125,7 @@ def _keep(old: Store, name: str, backup: Summary, *, can_set_aside: bool = True)
             raise
         return f"{name} is damaged"
     if kept.summary.router_id == backup.router_id:
-        return kept
+        return kept if kept.summary.time >= backup.time else f"{name} is older than the backup"
     if kept.summary.agents and not can_set_aside:
         raise BackupError(f"{name} holds another router, with agents; name an empty database")
     return f"{name} is the store of another router, {kept.summary.router_id}"
@@ -131,7 +133,7 @@ def _keep(old: Store, name: str, backup: Summary, *, can_set_aside: bool = True)
 
 def _mark(draft: Store, kept: Kept | str, revocations_lost: bool) -> Kept | None:
     if isinstance(kept, str) and not revocations_lost:
-        raise _not_without_consent(f"{kept}, so the revocations since the backup cannot be kept")
+        raise _not_without_consent(kept)
     usable = None if isinstance(kept, str) else kept
     now = int(time.time() * 1000)
     draft.write(restore_store(partial(rows_of, draft), usable, now, os.urandom))
@@ -140,6 +142,6 @@ def _mark(draft: Store, kept: Kept | str, revocations_lost: bool) -> Kept | None
 
 def _not_without_consent(cause: str) -> BackupError:
     return BackupError(
-        f"{cause}, and those keys would work again; to go on, add --revocations-lost, and then "
-        "revoke them anew"
+        f"{cause}, so keys that were revoked since the backup would work again; to go on, add "
+        "--revocations-lost, and then revoke them anew"
     )

@@ -1,21 +1,20 @@
 """The commands that run a router, and that move one to PostgreSQL."""
 
 import os
-from collections.abc import Iterator
 from contextlib import closing, suppress
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
-from moltzap_proto import RouterMachine, Scan, calls
+from moltzap_proto import RouterMachine, calls
 
 from .. import blocking
 from ..assembly.router import DEFAULT_HOST, DEFAULT_PORT, PUBLIC_RATES, RouterOptions, open_postgres
 from ..io import on_selector
 from ..io.logs import log_to_stderr
 from ..profiles.profile import home_folder
-from ..stores.base import Row, Store
+from ..stores.base import rows_of
 from ..stores.files import make_private_folder
 from ..stores.sqlite import SqliteStore
 from ..tapes.file import DEFAULT_LIMIT
@@ -148,16 +147,9 @@ def move_router(
         with on_selector.running(RouterMachine(epoch=0, entropy=os.urandom), source) as reactor:
             reactor.call(calls.Ready())  # it refuses an agent's store, or a newer router's
         with closing(open_postgres(url)) as target:
-            count = target.fill(_rows(source))
+            count = target.fill(rows_of(source))
     show(f"Copied {count:,} rows to {target.name}.")
     show(f"Start routers with --store and that URL, and never again on {file}.")
-
-
-def _rows(store: Store) -> Iterator[Row]:
-    start = b""
-    while rows := store.scan(Scan(start, b"\xff", 1000, 1 << 20)):  # every key begins with ASCII
-        yield from rows
-        start = rows[-1][0] + b"\0"
 
 
 def _allow_many_sockets() -> None:

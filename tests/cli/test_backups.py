@@ -107,6 +107,24 @@ def test_a_backup_that_is_put_back_by_hand_is_refused(moltzap, router, backup):
     assert "is the store itself" in moltzap("admin", "restore", router.store).error
 
 
+def test_an_old_copy_has_no_revocations_to_keep_and_is_marked_in_place(moltzap, router, tmp_path):
+    router.stop()
+    copy = router.store.read_bytes()
+    router.start()
+    with router.open("alice") as alice:
+        assert not alice.multicast("agent:bob", "lost").pending
+    router.stop()
+    assert moltzap("admin", "backup", tmp_path / "backup").status == 0
+    router.store.write_bytes(copy)
+    assert "older than the backup" in moltzap("admin", "restore", tmp_path / "backup").error
+    assert "work again" in moltzap("admin", "restore", "--in-place", "--revocations-lost").out
+    router.start()
+    with router.open("alice") as alice, router.open("bob") as bob:
+        assert alice.catch_up(timeout=30)
+        alice.flush(timeout=30)
+        assert texts(bob) == ["lost"]
+
+
 def test_a_plain_copy_of_a_store_is_restored_with_its_wal_file(moltzap, router, tmp_path):
     for end in ("", "-wal"):
         shutil.copy(f"{router.store}{end}", tmp_path / f"copy{end}")

@@ -146,7 +146,7 @@ def test_a_router_keeps_its_id_names_records_and_time(reopen):
 @pytest.mark.parametrize(
     ("mark", "reason"),
     [
-        (b'{"format": 2, "role": "router", "owner": "x", "new": 1}', "newer-format"),
+        (b'{"format": 3, "role": "router", "owner": "x", "new": 1}', "newer-format"),
         (b'{"format": 1, "role": "endpoint", "owner": "x"}', "wrong-store"),
         (b"\xff", "damaged"),
         (None, "damaged"),
