@@ -21,6 +21,8 @@ _NO_TEXT = bytes(16)  # as long as the ciphertext of an empty body
 
 
 class _First(Struct, frozen=True):
+    """The value of `first`, as it is written in a body."""
+
     id: str
     header: bytes
     key: Annotated[bytes, Meta(min_length=32, max_length=32)]
