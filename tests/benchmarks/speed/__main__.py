@@ -42,8 +42,8 @@ def _parse():
         parser.add_argument(option, type=kind, default=default, help=f"{help} ({default})", **more)
 
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, help="by default, all")
-    several("--drivers", ["asyncio", "trio", "blocking"], "history and all-gather use the first")
-    several("--durabilities", ["process", "power"], "history and all-gather use the first")
+    several("--drivers", ["asyncio", "trio", "blocking"], "some sections use only the first")
+    several("--durabilities", ["process", "power"], "likewise")
     amount("--sizes", [3, 8, 31], 2, 255, "members asked in a gather", nargs="+")
     amount("--rounds", 5, 1, 100, "turns that each system takes")
     amount("--seconds", 0.15, 0.01, 60, "the length of a turn of gathers")
@@ -54,7 +54,7 @@ def _parse():
         metavar="COMMIT",
         help="compare CPU time with this commit's, even with --no-peers (the release)",
     )
-    parser.add_argument("--no-peers", dest="peers", action="store_false", help="install nothing")
+    parser.add_argument("--no-peers", dest="peers", action="store_false", help="need nothing else")
     parser.add_argument(
         "--profile",
         choices=["requester", "router", "members", "daemon"],

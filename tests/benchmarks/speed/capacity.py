@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from . import systems
@@ -17,7 +18,7 @@ def router(options):
         f"One router, SQLite, {durability}": (_start, driver, durability, ["router"])
         for durability in options.durabilities
     }
-    if server and options.peers:
+    if server and find_spec("psycopg") and options.peers:
         plans["One router, PostgreSQL"] = (_start, driver, "power", ["router"], server)
         both = ["router", "second_router"]
         plans["Two routers, PostgreSQL"] = (_start, driver, "power", both, server)
@@ -36,7 +37,7 @@ def router(options):
     header = ["", "Posts a second", "Routers' CPU ms", "PostgreSQL's", "Agents'", "Cores in use"]
     table(f"Routers on {driver}, with {AGENTS} agents and a post in flight each:", header, rows)
     if len(plans) == len(options.durabilities):
-        print("\nPostgreSQL needs the peers, and first: source .ci/setup/postgres.sh")
+        print("\nPostgreSQL was left out. docs/performance.md says what it needs.")
     return []
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from argparse import Namespace
 from collections import defaultdict
 from itertools import product
 
@@ -67,7 +68,10 @@ def gather(options):
 def messages(options):
     plans = moltzap_plans(options.drivers, options.durabilities, max(RECEIVERS))
     ours = list(plans)
-    plans |= _earlier_plans(options, max(RECEIVERS))
+    # No target rests on the earlier commit here, so one driver and one durability of it will do.
+    first = {"drivers": options.drivers[:1], "durabilities": options.durabilities[:1]}
+    earlier = Namespace(**vars(options) | first)
+    plans |= _earlier_plans(earlier, max(RECEIVERS))
     if options.peers:
         plans[AUTOGEN] = (systems.autogen, max(RECEIVERS))
     orders = {size: {"size": size, "count": FLOOD} for size in RECEIVERS}
@@ -90,10 +94,10 @@ def messages(options):
         name = f"{title} (one at a time)" if title in lighter else title
         rows.append([name, size, number(series.median("rate")), ratio, series.cpu()])
     table("One-way messages:", ["System", "Receivers", "A second", "Times AutoGen", _CPU], rows)
-    _compare_cpu(options, results, "receivers", RECEIVERS)
+    _compare_cpu(earlier, results, "receivers", RECEIVERS)
     for title in ours if AUTOGEN in plans else ():
         least, each = 0.5 if "blocking" in title else 1, ratios[title]
-        goal = f"One-way messages at {least} times AutoGen's rate: {title}"
+        goal = f"One-way messages at {'half of ' * (least < 1)}AutoGen's rate: {title}"
         yield Target(goal, _listed(each), min(ratio.median for ratio in each) >= least)
 
 
@@ -172,7 +176,8 @@ def all_gather(options):
 
 
 def imports(options):
-    subjects = {"moltzap_proto": Series(), "h11, msgspec, nacl.bindings, wsproto": Series()}
+    imported = "moltzap_proto", "h11, msgspec, nacl.bindings, wsproto", "moltzap_drivers.cli"
+    subjects = {modules: Series() for modules in imported}
     for _, (modules, series) in product(range(1 + 3 * options.rounds), subjects.items()):
         program = (
             f"from time import *; wall, cpu = perf_counter(), process_time(); import {modules}; "
