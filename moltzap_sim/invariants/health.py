@@ -125,7 +125,10 @@ class Health(Checker):
         truly_rejected = problem.kind == "post-rejected" and facts.rejected
         # It may meet a new key before it is told of that, and in link version 1 it never is.
         early = problem.kind == "card-changed" and self.oracle.keys_change
-        if truly_rejected or early or not problem.kind.startswith(_ACCUSATIONS):
+        # An honest agent whose clock has leapt while it was offline sets a deadline too far.
+        too_far = problem.kind == "collective-malformed" and "over 31 days" in problem.detail
+        too_far = too_far and any(each.too_far for each in self.oracle.questions.values())
+        if truly_rejected or early or too_far or not problem.kind.startswith(_ACCUSATIONS):
             return
         if not (facts.liars or facts.router_lies):
             self.fail("no-false-alarm", f"all are honest, but {name} reports {problem}")

@@ -1,8 +1,9 @@
 """Rare runs that a swarm has found, kept here because seeds change as the swarm does."""
 
 from fuzz.cheating import Cheat
-from moltzap_proto import SendInput, calls
-from moltzap_sim import Invariants, LostStore, World
+from moltzap_proto import Collective, SendInput, calls
+from moltzap_proto.limits import DAY
+from moltzap_sim import ClockJump, Invariants, LostStore, Partition, World
 from moltzap_sim.world.happenings import Stored
 
 
@@ -36,3 +37,20 @@ def test_an_endpoint_outlives_a_request_of_its_own_with_a_negative_deadline():
     world.run(5)
     status = world.wait(world.call("bob", calls.ReadStatus()))
     assert status.connected and "collective-malformed" in [each.kind for each in status.problems]
+
+
+def test_a_wrong_clock_may_make_an_honest_deadline_too_far():
+    world = World()
+    invariants = Invariants(world)
+    for name in ("alice", "bob"):
+        world.add_agent(name)
+    world.wait(world.call("alice", calls.Send(SendInput("agent:bob", "Hello"))))
+    world.inject(Partition(["alice"], lasts=20))
+    world.run(1)
+    world.inject(ClockJump("alice", 2 * DAY))
+    terms = Collective("gather", 30 * DAY, {"type": "object", "properties": {}})
+    world.call("alice", calls.Send(SendInput("agent:bob", "When?", terms)))
+    invariants.settle()
+    status = world.wait(world.call("bob", calls.ReadStatus()))
+    assert [each.kind for each in status.problems] == ["collective-malformed"]
+    invariants.check_at_rest()
