@@ -46,6 +46,10 @@ def _try_gone(world, random):
 def _try_in_doubt(world, random):
     """A send that the daemon may have taken says so, and gives the key that makes a repeat safe."""
     _send(world, "first")
+    terms = proto.Collective("gather", 0, FORM)
+    for input in proto.SendInput("agent:alice", ""), proto.SendInput("agent:alice", "?", terms):
+        got = world.ask("later", calls.Send(input, failure_delivery="inbound"))
+        expect("whether a refusal is an item", isinstance(got, proto.SendResult), bool(input.text))
     if random.random() < 0.5:
         world.inject(Partition(["bob"], lasts=5))
         world.plan([Crash("bob", at=world.now + 1, lasts=60)])

@@ -1,9 +1,10 @@
-"""Stories of the first bytes of a link: where an agent dials, and what it tells a proxy."""
+"""Stories of the first bytes of a link: where an agent dials, proxies, and the bare link."""
 
 from base64 import b64encode
 
 import moltzap_proto as proto
 from moltzap_proto import calls
+from moltzap_sim.world.registrar import URL
 
 
 class _Dial:
@@ -62,4 +63,31 @@ def a_proxy_opens_a_tunnel_before_anything_else_is_said(scene):
             scene.expect("the next bytes", (said[:7], b"Proxy" in said), (b"GET /ws", False))
 
 
-STORIES = [a_url_says_where_to_dial, a_proxy_opens_a_tunnel_before_anything_else_is_said]
+def a_bare_link_gives_the_feed_as_it_is(scene):
+    world = scene.world
+    scene.say("alice", "agent:bob", "a")
+    world.host("bob").crash()
+    who = {"name": "bob", "secret": world.secrets["bob"], "router_id": world.router_id}
+    world.guest(
+        "bare", lambda entropy, **_: proto.LinkMachine(server_url=URL, entropy=entropy, **who)
+    ).start()
+    scene.expect("a call before the dial", scene.do("bare", calls.Rpc("sync", {})), "not-connected")
+    scene.expect("the dial", scene.do("bare", calls.Dial()), None)
+    crossed = world.call("bare", calls.NextNotification())
+    scene.finish(crossed)
+    world.cancel(crossed)
+    scene.say("alice", "agent:bob", "b")
+    feeds = [scene.do("bare", calls.NextNotification()).params for _ in range(2)]
+    scene.expect("where each batch begins", [feed["after"] for feed in feeds], [0, 1])
+    scene.expect("a call", scene.do("bare", calls.Rpc("agents", {}))["names"][0], "alice")
+    scene.expect("a wrong one", scene.do("bare", calls.Rpc("publish", {})), "unknown-method")
+    scene.expect(
+        "whether it has ended", bool(scene.refusal("bare", calls.NextNotification())), True
+    )
+
+
+STORIES = [
+    a_url_says_where_to_dial,
+    a_proxy_opens_a_tunnel_before_anything_else_is_said,
+    a_bare_link_gives_the_feed_as_it_is,
+]

@@ -141,6 +141,9 @@ def a_full_router_disk_is_named(scene):
     scene.expect("what came", scene.texts("bob"), ["kept"])
     told = [kind for name, kind in scene.reports if name == "router" and kind.startswith("store")]
     scene.expect("the router's log", told, ["store-failed", "store-recovered"])
+    scene.world.inject(Delay("alice", 1))
+    scene.world.call("alice", calls.Send(proto.SendInput("agent:bob", "on its way")))
+    scene.expect("the problems while a later post waits", scene.problems("alice"), set())
 
 
 def a_wrong_clock_sets_right_deadlines(scene):
@@ -183,6 +186,19 @@ def stamps_never_go_back(scene):
     scene.expect("the router's log", told, {"clock-leapt", "clock-ahead"})
 
 
+def a_clock_that_is_set_back_revives_no_request(scene):
+    id = scene.ask("alice", "agent:bob", deadline=5)
+    scene.run(10)
+    scene.say("alice", "agent:bob", "a")
+    scene.run(0.1)
+    scene.cut_off("bob")
+    scene.world.host("bob").crash()
+    scene.world.inject(ClockSkew("bob", -3600))
+    scene.world.restart("bob")
+    scene.expect("the open requests", scene.read("bob", calls.ReadOpenRequests), [])
+    scene.expect("an answer", scene.answer("bob", "agent:alice", id), "request-expired")
+
+
 STORIES = [
     dials_back_off_to_half_a_minute,
     a_send_that_waits_dials_every_second,
@@ -194,4 +210,5 @@ STORIES = [
     a_wrong_clock_sets_right_deadlines,
     a_slow_clock_is_corrected_before_a_question,
     stamps_never_go_back,
+    a_clock_that_is_set_back_revives_no_request,
 ]

@@ -3,7 +3,9 @@
 import json
 
 import moltzap_proto as proto
-from moltzap_proto.contract import Found
+from moltzap_drivers.stores.memory import MemoryStore
+from moltzap_proto import calls
+from moltzap_proto.contract import Found, ReadSources, SourcesRead
 from moltzap_proto.firewall import builtin
 from moltzap_proto.firewall.loader import PolicyLoader
 from moltzap_proto.firewall.trial import try_policy
@@ -14,16 +16,16 @@ def _file(*uses, **rest):
     return json.dumps({"format": "moltzap.message-policy/v1", "outgoing": rules, **rest})
 
 
-def _reload(loader, files):
+def _read(files, source):
     """`files` stands for a folder, and also for the environment."""
+    if source.kind == "folder":
+        return Found(source.name, "\0".join(files).encode())
+    name = source.name.removeprefix("home/")
+    return Found(name, files[name].encode() if name in files else None, "it is missing")
 
-    def read(source):
-        if source.kind == "folder":
-            return Found(source.name, "\0".join(files).encode())
-        name = source.name.removeprefix("home/")
-        return Found(name, files[name].encode() if name in files else None, "it is missing")
 
-    while loader.update([*map(read, loader.sources)]):
+def _reload(loader, files):
+    while loader.update([_read(files, source) for source in loader.sources]):
         pass
     return loader.policy and (loader.policy.mode, [rule.id for rule in loader.policy.outgoing])
 
@@ -79,8 +81,49 @@ def a_trial_leaves_out_what_it_stops(scene):
     scene.expect("those of Bob's policy alone", any(only_bobs), False)
 
 
+def a_running_endpoint_follows_its_policy_file(scene):
+    def status(files, now):
+        """The endpoint is driven by hand, since a world has no files. It never gets to dial."""
+        machine.handle(proto.Call(1, calls.ReadStatus()), now)
+        while True:
+            if not (actions := machine.take_actions()):
+                now = machine.next_deadline()
+                machine.handle(proto.Tick(), now)
+            for action in actions:
+                match action:
+                    case proto.Reply(value=found):
+                        return found.policy.rules, "policy-broken" in repr(found.problems)
+                    case ReadSources(sources):
+                        machine.handle(SourcesRead([_read(files, each) for each in sources]), now)
+                    case proto.Load() | proto.Scan() | proto.Commit():
+                        machine.handle(store.execute(action), now)
+
+    loader, store = PolicyLoader(None, "home"), MemoryStore()
+    _reload(loader, {"policy.json": _file("credentials")})
+    machine = proto.EndpointMachine(
+        name="bob",
+        secret=bytes(32),
+        server_url="ws://router.invalid",
+        router_id="rtr_" + "A" * 22,
+        epoch=1.8e9,
+        entropy=scene.random.randbytes,
+        policy=loader,
+    )
+    shared = {"policy.json": _file(include=["shared.json"]), "shared.json": _file("turn-limit")}
+    for number, (files, due) in enumerate(
+        [
+            ({"policy.json": _file("credentials")}, (["credentials"], False)),
+            (shared, (["turn-limit"], False)),
+            ({"policy.json": "{"}, (["turn-limit"], True)),
+            ({"policy.json": _file("no-progress")}, (["no-progress"], False)),
+        ]
+    ):
+        scene.expect(f"the status under {files}", status(files, 3 * number), due)
+
+
 STORIES = [
     a_broken_edit_leaves_the_last_good_policy,
     secrets_are_read_again_when_they_change,
     a_trial_leaves_out_what_it_stops,
+    a_running_endpoint_follows_its_policy_file,
 ]

@@ -123,6 +123,8 @@ def a_send_of_mixed_kinds_is_refused(scene):
     wrong += [SendInput("agent:bob", "a", metadata={"a": 1}), SendInput(GROUP, "a", reply_to="a")]
     for input in wrong:
         scene.expect(repr(input), scene.do("alice", calls.Send(input)), "content-invalid")
+    stated = SendInput("agent:bob", "a", Collective("multicast"))
+    scene.expect("a multicast that says so", scene.refusal("alice", calls.Send(stated)), None)
     sent = scene.do("alice", calls.Send(wrong[0], failure_delivery="inbound"))
     failures = [item.id for item in scene.items("alice", proto.OperationFailed)]
     scene.expect("a refusal as an item", failures, [sent.operation_id])

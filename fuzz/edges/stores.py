@@ -55,6 +55,10 @@ def a_stop_says_what_became_of_each_send(scene):
         restart = world.inject(FullDisk("alice"))
         scene.expect("a send", scene.say("alice", "agent:bob", "lost"), "persistence-failed")
     scene.expect("the stored send", getattr(scene.finish(kept, 3), "pending", kept.error), True)
+    scene.run(2)
+    scene.expect(
+        "whether a later call fails", bool(scene.refusal("alice", calls.ReadStatus())), True
+    )
     mend()
     restart()
     scene.run(1)
