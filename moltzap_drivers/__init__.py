@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from moltzap_proto import (
+    AgentKeys,
     Answered,
     Answers,
     ClosedError,
@@ -44,7 +45,6 @@ from moltzap_proto import (
     MemberOutcome,
     Message,
     MessageTextError,
-    MisuseError,
     ModelError,
     MoltZapError,
     Multicast,
@@ -84,7 +84,6 @@ from moltzap_proto import (
     render_directory_entry,
     render_item,
     render_progress,
-    to_content,
 )
 
 from . import moved as moved
@@ -119,6 +118,7 @@ else:
 
 __all__ = [
     "AgentApp",
+    "AgentKeys",
     "Answered",
     "Answers",
     "ChatModel",
@@ -163,7 +163,6 @@ __all__ = [
     "MemoryStore",
     "Message",
     "MessageTextError",
-    "MisuseError",
     "ModelApp",
     "ModelError",
     "MoltZapError",
@@ -213,5 +212,4 @@ __all__ = [
     "render_directory_entry",
     "render_item",
     "render_progress",
-    "to_content",
 ]

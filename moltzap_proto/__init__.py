@@ -54,7 +54,6 @@ from .errors import (
     FirewallSendError,
     ListenError,
     MessageTextError,
-    MisuseError,
     ModelError,
     MoltZapError,
     NotConnectedError,
@@ -82,10 +81,10 @@ from .firewall.loader import PolicyLoader
 from .firewall.policy import ChatProvider, DecisionProvider, Finding, Judgment, Policy
 from .firewall.policy_file import parse_policy
 from .firewall.prompt import judgment_request, read_judgments
-from .firewall.starter import STARTER_POLICY_TOML, starter_policy
+from .firewall.starter import starter_policy
 from .firewall.trial import TrialResult, try_policy
 from .forms.form import Form, parse_form
-from .instances import from_content, to_content
+from .instances import from_content
 from .kernel.machine import Machine
 from .link.bare import LinkMachine
 from .link.registration import RegistrationMachine
@@ -93,10 +92,7 @@ from .link.websocket import CloseInfo
 from .mcp.client.machine import McpClientMachine
 from .mcp.extension import ConnectError
 from .mcp.server.daemon import DaemonMachine
-from .mcp.server.fitting import ToolResult
 from .mcp.server.lines import END_OF_INPUT
-from .mcp.server.tools import FLAT_TOOLS, Tool
-from .presentation.app_rules import AppRules
 from .presentation.checkpoints import Checkpoints, Get, Program, Put
 from .presentation.presenter import Presenter
 from .router.machine import RouterMachine
@@ -163,12 +159,9 @@ from .values import (
     Verification,
     Withheld,
 )
-from .visible import visible_text
 
 __all__ = [
     "END_OF_INPUT",
-    "FLAT_TOOLS",
-    "STARTER_POLICY_TOML",
     "Accepted",
     "Acknowledgements",
     "Action",
@@ -176,7 +169,6 @@ __all__ = [
     "AllowedSenders",
     "Answered",
     "Answers",
-    "AppRules",
     "Assess",
     "Assessed",
     "Call",
@@ -244,7 +236,6 @@ __all__ = [
     "MemberOutcome",
     "Message",
     "MessageTextError",
-    "MisuseError",
     "ModelError",
     "MoltZapError",
     "Multicast",
@@ -300,8 +291,6 @@ __all__ = [
     "TextRule",
     "Tick",
     "TokenBudgetError",
-    "Tool",
-    "ToolResult",
     "Transact",
     "TrialResult",
     "Turn",
@@ -329,7 +318,5 @@ __all__ = [
     "render_progress",
     "server_url",
     "starter_policy",
-    "to_content",
     "try_policy",
-    "visible_text",
 ]

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias, TypeVar, overload
 from weakref import WeakSet
 
 from moltzap_proto import (
-    AppRules,
     CollectiveRequest,
     CollectiveResult,
     Form,
@@ -19,6 +18,7 @@ from moltzap_proto import (
     SendInput,
     parse_form,
 )
+from moltzap_proto.presentation.app_rules import AppRules
 
 from ..handles import blocking_deliveries, blocking_endpoint
 from ..handles.deliveries import InboundDelivery

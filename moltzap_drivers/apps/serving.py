@@ -16,7 +16,6 @@ import anyio
 from msgspec import structs
 
 from moltzap_proto import (
-    AppRules,
     ClosedError,
     CollectiveError,
     ConnectError,
@@ -25,6 +24,7 @@ from moltzap_proto import (
     MoltZapError,
     calls,
 )
+from moltzap_proto.presentation.app_rules import AppRules
 
 from ..handles.endpoint import HarnessEndpoint
 from ..handles.watching import watcher

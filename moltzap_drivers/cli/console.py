@@ -11,7 +11,8 @@ from typing import Annotated, BinaryIO
 import msgspec
 import typer
 
-from moltzap_proto import MoltZapError, visible_text
+from moltzap_proto import MoltZapError
+from moltzap_proto.visible import visible_text
 
 _MAX_INPUT = 1 << 20  # well past any limit of the protocol, which then names its own
 

@@ -8,7 +8,8 @@ from typing import Annotated
 import msgspec
 import typer
 
-from moltzap_proto import STARTER_POLICY_TOML, render_decision
+from moltzap_proto import render_decision
+from moltzap_proto.firewall.starter import STARTER_POLICY_TOML
 
 from ..models.provider import provider_for
 from ..profiles.policies import load_policy, open_policy

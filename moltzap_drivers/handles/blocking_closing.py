@@ -3,7 +3,7 @@
 
 from collections.abc import Callable
 
-from moltzap_proto import MisuseError
+from moltzap_proto.errors import MisuseError
 
 
 class Closable:

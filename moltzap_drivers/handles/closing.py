@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from moltzap_proto import MisuseError
+from moltzap_proto.errors import MisuseError
 
 
 class Closable:

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Generic, Self, cast
 
 from moltzap_proto import (
-    AppRules,
     ClosedError,
     CollectiveError,
     Delivery,
@@ -12,6 +11,7 @@ from moltzap_proto import (
     SendResult,
     calls,
 )
+from moltzap_proto.presentation.app_rules import AppRules
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar  # type checkers have it, and Python 3.11 has no default

@@ -13,7 +13,6 @@ import anyio
 import msgspec
 
 from moltzap_proto import (
-    FLAT_TOOLS,
     ContextOptions,
     Get,
     ModelError,
@@ -21,8 +20,9 @@ from moltzap_proto import (
     Program,
     Put,
     TokenBudgetError,
-    to_content,
 )
+from moltzap_proto.instances import to_content
+from moltzap_proto.mcp.server.tools import FLAT_TOOLS
 from moltzap_proto.models.budget import TokenBudget, Usage, usage_of
 from moltzap_proto.models.completions import Completion, ToolCall, read_completion
 from moltzap_proto.models.loop import AskModel, CallFunction, GaveUp, ModelLoop, ToolUsed

@@ -12,8 +12,9 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from moltzap_proto import ModelError, visible_text
+from moltzap_proto import ModelError
 from moltzap_proto.models.text_tools import as_one_prompt, without_tools
+from moltzap_proto.visible import visible_text
 
 _MAX_OUTPUT = 4 << 20
 _POLL = 0.05  # seconds between looks at the limits

@@ -9,6 +9,7 @@ import moltzap_proto as proto
 from moltzap_proto import calls
 from moltzap_proto.addresses import join_addresses, parse_address
 from moltzap_proto.codec import admit
+from moltzap_proto.instances import to_content
 from moltzap_proto.limits import MAX_ANSWER
 from moltzap_proto.posts.post import Role, post_id
 from moltzap_proto.schema.endpoint import ENDINGS
@@ -197,7 +198,7 @@ class Sending(Checker):
             message = self.oracle.message(entry.author, entry)
             return (message.text, message.data, message.reply_to, message.metadata) == (
                 input.text or "",
-                proto.to_content(input.data),
+                to_content(input.data),
                 getattr(input.reply_to, "post_id", input.reply_to),
                 input.metadata or {},
             )
@@ -212,7 +213,7 @@ class Sending(Checker):
         said = self.oracle.verdict(question, entry.body)
         if response.content is None:
             return said == proto.Declined()
-        content = admit(proto.to_content(response.content), MAX_ANSWER)
+        content = admit(to_content(response.content), MAX_ANSWER)
         return said == proto.Answered(question.form.coerce(content))
 
     def _check_count(self, wording: Wording) -> None:

@@ -7,7 +7,7 @@ from string import Template
 
 import msgspec
 
-from moltzap_proto import visible_text
+from moltzap_proto.visible import visible_text
 
 from ..ledger.reading import Ledger
 from .hindsight import Hindsight

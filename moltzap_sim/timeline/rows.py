@@ -10,7 +10,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, field
 
-from moltzap_proto import CollectiveResult, OperationFailed, visible_text
+from moltzap_proto import CollectiveResult, OperationFailed
+from moltzap_proto.visible import visible_text
 
 from ..ledger import events
 from ..ledger.format import LedgerRecord

@@ -7,7 +7,8 @@ import pytest
 
 from moltzap_drivers.cli.hosts import Host, host_settings
 from moltzap_drivers.profiles.policies import policy_variables
-from moltzap_proto import FLAT_TOOLS, SendInput, calls, parse_form
+from moltzap_proto import SendInput, calls, parse_form
+from moltzap_proto.mcp.server.tools import FLAT_TOOLS
 from tests.conformance.support import FORM, question, response
 from tests.daemon.switchboard import request, tool_call
 from tests.daemon.test_tools import Tools, text

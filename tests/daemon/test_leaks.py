@@ -3,15 +3,8 @@
 import pytest
 from msgspec import structs
 
-from moltzap_proto import (
-    AppRules,
-    Collective,
-    MessageTextError,
-    SendInput,
-    TextPart,
-    calls,
-    parse_form,
-)
+from moltzap_proto import Collective, MessageTextError, SendInput, TextPart, calls, parse_form
+from moltzap_proto.presentation.app_rules import AppRules
 from moltzap_proto.text.leaks import refuse_answers
 from tests.conformance.support import FORM, response
 from tests.daemon.test_tools import Tools, text

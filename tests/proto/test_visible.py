@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from moltzap_proto import Message, Multicast, TextPart, render_item, visible_text
+from moltzap_proto import Message, Multicast, TextPart, render_item
+from moltzap_proto.visible import visible_text
 
 
 def tags(text):
