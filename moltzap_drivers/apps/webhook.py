@@ -23,7 +23,7 @@ from moltzap_proto import (
     ServiceConfigError,
 )
 
-from ..io.hosts import is_loopback
+from ..io.hosts import is_this_computer
 from .app import AgentApp
 
 try:
@@ -90,8 +90,7 @@ class Webhook:
             "webhook-timestamp": str(int(now.timestamp())),
             "webhook-signature": self._signer.sign(id, now, body.decode()),
         }
-        # A proxy would see the plaintext, and could not reach this machine's loopback anyway.
-        proxied = not is_loopback(self._url.host)
+        proxied = not is_this_computer(self._url.host)
         try:
             with anyio.fail_after(self._timeout):
                 async with (

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from moltzap_proto import ServiceConfigError
 
+from ..io.hosts import is_this_computer
+
 log = logging.getLogger("moltzap")
 
 
@@ -32,7 +34,7 @@ def proxy_for(server_url: str) -> str | None:
         url = urlsplit(server_url.strip())
     except ValueError:  # The machine says what is wrong with it.
         return None
-    if _is_this_computer(url.hostname or ""):
+    if is_this_computer(url.hostname or ""):
         return None
     from urllib.request import getproxies  # It is slow to import.
 
@@ -47,16 +49,6 @@ def proxy_for(server_url: str) -> str | None:
         log.warning("dialling directly: only http:// proxies are supported, not %s://", scheme)
         return None
     return proxy
-
-
-def _is_this_computer(host: str) -> bool:
-    """A proxy would take such a host for itself. A router on every address prints 0.0.0.0 or ::."""
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return f".{host}".rstrip(".").endswith(".localhost")
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_unspecified
 
 
 def _is_exempt(host: str, host_and_port: str, no_proxy: str) -> bool:

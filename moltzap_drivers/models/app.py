@@ -19,13 +19,11 @@ from moltzap_proto import (
     MoltZapError,
     Program,
     Put,
-    TokenBudgetError,
 )
-from moltzap_proto.instances import to_content
-from moltzap_proto.mcp.server.tools import FLAT_TOOLS
 from moltzap_proto.models.budget import TokenBudget, Usage, usage_of
 from moltzap_proto.models.completions import Completion, ToolCall, read_completion
-from moltzap_proto.models.loop import AskModel, CallFunction, GaveUp, ModelLoop, ToolUsed
+from moltzap_proto.models.loop import AskModel, CallFunction, GaveUp, ModelLoop, ToolUsed, is_tool
+from moltzap_proto.models.servers import is_hopeless
 
 from ..apps.app import AgentApp
 from ..apps.plain import call_plain
@@ -40,9 +38,6 @@ from .functions import Function
 log = logging.getLogger("moltzap")
 
 T = TypeVar("T")
-
-_HOPELESS = (401, 402, 403, 404)  # no other item would fare better
-_MAX_RESULT = 30_000  # characters of a function's result
 
 
 class ModelApp(AgentApp):
@@ -76,7 +71,7 @@ class ModelApp(AgentApp):
         self._task = task
         self._functions: dict[str, Function] = {}
         for function in map(Function, functions):
-            if function.name in self._functions or function.name in FLAT_TOOLS:
+            if function.name in self._functions or is_tool(function.name):
                 raise ValueError(f"there is a tool called {function.name} already; rename it")
             self._functions[function.name] = function
         self._budget = TokenBudget(token_budget)
@@ -145,8 +140,7 @@ class ModelApp(AgentApp):
                 await delivery.acknowledge()  # or else returning None would decline it
 
     def _is_fatal(self, error: Exception) -> bool:
-        hopeless = isinstance(error, ModelError) and error.status in _HOPELESS
-        return hopeless or isinstance(error, TokenBudgetError)
+        return is_hopeless(error)
 
     def _end_with(self, error: Exception) -> None:
         self._fatal = self._fatal or error
@@ -200,14 +194,12 @@ class ModelApp(AgentApp):
             return ToolUsed(call, f"invalid arguments: {error}", failed=True)
         try:
             value = await (run() if function.is_async else call_plain(run, endpoint._call))
-            if not isinstance(value, str):
-                value = msgspec.json.encode(to_content(value)).decode()
+            return ToolUsed.returning(call, value)
         except ExternalError:
             raise  # in a simulation, trouble outside must not pass for the tool's behaviour
         except Exception as error:
             log.warning("the function %s raised %s", call.name, type(error).__name__)
-            return ToolUsed(call, f"{type(error).__name__}: {error}"[:_MAX_RESULT], failed=True)
-        return ToolUsed(call, value[:_MAX_RESULT] + " (cut short)" * (len(value) > _MAX_RESULT))
+            return ToolUsed.raising(call, error)
 
     def _on_completion(self, model: str, completion: Completion, usage: Usage) -> None:
         log.debug("%s used %d tokens, and %d in all", model, usage.total, self._budget.spent)

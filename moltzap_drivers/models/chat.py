@@ -13,15 +13,14 @@ import msgspec
 
 from moltzap_proto import ModelError
 from moltzap_proto.models.completions import read_completion
-from moltzap_proto.models.servers import ServerRefusal, status_within
+from moltzap_proto.models.servers import Retries, ServerRefusal, status_within
 from moltzap_proto.models.text_tools import without_tools
 
-from ..io.hosts import is_loopback
+from ..io.hosts import is_this_computer
 
 log = logging.getLogger("moltzap")
 
 _MAX_RESPONSE = 4 << 20
-_OPTIONAL = ("temperature", "response_format", "tools")  # what a request can do without
 
 _places: dict[tuple[str, int], threading.Semaphore] = {}  # by URL and limit
 
@@ -93,22 +92,14 @@ class ChatModel:
         return response
 
     def _insist(self, request: Mapping[str, Any]) -> bytes:
-        retries, waited = 0, 0.0
-        while isinstance(outcome := self._post(request), ServerRefusal):
-            ours = [name for name in _OPTIONAL if name in request and name not in self._options]
-            if name := outcome.unsupported(ours):
+        tries = Retries(request, self._options, self._max_retries, self._timeout)
+        while isinstance(outcome := self._post(tries.request), ServerRefusal):
+            if name := tries.drop_option(outcome):
                 _say_once(f"{self!r} was refused with `{name}`, so such a call is made without it")
-                rest = {key: value for key, value in request.items() if key != name}
-                request = without_tools(request) if name == "tools" else rest
-                continue
-            pause = outcome.pause(retries, time.time())
-            if pause is None or retries >= self._max_retries:
-                raise outcome.error()
-            if waited + pause > self._timeout:
-                raise outcome.error(f"; another {pause:.0f} s of waiting would pass the timeout")
-            log.info("%r got HTTP %d: trying again in %g s", self, outcome.status, pause)
-            time.sleep(pause)
-            retries, waited = retries + 1, waited + pause
+            else:
+                pause = tries.pause(outcome, time.time())
+                log.info("%r got HTTP %d: trying again in %g s", self, outcome.status, pause)
+                time.sleep(pause)
         return outcome
 
     def _post(self, request: Mapping[str, Any]) -> bytes | ServerRefusal:
@@ -125,8 +116,7 @@ class ChatModel:
                 headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
                 timeout=self._timeout,
                 verify=_trust(),
-                # A proxy would see the plaintext, and could not reach our loopback anyway.
-                trust_env=not _is_this_machine(urlsplit(self._url).hostname or ""),
+                trust_env=not is_this_computer(urlsplit(self._url).hostname or ""),
             ) as response:
                 body = bytearray()
                 for chunk in response.iter_bytes():
@@ -151,12 +141,6 @@ class ChatModel:
         for spelling in (self._key, self._key.replace("/", "\\/")) if self._key else ():
             words = words.replace(spelling, "…")
         return ServerRefusal(status, headers, words)
-
-
-def _is_this_machine(host: str) -> bool:
-    """Model servers often print the address that they listen on, and owners paste it."""
-    host = host.removesuffix(".").removeprefix("::ffff:")
-    return is_loopback(host) or host in ("0.0.0.0", "::") or host.endswith(".localhost")
 
 
 _trust = cache(ssl.create_default_context)  # loading the certificates takes longer than a call

@@ -10,7 +10,7 @@ from ..codec import excerpt
 from ..collectives.base import BaseOperation
 from ..collectives.collectives import Collectives
 from ..collectives.operations import replies_to
-from ..errors import ClosedError, CollectiveError, ReadError
+from ..errors import CollectiveError, ReadError
 from ..firewall.incoming import IncomingFilter
 from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
@@ -26,7 +26,7 @@ from ..values import (
     Progress,
 )
 from .deliverer import Deliverer, Reservation, wait
-from .sender import PATIENCE, Sender, not_sent
+from .sender import PATIENCE, not_sent
 
 # Seconds for which a result stays reserved for a host that has not come for it. A client of a
 # daemon may die without a word, and the result must then reach the agent as an item.
@@ -40,14 +40,12 @@ class Asker:
         self,
         mailbox: Mailbox,
         collectives: Collectives,
-        sender: Sender,
         deliverer: Deliverer,
         incoming: IncomingFilter,
     ) -> None:
         self._box = mailbox
         self._collectives = collectives
         self._operations = collectives.operations
-        self._sender = sender
         self._deliverer = deliverer
         self._incoming = incoming
         self._reserved: dict[str, Reservation] = {}  # by operation id
@@ -79,11 +77,7 @@ class Asker:
         return self._start(request, call)
 
     def _start(self, request: calls.StartAsking, call: HostCall) -> Steps[str]:
-        receipt = yield from self._sender.accept(call, request.input, request.idempotency_key)
-        id = receipt.operation_id
-        assert id and call.task
-        if call.task.cancelled:
-            raise ClosedError("it was cancelled")  # nobody hears this; the result stays an item
+        id = yield from self._deliverer.begin(request, call)
         if id not in self._reserved:
             self._reserved[id] = Reservation(self._deliverer, self._box, id)
             self._box.kernel.spawn(self._expire_reservation(id))

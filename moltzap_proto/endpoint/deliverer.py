@@ -113,12 +113,17 @@ class Deliverer:
         call.on_stop = not_sent
         return self._ask(request, call)
 
-    def _ask(self, request: calls.Ask, call: HostCall) -> Steps[CollectiveResult]:
+    def begin(self, request: calls.Ask | calls.StartAsking, call: HostCall) -> Steps[str]:
+        """Send a question whose result is to be reserved for its call, and give its id."""
         receipt = yield from self._sender.accept(call, request.input, request.idempotency_key)
         id = receipt.operation_id
         assert id and call.task
         if call.task.cancelled:
             raise ClosedError("it was cancelled")  # nobody hears this; the result stays an item
+        return id
+
+    def _ask(self, request: calls.Ask, call: HostCall) -> Steps[CollectiveResult]:
+        id = yield from self.begin(request, call)
         reservation = Reservation(self, self._box, id)
         call.on_cancel = reservation.give_back
         # Acknowledging only after the reply means that a crash before it cannot lose the item.

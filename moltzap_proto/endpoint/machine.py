@@ -120,9 +120,7 @@ class EndpointMachine(Machine):
         )
         self._serve_with(self._sender, self._deliverer, self._reader, Overview(box))
         self._serve_with(Retries(box, requests, self._deliverer))
-        self._serve_with(
-            Asker(box, self._collectives, self._sender, self._deliverer, firewall.incoming)
-        )
+        self._serve_with(Asker(box, self._collectives, self._deliverer, firewall.incoming))
         self._serve_with(
             Directory(box, EntryFilter(box, firewall.evaluator, firewall.watcher), self._reader)
         )

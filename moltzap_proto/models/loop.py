@@ -6,8 +6,9 @@ back each reply, or throws in the `MoltZapError` that a call raised.
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
+import msgspec
 from msgspec import Struct
 
 from .. import calls
@@ -24,6 +25,7 @@ from ..errors import (
     ServiceRpcError,
     WaitTimeoutError,
 )
+from ..instances import to_content
 from ..limits import MAX_CONTENT, MAX_MESSAGE
 from ..mcp.server.tools import FLAT_TOOLS
 from ..posts.hashing import digest
@@ -44,6 +46,7 @@ from .text_tools import attempts_call, without_tools, written_call
 MAX_CALLS = 16  # of the model, in one turn
 MAX_REFUSALS = 3
 _MAX_TASKS = 20  # that the model is reminded of
+_MAX_RESULT = 30_000  # characters of a function's result
 _OWNER = ""  # in the place of a conversation's address
 
 _ANSWERING = ("answer", "decline")
@@ -55,6 +58,11 @@ _REFUSALS = (
     *(ReadError, SendError, ServiceRpcError, WaitTimeoutError),
 )
 _PASSING = ("network-unavailable", "outcome-unknown", "outbox-full", "persistence-failed")
+
+
+def is_tool(name: str) -> bool:
+    """Whether one of our own tools has this name, so that an owner's function cannot."""
+    return name in FLAT_TOOLS
 
 
 class AskModel(Struct, frozen=True):
@@ -76,6 +84,16 @@ class ToolUsed(Struct, frozen=True):
     call: ToolCall
     result: str
     failed: bool = False
+
+    @classmethod
+    def returning(cls, call: ToolCall, value: object) -> Self:
+        """The use of an owner's function. A value that is not text is shown as JSON."""
+        text = value if isinstance(value, str) else msgspec.json.encode(to_content(value)).decode()
+        return cls(call, text[:_MAX_RESULT] + " (cut short)" * (len(text) > _MAX_RESULT))
+
+    @classmethod
+    def raising(cls, call: ToolCall, error: Exception) -> Self:
+        return cls(call, f"{type(error).__name__}: {error}"[:_MAX_RESULT], failed=True)
 
 
 class GaveUp(Struct, frozen=True):

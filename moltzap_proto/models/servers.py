@@ -9,11 +9,13 @@ import msgspec
 from msgspec import Struct
 
 from ..codec import excerpt
-from ..errors import ModelError
+from ..errors import ModelError, TokenBudgetError
+from .text_tools import without_tools
 
 _FIRST_PAUSE = 0.5  # seconds
 _MAX_PAUSE = 30.0
 _MAX_WORDS = 500
+_HOPELESS = (401, 402, 403, 404)  # the key, the account or the model's name is wrong
 # How servers name each option that we may add, when they complain of it.
 _MENTIONS = {
     "temperature": "temperature",
@@ -28,6 +30,12 @@ _TOO_LONG = re.compile(
 def is_too_long(error: Exception) -> bool:
     """Whether a prompt did not fit. Only the text is read, since a recorded error has no more."""
     return bool(_TOO_LONG.search(str(error)))
+
+
+def is_hopeless(error: Exception) -> bool:
+    """Whether every other turn would meet this error too, so that the agent should stop."""
+    refused = isinstance(error, ModelError) and error.status in _HOPELESS
+    return refused or isinstance(error, TokenBudgetError)
 
 
 def status_within(body: bytes) -> int:
@@ -98,3 +106,42 @@ class ServerRefusal(Struct, frozen=True):
             return max(0.0, mktime_tz(date) - now) if date else None
         except (ValueError, OverflowError):
             return None
+
+
+class Retries:
+    """The tries at one call of a model. `request` is what the next try sends.
+
+    An option that the owner has `chosen` is never dropped. There are at most `limit` pauses, which
+    together last no longer than `timeout` seconds.
+    """
+
+    def __init__(
+        self, request: Mapping[str, Any], chosen: Collection[str], limit: int, timeout: float
+    ) -> None:
+        self.request = request
+        self._chosen = chosen
+        self._limit = limit
+        self._timeout = timeout
+        self._pauses = 0
+        self._waited = 0.0
+
+    def drop_option(self, refusal: ServerRefusal) -> str | None:
+        """Do without the option of ours that the server refused, if any, and give its name."""
+        ours = [name for name in _MENTIONS if name in self.request and name not in self._chosen]
+        name = refusal.unsupported(ours)
+        if name == "tools":
+            self.request = without_tools(self.request)
+        elif name:
+            self.request = {key: value for key, value in self.request.items() if key != name}
+        return name
+
+    def pause(self, refusal: ServerRefusal, now: float) -> float:
+        """The seconds to wait before the next try. Raises `ModelError` if there is to be none."""
+        pause = refusal.pause(self._pauses, now)
+        if pause is None or self._pauses >= self._limit:
+            raise refusal.error()
+        if self._waited + pause > self._timeout:
+            raise refusal.error(f"; another {pause:.0f} s of waiting would pass the timeout")
+        self._pauses += 1
+        self._waited += pause
+        return pause
