@@ -215,8 +215,8 @@ class Runner:
         match action:
             case proto.Connect():
                 tls = (self.tls or system_tls()) if action.tls else None
-                self._dialled[action.connection] = channel = self._open(action.connection)
-                channel.connect(action.host, action.port, tls)
+                self._dialled[action.connection] = dialled = self._open(action.connection)
+                dialled.connect(action.host, action.port, tls)
             case proto.StartTls():
                 if channel := self._channels.get(action.connection):
                     channel.start_tls(action.host, self.tls or system_tls())
@@ -236,7 +236,7 @@ class Runner:
         assert self._store
         while self._storage and not self._storing and not self._failure:
             action = self._storage.popleft()
-            if type(action) is proto.ReadSources:
+            if isinstance(action, proto.ReadSources):
                 self.feed(proto.SourcesRead(read_sources(action.sources)))
             elif self._on_loop and self._store.blocks(action):
                 self._storing = True
