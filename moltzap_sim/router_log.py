@@ -148,11 +148,11 @@ class RouterLog:
         return next(each for each in self.identities(card.name) if each.card == card)
 
     def signer(self, post: Post) -> Identity:
-        """Which of its author's identities has signed a post."""
+        """Which of its author's identities has sealed a post, whose signature may be spoilt."""
         *former, latest = self.identities(post.author)
         for identity in former:
             with suppress(Fault):
-                post.verify(identity.card)
+                post.unwrap(identity, identity.card) if post.wraps else post.verify(identity.card)
                 return identity
         return latest
 

@@ -113,6 +113,10 @@ class Certifier:
             return
         certified.report_if_unchecked(self._box)
         if (yield from self._is_refused(certified)):
+            try:
+                certified.check_history()  # a fork is the router's doing, whoever shows it
+            except Fault as fault:
+                self._box.problems.report(fault.kind, certified.describe(fault))
             return
         certified = yield from take_resent(self._box, certified)
         if certified.post.author == self._box.me and not certified.from_outbox:
