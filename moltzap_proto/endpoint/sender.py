@@ -155,6 +155,9 @@ class Sender:
                 yield from check_keys(box, intent)
                 needs = [*intent.needs, *(yield from key_needs(box, intent))]
                 lacking = yield from box.capabilities.lacking(needs, intent.members, until)
+                if lacking:  # a key that has just gone has taken its statement with it
+                    yield from box.kernel.until(lambda: not box.contacts.behind, box.key_log, until)
+                    yield from check_keys(box, intent)
                 _check_understood(intent, needs, lacking)
             if intent.question:
                 yield from box.uplink.measure_time(_CLOCK_AGE, until)

@@ -108,7 +108,9 @@ class Capabilities:
             shown.verify(card, self._uplink.router_id, "capabilities")
             return PeerCapabilities(shown.version, shown.read(CapabilityList).capabilities)
         except Fault as fault:
-            self._problems.report(fault.kind, f"the capabilities of {card.name}: {fault.detail}")
+            if not self._contacts.behind and not (yield from self._contacts.obstacle(card)):
+                detail = f"the capabilities of {card.name}: {fault.detail}"  # and not a new key's
+                self._problems.report(fault.kind, detail)
             return structs.replace(stored, current=False)
 
     def _publish(self, welcome: messages.Welcome) -> None:

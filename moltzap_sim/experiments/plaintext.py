@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from contextlib import suppress
 from typing import Any
 
 import msgspec

@@ -97,6 +97,7 @@ class EarlyEndings(Checker):
             return  # its close may have been lost
         if question and self.oracle.spared(name, question):
             answers = self.log.replies(question.entry, Role.ANSWER)
-            dropped = question.entry.has_revoked_key  # an answer, on its way to the router
+            # An answered request stays, even if its answer never reached the log.
+            dropped = question.entry.has_revoked_key or "rejected-posts" in self.facts.faults
             if not (dropped or any(answer.author == name for answer in answers)):
                 self.fail("spared", f"{question.entry} has ended, but is in the inbox of {name}")

@@ -50,7 +50,8 @@ class Feeds(Checker):
                 self.fail("stored-first", f"the router confirmed a post of {name}'s that it lacks")
         elif said.call and envelope.error and not self.facts.world.router_options:
             crossed = envelope.error.data.reason == "stale-challenge"  # two of its own dials
-            revoked = self.facts.world.running_keys.get(name) in self.log.revoked
+            revoked = "has been revoked" in envelope.error.message
+            revoked &= any(card.name == name for card in self.log.revoked)
             if not (crossed or revoked):
                 self.fail("no-false-alarm", f"the router refused {name}: {envelope.error.message}")
 

@@ -123,6 +123,7 @@ class Health(Checker):
     def _check_problem(self, name: str, problem: proto.Problem) -> None:
         facts, detail = self.facts, _ID.sub("\0", problem.detail).encode()
         truly_rejected = problem.kind == "post-rejected" and facts.rejected
+        truly_rejected = truly_rejected or ("key-revoked" in problem.detail and self.log.revoked)
         # It may meet a new key before it is told of that, and in link version 1 it never is.
         early = problem.kind == "card-changed" and self.oracle.keys_change
         # An honest agent whose clock has leapt while it was offline sets a deadline too far.

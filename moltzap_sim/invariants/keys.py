@@ -8,10 +8,11 @@ from moltzap_proto import calls
 from moltzap_proto.collectives.all_gather import FORMER_KEY
 from moltzap_proto.endpoint.trust import OWN_KEY_CHANGED
 from moltzap_proto.link import messages
+from moltzap_proto.posts.hashing import format_id
 from moltzap_proto.posts.identity import Card, Fault
 from moltzap_proto.posts.post import Post, Role, parse_post, post_id
 from moltzap_proto.schema import keys as tables
-from moltzap_proto.schema.endpoint import CARDS, ENDINGS, OUTBOX, RECORDS
+from moltzap_proto.schema.endpoint import CARDS, ENDINGS, OUTBOX, RECORDS, REJECTIONS
 from moltzap_proto.schema.healing import RESENDS
 from moltzap_proto.schema.trimming import floor_of
 
@@ -212,6 +213,7 @@ class JoinedHistories(Checker):
         """An operation may fail for a change of its agent's own key, if it began under the old."""
         if type(happening) is not Stored or name not in self.facts.world.secrets:
             return
+        self._note_given_up(name, happening.changes)
         for item in (ending.item for ending in rows_of(ENDINGS, happening.changes)):
             if isinstance(item, proto.OperationFailed) and item.error in (
                 OWN_KEY_CHANGED,
@@ -221,6 +223,21 @@ class JoinedHistories(Checker):
                 for question in self.oracle.operations.get(item.id, ()):
                     if question.entry.cards[name] not in self.log.revoked:
                         self.fail("equal-results", f"{name} gave up {item.id}, and has its key")
+
+    def _note_given_up(self, name: str, changes: Rows) -> None:
+        """A direct message that is to be sent again is given up if its reader has no key."""
+        for key, row in changes.items():
+            if (
+                row
+                and key.startswith(REJECTIONS.prefix)
+                and REJECTIONS.decode(row) == "key-revoked"
+            ):
+                id = format_id("pst", key[-32:])
+                self.facts.rejected.add(id)
+                members = entry.members if (entry := self.oracle.by_post_id.get(id)) else None
+                gone = {card.name for card in self.log.revoked} - {name}
+                if members and not (len(members) == 2 and gone.intersection(members)):
+                    self.fail("confirmed-is-kept", f"{name} gave {id} up, for no revoked key")
 
     def at_rest(self) -> None:
         if not self.oracle.keys_change:

@@ -133,6 +133,19 @@ def test_a_direct_post_that_was_waiting_is_rejected_unless_that_would_block_the_
     assert fleet.texts("carol") == ["hello", "behind it"]
 
 
+def test_a_question_that_crosses_a_reissue_blames_no_old_version():
+    for steps in range(0, 36, 2):
+        fleet = Fleet()
+        fleet.world.inject(Reissue("alice"))
+        for _ in range(steps):
+            fleet.world.step()
+        question = SendInput(GROUP, "Which day?", Collective("all_gather", 600, FORM, enough=1))
+        call = fleet.world.call("bob", calls.Send(question))
+        fleet.world.run(1)
+        assert "upgrade" not in str(call.error)
+        assert "statement-invalid" not in fleet.problems("bob")
+
+
 def test_the_operator_is_told_of_a_wrong_name_and_of_a_repeat():
     fleet = Fleet(["carol"])
     for request in (admin.Revoke("nobody"), admin.Reissue("No Name")):
