@@ -266,7 +266,9 @@ def key_changes(random: Random) -> Scenario:
     """Keys are revoked and reissued amid much traffic, at times on two routers with slow news."""
     routers = random.choice([1, 2])
     plan: list[Fault] = [faults.LostNotifications(1, lasts=5)] * (routers - 1)
-    busy = _scenario(random, 4, plan, {"keep": 0.5}, routers=routers, sends=22)
+    # Members may wait a day for an all_gather's close, which on two routers is slow to run.
+    kinds = ["multicast", "gather", "all_gather" if routers == 1 else "multicast"]
+    busy = _scenario(random, 4, plan, {"keep": 0.5}, routers=routers, sends=22, kinds=kinds)
     return with_key_changes(busy, random, share=1, lies=0)
 
 
