@@ -5,7 +5,7 @@ SECONDS_EACH ?= 300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 
-.PHONY: demo test trials model-trial fuzz bench twins lint install clean
+.PHONY: demo test trials model-trial fuzz bench twins pins lint install clean
 
 demo: .venv/.run
 	$(BIN)/moltzap demo --driver $(DRIVER)
@@ -38,6 +38,10 @@ bench: .venv/.run
 # Generates the blocking API from the async one. It needs the dev extra, which `make test` installs.
 twins:
 	$(BIN)/python -m tests.twins
+
+# Before a release: writes down the public surface that it adds, and a sample of all that it stores.
+pins:
+	$(BIN)/python -m tests.promises.pin
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

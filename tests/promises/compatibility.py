@@ -1,10 +1,10 @@
-"""Whether today's code still takes every use that the lines of `surface.txt` allowed."""
+"""Whether today's code still takes every use that the lines of a pinned surface allowed."""
 
 import inspect
 
 from tests.promises import surface
 
-# The lines do not say what a command or a tool could not do without, so that is pinned here.
+# The lines of `surface.txt` do not say what a command or a tool requires, so that is pinned here.
 REQUIRED = {
     "moltzap move-router": {"file", "url"},
     "moltzap register": {"name", "--server"},
@@ -70,6 +70,8 @@ def _name_break(line, public):
 def signature_break(pinned, today):
     """Why a call that fitted the `pinned` parameters, such as `a, b=, *, c=`, might not fit now."""
     words = [word for word in pinned.split(", ") if word]
+    by_position_only = "/" in words
+    words = [word for word in words if word != "/"]
     named = [word.removesuffix("=") for word in words if word[0] != "*"]
     required = [word for word in words if word.isidentifier()]
     first_star = next((n for n, word in enumerate(words) if word[0] == "*"), len(words))
@@ -79,9 +81,14 @@ def signature_break(pinned, today):
 
     # The shortest call, the longest by position and the longest by keyword. Each argument is its
     # own name, which shows where it lands.
-    calls = [([], required), (positional + more, keywords + any_keyword)]
-    if not any_keyword:  # beside `**`, the release has a parameter that is positional only
-        calls.append(([], named))
+    calls = [(positional + more, keywords + any_keyword)]
+    if by_position_only:
+        first = [name for name in positional if name in required]
+        calls.append((first, [name for name in keywords if name in required]))
+    else:
+        calls.append(([], required))
+        if not any_keyword:  # beside `**`, `surface.txt` has one that is by position only
+            calls.append(([], named))
     for args, names in calls:
         try:
             bound = today.bind(*args, **{name: name for name in names}).arguments
@@ -96,7 +103,7 @@ def signature_break(pinned, today):
 def command_break(name, pinned, command):
     """Why a command line made of the `pinned` arguments and options might fail now."""
     today = [word for each in command.params for word in (*each.opts, *each.secondary_opts)]
-    arguments = [word for word in pinned if word[0] != "-"]
+    arguments = [word.removesuffix("!") for word in pinned if word[0] != "-"]
     if [word for word in today if word[0] != "-"][: len(arguments)] != arguments:
         return "it is gone, or its arguments have changed"
     return _words_break(
@@ -112,8 +119,9 @@ def tool_break(name, pinned, schema):
 
 
 def _words_break(name, pinned, today, required):
-    if gone := set(pinned) - set(today):
+    marked = {word.removesuffix("!") for word in pinned if word.endswith("!")}
+    if gone := {word.removesuffix("!") for word in pinned} - set(today):
         return f"it has lost {', '.join(sorted(gone))}"
-    if added := set(required) - REQUIRED.get(name, set()):
+    if added := set(required) - marked - REQUIRED.get(name, set()):
         return f"it now requires {', '.join(sorted(added))}"
     return None

@@ -1,20 +1,23 @@
 """The public surface, a line for each thing that a program may rely on.
 
-`surface.txt` is what this printed at the release, and stays as it is when something is added.
+`surface.txt` is what this printed at version 0.1, and `surface-2.txt` is what version 0.2 added.
+In the second, a `!` marks what a command or a tool requires. A released file never changes.
 To list today's surface: python -m tests.promises.surface
 """
 
 import importlib
 import inspect
+from pathlib import Path
 
 import msgspec
 import typer.main
 
 from moltzap_drivers import cli
 from moltzap_drivers.cli import daemon
-from moltzap_proto.mcp.server import tools
+from moltzap_proto.mcp.server import schemas, tools
 from moltzap_sim import cli as sim_cli
 
+PINS = sorted(Path(__file__).parent.glob("surface*.txt"))
 MODULES = [
     "moltzap_proto",
     "moltzap_proto.calls",
@@ -33,9 +36,20 @@ GIVEN = {
     *("Conversation", "HarnessClient", "HarnessTurn", "InboundDelivery", "Ledger"),
     *("LinkController", "MoltZapService", "MoltzapdChild", "Network", "NetworkEndpoint"),
     *("Roster", "Router", "Run", "RuntimeContext", "SimulatorRunResult"),
+    *("Answers", "Replies"),
 }
 # Members that only other parts of MoltZap use.
-INTERNAL = {"assessed_rules", "code_rules", "host", "inflict", "instructions", "observe", "targets"}
+INTERNAL = {
+    *("assessed_rules", "code_rules", "host", "inflict", "instructions", "observe", "targets"),
+    *("agent_host", "feed", "fingerprint", "from_earlier_version", "guest", "inputs", "names_any"),
+    *("commit", "peek", "revision", "second_host", "waits"),
+}
+# Arguments of that kind. Each comes last and has a default.
+INTERNAL_ARGUMENTS = {"_nested", "operator", "operator_secrets", "stand_in"}
+
+
+def read(pin):
+    return pin.read_text("utf-8").splitlines()
 
 
 def public():
@@ -48,10 +62,14 @@ def _parameters(function):
     """Names, order and kinds. A default shows as `=`, since its repr varies."""
     words = []
     for each in inspect.signature(function).parameters.values():
+        if each.name in INTERNAL_ARGUMENTS:
+            continue
         if each.kind is each.KEYWORD_ONLY and "*" not in words:
             words.append("*")
         stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
         words.append(stars + each.name + "=" * (each.default is not each.empty))
+        if each.kind is each.POSITIONAL_ONLY and each.name != "self":
+            words = [*(word for word in words if word != "/"), "/"]
     return f"({', '.join(word for word in words if word != 'self')})"
 
 
@@ -86,16 +104,23 @@ def commands():
 
 
 def tool_schemas():
-    return {tool["name"]: tool["inputSchema"] for tool in tools.listing()}
+    """What each tool takes. One of the flat set is called `flat/NAME` here."""
+    named = tools.TOOLS | {f"flat/{name}": tool for name, tool in tools.FLAT_TOOLS.items()}
+    return {name: schemas.plain_schema(tool.arguments) for name, tool in named.items()}
 
 
 def lines():
     for name, value in public():
         yield from _describe(name, value)
     for name, command in commands():
-        yield " ".join([name, *(option for each in command.params for option in each.opts)])
+        words = (word + "!" * each.required for each in command.params for word in each.opts)
+        yield " ".join([name, *words])
     for name, schema in tool_schemas().items():
-        yield " ".join(["tool", name, *schema.get("properties", ())])
+        words = (
+            word + "!" * (word in schema.get("required", ()))
+            for word in schema.get("properties", ())
+        )
+        yield " ".join(["tool", name, *words])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What any release has stored opens, whole, in this one."""
+"""What version 0.1 has stored opens, whole, in this one."""
 
 import shutil
 from contextlib import closing
@@ -11,12 +11,10 @@ from moltzap_proto import Answered, Declined, render_content
 from moltzap_sim import CollectiveEnded, ExternalCalled
 from tests.sim.support import Noted, society
 
-RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 
-
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def home(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "home")
+@pytest.fixture
+def home(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "stored/format-1", tmp_path / "home")
 
 
 def test_profiles_stores_and_checkpoints_carry_on(home):

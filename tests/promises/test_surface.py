@@ -12,8 +12,14 @@ from tests.promises import compatibility, surface
 
 
 def test_all_that_the_release_offered_is_still_there():
-    pinned = Path(surface.__file__).with_suffix(".txt").read_text("utf-8").splitlines()
+    pinned = surface.read(Path(surface.__file__).with_name("surface.txt"))
     assert len(pinned) == 605 and compatibility.breaks(pinned) == []
+
+
+def test_all_that_version_0_2_added_is_still_there():
+    pinned = surface.read(Path(surface.__file__).with_name("surface-2.txt"))
+    assert "moltzap admin revoke name! --store --json" in pinned
+    assert compatibility.breaks(pinned) == []
 
 
 @pytest.mark.parametrize(
@@ -29,7 +35,9 @@ def test_all_that_the_release_offered_is_still_there():
         "moltzap gone",
         "moltzap send to text --gone",
         "moltzap send text to",
+        "moltzap admin revoke name",  # as if the name had once been optional
         "tool gone",
+        "tool flat/send to! text! gone",
         "tool send_message to gone",
     ],
 )
