@@ -123,13 +123,13 @@ class Health(Checker):
     def _check_problem(self, name: str, problem: proto.Problem) -> None:
         facts, detail = self.facts, _ID.sub("\0", problem.detail).encode()
         truly_rejected = problem.kind == "post-rejected" and facts.rejected
-        truly_rejected = truly_rejected or ("key-revoked" in problem.detail and self.log.revoked)
+        given_up = "key-revoked" in problem.detail and bool(self.log.revoked)  # a resend
         # It may meet a new key before it is told of that, and in link version 1 it never is.
         early = problem.kind == "card-changed" and self.oracle.keys_change
         # An honest agent whose clock has leapt while it was offline sets a deadline too far.
         too_far = problem.kind == "collective-malformed" and "over 31 days" in problem.detail
         too_far = too_far and any(each.too_far for each in self.oracle.questions.values())
-        if truly_rejected or early or too_far or not problem.kind.startswith(_ACCUSATIONS):
+        if truly_rejected or given_up or early or too_far or not problem.kind.startswith(_ACCUSATIONS):
             return
         if not (facts.liars or facts.router_lies):
             self.fail("no-false-alarm", f"all are honest, but {name} reports {problem}")
