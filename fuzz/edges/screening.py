@@ -245,12 +245,19 @@ def a_senseless_judgment_is_asked_for_again(scene):
 
 
 def a_release_does_not_wait_for_the_provider(scene):
-    scene.policies["bob"] = _judging(lambda text: True)
-    scene.say("alice", "agent:bob", "one")
-    scene.run(scene.random.uniform(100, 200))
-    scene.do("bob", calls.Release(*_withheld(scene, "bob")))
-    scene.run(2.5)
-    scene.expect("what has passed", scene.texts("bob"), ["one"])
+    """It comes while the check is tried again, while the provider is tested, or in the pause."""
+    asked, texts = [], []
+    scene.policies["bob"] = _judging(lambda text: not asked.append(text))
+    for delay in 0.5, 1.5, 5:
+        texts.append(f"after {delay} s")
+        scene.say("alice", "agent:bob", texts[-1])
+        scene.run(100)
+        asked.clear()
+        scene.seconds_until(lambda: texts[-1] in asked, 60)
+        scene.run(delay)
+        scene.do("bob", calls.Release(*_withheld(scene, "bob")))
+        scene.run(2.5)
+        scene.expect("what has passed", scene.texts("bob"), texts)
 
 
 def a_withheld_request_seems_not_to_exist(scene):

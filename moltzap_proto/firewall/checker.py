@@ -30,6 +30,7 @@ class IncomingChecker:
         self._evaluator = evaluator
         self._watcher = watcher
         self._lanes = lanes
+        self._releases = 0  # how many texts the owner has released
 
     def attempt(
         self, subjects: Mapping[str, Candidate], parked: list[str]
@@ -60,7 +61,7 @@ class IncomingChecker:
         """Repeat an attempt until nothing awaits the provider. Its lane waits, to keep order."""
         pause, strikes = _FIRST_PAUSE, 0
         while True:
-            busy_before = self._evaluator.queue.busy_replies
+            busy_before, releases_before = self._evaluator.queue.busy_replies, self._releases
             if not (awaiting := (yield from attempt())):
                 return
             # A failure is never the text's fault if the provider was turning requests away.
@@ -70,10 +71,13 @@ class IncomingChecker:
                 if strikes == _STRIKES:
                     return
                 continue
+            if self._releases != releases_before:
+                continue  # it came while the provider was being asked, and so would end no pause
             with self._lanes.resting():
                 # A new policy ends the pause, as it may name another provider. So does a release.
                 yield Wait(self._watcher, self._box.kernel.now + pause)
             pause, strikes = min(2 * pause, _LONGEST_PAUSE), 0
 
     def on_release(self) -> None:
+        self._releases += 1
         self._box.kernel.wake(self._watcher)

@@ -129,7 +129,8 @@ class Health(Checker):
         # An honest agent whose clock has leapt while it was offline sets a deadline too far.
         too_far = problem.kind == "collective-malformed" and "over 31 days" in problem.detail
         too_far = too_far and any(each.too_far for each in self.oracle.questions.values())
-        if truly_rejected or given_up or early or too_far or not problem.kind.startswith(_ACCUSATIONS):
+        is_true = truly_rejected or given_up or early or too_far
+        if is_true or not problem.kind.startswith(_ACCUSATIONS):
             return
         if not (facts.liars or facts.router_lies):
             self.fail("no-false-alarm", f"all are honest, but {name} reports {problem}")
