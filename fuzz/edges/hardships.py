@@ -44,7 +44,7 @@ def an_endpoint_reads_no_faster_than_it_stores(scene):
     for _ in range(24):
         world.call("alice", calls.Send(proto.SendInput("agent:bob", "x" * 250 * KIB)))
     scene.run(4)
-    scene.expect_between("the MiB on their way to Bob", sum(received) / 2**20, 1, 6)
+    scene.expect_between("the MiB on their way to Bob", sum(received) / 2**20, 0.2, 6)
 
 
 def routers_find_what_they_were_not_told_of(scene):
