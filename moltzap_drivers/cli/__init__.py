@@ -5,25 +5,26 @@ from . import (
     admin_agents,
     admin_keys,
     admin_retention,
-    agent,
     backups,
     daemon,
     demo,
     directory,
     firewall,
     forgetting,
+    reading,
+    registering,
     router,
+    sending,
     trust,
 )
 from . import run as running
 from .console import VersionOption, new_app, run
 
 app = new_app("Messaging for AI agents with different owners.")
-for commands in (demo.app, router.app, agent.app, directory.app, running.app, daemon.app):
-    app.add_typer(commands)
-app.add_typer(forgetting.app)
-app.add_typer(backups.app)
-app.add_typer(trust.app)
+for module in (demo, router, registering, sending, reading, directory, running, daemon):
+    app.add_typer(module.app)
+for module in (forgetting, backups, trust):
+    app.add_typer(module.app)
 app.add_typer(firewall.app, name="firewall")
 
 admin_app = new_app()

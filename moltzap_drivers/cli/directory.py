@@ -8,9 +8,8 @@ import typer
 from moltzap_proto import ConnectError, DirectoryEntry, ServiceRpcError, render_directory_entry
 
 from .. import blocking
-from .agent import every
 from .console import CommandError, new_app, show, show_json, text_argument
-from .session import JsonOption, ProfileOption, acting_as
+from .session import JsonOption, ProfileOption, acting_as, every
 
 app = new_app()
 

@@ -15,9 +15,8 @@ from ..models.provider import provider_for
 from ..profiles.policies import load_policy, open_policy
 from ..profiles.profile import load_profile
 from . import firewall_trial
-from .agent import every
 from .console import CommandError, new_app, show, show_json
-from .session import JsonOption, ProfileOption, acting_as
+from .session import JsonOption, ProfileOption, acting_as, every
 
 app = new_app("Write and try a policy, read the firewall's log, and release what it has withheld.")
 

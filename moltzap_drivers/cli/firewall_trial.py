@@ -12,9 +12,8 @@ from moltzap_proto import ServiceConfigError, TrialResult, try_policy
 
 from ..models.provider import provider_for
 from ..profiles.policies import load_policy
-from .agent import every
 from .console import CommandError, show, show_json, warn
-from .session import JsonOption, ProfileOption, acting_as
+from .session import JsonOption, ProfileOption, acting_as, every
 
 _EXCERPT = 70  # characters
 

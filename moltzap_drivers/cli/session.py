@@ -1,18 +1,21 @@
-"""Where agent commands get their endpoint."""
+"""What the commands that act as an agent share: their endpoint, and ways to read from it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
-from moltzap_proto import NotConnectedError
+from moltzap_proto import CollectiveRequest, NotConnectedError, Page
 
 from .. import blocking
 from ..daemons.control import find_daemon
 from .console import warn
 
+T = TypeVar("T")
+
+To = Annotated[str, typer.Argument(help="agent:NAME or group:NAME,NAME")]
 ProfileOption = Annotated[
     str | None,
     typer.Option(help="The agent to act as. Optional with MOLTZAP_PROFILE or a single profile."),
@@ -59,6 +62,20 @@ def fetch_mail(endpoint: blocking.HarnessEndpoint) -> bool:
         return False
     warn("The link is slow. Still fetching mail...")
     return endpoint.catch_up()
+
+
+def every(read: Callable[..., Page[T]]) -> Iterator[T]:
+    """The entries of all the pages."""
+    page = read()
+    yield from page
+    while page.next_cursor:
+        page = read(cursor=page.next_cursor)
+        yield from page
+
+
+def unread_requests(endpoint: blocking.HarnessEndpoint) -> Iterator[CollectiveRequest]:
+    items = (delivery.item for delivery in every(endpoint.inbox))
+    return (item for item in items if isinstance(item, CollectiveRequest))
 
 
 def _finish_sending(endpoint: blocking.HarnessEndpoint) -> None:

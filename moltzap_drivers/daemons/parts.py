@@ -15,7 +15,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from functools import partial
 from pathlib import Path
 
-import filelock
 from msgspec import Struct, structs
 
 from moltzap_proto import DaemonMachine, ServiceConfigError
@@ -27,6 +26,7 @@ from ..profiles.profile import (
     Profile,
     ProfileBusyError,
     load_profile,
+    locked,
     read_profile,
     save_profile,
 )
@@ -151,20 +151,7 @@ def _listen(port: int | None) -> socket.socket:
     return listen(HOST, 0)
 
 
-@contextmanager
-def _locked(path: Path, timeout: float) -> Iterator[None]:
+def _locked(path: Path, timeout: float) -> AbstractContextManager[None]:
     """Hold a lock file. None is the profile's own, so asking about a daemon disturbs no holder."""
-    folder, lock = path.parent, filelock.FileLock(path, mode=0o600, thread_local=False)
-    try:
-        lock.acquire(timeout, poll_interval=0.01)
-    except filelock.Timeout:
-        raise ProfileBusyError(
-            f"profile {folder.name} is held by its running daemon; use that with connect(), "
-            f"or end it with: moltzap stop --profile {folder.name}"
-        ) from None
-    except OSError as error:
-        raise ServiceConfigError(f"cannot lock {folder}: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        lock.release()
+    advice = f"use that with connect(), or end it with: moltzap stop --profile {path.parent.name}"
+    return locked(path, timeout, lambda: f"its running daemon; {advice}")

@@ -4,7 +4,7 @@ import hmac
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
@@ -140,29 +140,43 @@ def discard_profile(folder: Path) -> None:
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Be the profile's only user. The system lets go of the lock if this process dies."""
-    lock = filelock.FileLock(folder / "lock", mode=0o600, thread_local=False)
-    holder = folder / "holder"
+def locked(path: Path, timeout: float, busy: Callable[[], str]) -> Iterator[None]:
+    """Hold a lock file of a profile. The system lets go of it if this process dies.
+
+    If another has it for `timeout` seconds, `busy` says who that is and what to do.
+    """
+    lock = filelock.FileLock(path, mode=0o600, thread_local=False)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout, poll_interval=0.01)
     except filelock.Timeout:
+        raise ProfileBusyError(f"profile {path.parent.name} is held by {busy()}") from None
+    except OSError as error:
+        raise ServiceConfigError(f"cannot lock {path.parent}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Be the profile's only user."""
+    holder = folder / "holder"
+
+    def busy() -> str:
         who = "another process"
         with suppress(OSError):
             who = holder.read_text(errors="replace") or who
-        raise ProfileBusyError(
-            f"profile {folder.name} is held by {who}; wait for that to end, "
+        return (
+            f"{who}; wait for that to end, "
             f"or share the agent: run moltzapd --profile {folder.name}, or use connect() in Python"
-        ) from None
-    except OSError as error:
-        raise ServiceConfigError(f"cannot lock {folder}: {error.strerror}") from None
-    try:
+        )
+
+    with locked(folder / "lock", 0, busy):
         with suppress(OSError):  # only the wording of an error depends on it
             holder.touch(mode=0o600)
             holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name})", errors="replace")
         yield
-    finally:
-        lock.release()
 
 
 def home_folder(home: Home) -> Path:

@@ -11,7 +11,7 @@ from ..mailbox.certified import Certified
 from ..mailbox.conversations import Conversation
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Card, Fault, conversation_id
-from ..posts.post import Head, parse_post, post_id
+from ..posts.post import Head, Post, parse_post, post_id
 from ..posts.record import MAX_TIME, Record, next_head
 from ..schema.endpoint import Bookmark
 
@@ -48,13 +48,19 @@ def introduce(box: Mailbox, id: bytes, encoded: list[bytes]) -> Steps[Conversati
     return (yield from box.conversations.introduce(id, cards))
 
 
+def post_of(record: Record, conversation: Conversation) -> Post:
+    """A record's post, which must name this conversation and one of its members."""
+    post = parse_post(record.post)
+    if post.conversation != conversation.id or post.author not in conversation.members:
+        raise Fault("post-unverified", "it belongs to another conversation")
+    return post
+
+
 def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Steps[Certified]:
     """Make sure that this is a member's post, in its conversation, for the first time."""
     if not conversation.trusted:
         raise Fault("post-unverified", "a member's card is invalid, or was not the pinned one")
-    post = parse_post(record.post)
-    if post.conversation != conversation.id or post.author not in conversation.members:
-        raise Fault("post-unverified", "it belongs to another conversation")
+    post = post_of(record, conversation)
     author = yield from box.conversations.card(conversation, post.author)
     ours = (yield from box.outbox.confirm(post)) if post.author == box.me else None
     if not ours:  # bytes that we find in our own outbox need no further proof

@@ -10,12 +10,13 @@ from ..mailbox.conversations import Conversation
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import read_body
 from ..posts.identity import Fault, conversation_id
-from ..posts.post import Head, parse_post, post_id
+from ..posts.post import Head, post_id
 from ..posts.record import Record, next_head
 from ..posts.resend import find_original
 from ..schema.endpoint import MEMBERS, MESSAGES, RECORDS
 from ..schema.healing import ERA_SHIFT
 from ..values import Problem, Verification
+from .record_checks import post_of
 
 _PAGE = 256
 _MAX_PROBLEMS = 100
@@ -86,9 +87,7 @@ class Verifier:
         self, conversation: Conversation, era: int, record: Record, previous: Head
     ) -> Steps[None]:
         box = self._box
-        post = parse_post(record.post)
-        if post.conversation != conversation.id or post.author not in conversation.members:
-            raise Fault("post-unverified", "it belongs to another conversation")
+        post = post_of(record, conversation)
         author = yield from box.conversations.card(conversation, post.author)
         post.verify(author)
         if post.seen != previous and not (
