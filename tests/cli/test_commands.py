@@ -197,7 +197,7 @@ def test_nothing_is_accepted_for_a_router_that_has_forgotten_us(moltzap, router)
     router.stop()
     router.store.write_bytes(backup)
     router.start()
-    assert "as after a restore" in moltzap("send", "agent:bob", "stranded").error
+    assert "its store has gone back" in moltzap("send", "agent:bob", "stranded").error
     waited = moltzap("inbox", "--wait", "30")
     assert waited.status == 1 and "feed-mismatch" in waited.err
 
