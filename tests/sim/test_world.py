@@ -221,6 +221,8 @@ def test_a_power_cut_loses_only_a_suffix_of_the_unsynced_commits():
     losses = set()
     for seed in range(10):
         world = pair(seed)
+        world.run(1)  # in which bob stores alice's receipt
+        world.seen.clear()
         states = [dict(world.host("bob").disk.rows)]
         for text in "abcd":
             world.wait(send(world, text))
