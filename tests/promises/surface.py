@@ -113,7 +113,11 @@ def lines():
     for name, value in public():
         yield from _describe(name, value)
     for name, command in commands():
-        words = (word + "!" * each.required for each in command.params for word in each.opts)
+        words = (
+            word + "!" * each.required
+            for each in command.params
+            for word in (*each.opts, *each.secondary_opts)
+        )
         yield " ".join([name, *words])
     for name, schema in tool_schemas().items():
         words = (
