@@ -44,8 +44,8 @@ BUGS = [
     Bug(
         "large-close-exempt",
         "router.quota:QuotaCheck._exempt",
-        "len(close.encoded) >",
-        "0 >",
+        "not _is_small(close, len(request.wraps))",
+        "False",
     ),
     Bug(
         "trickle-is-a-flood",

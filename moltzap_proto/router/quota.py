@@ -13,7 +13,8 @@ from typing import Any
 from ..errors import ServiceConfigError
 from ..limits import KIB
 from ..posts.post import Post, Role, parse_post
-from ..schema.router import EXEMPTED, RECORDS, TRICKLE
+from ..schema.router import EXEMPTED, MEMBERS, RECORDS, TRICKLE
+from ..schema.trimming import trimmed_key
 from .use import UseCounts
 
 QUOTA_EXCEEDED = "quota-exceeded"
@@ -22,6 +23,7 @@ TRICKLE_RATE = 100  # bytes a second
 # as much, so exempt closes take up less than twice as much as the posts that earned them.
 _CLOSE_BASE = 512
 _CLOSE_A_READER = 100
+_SPARE_ROOM = 64 * KIB  # past the quota, for closes whose requests a retention may have deleted
 
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,6})?) ?(?:([kmgt])(i?)b|b)?", re.IGNORECASE)
 
@@ -45,6 +47,8 @@ def quota_keys(posts: Iterable[tuple[Post, bool]]) -> Iterable[bytes]:
     for post, trickles in posts:
         if post.role is Role.CLOSE:
             yield from (RECORDS.prefix + post.request, EXEMPTED.prefix + post.request)
+            yield MEMBERS.prefix + post.conversation
+            yield trimmed_key(post.author, post.conversation)
         if trickles:
             yield TRICKLE.prefix + post.author.encode()
 
@@ -83,16 +87,25 @@ class QuotaCheck:
         if close.role is not Role.CLOSE or self._row(EXEMPTED.prefix + close.request):
             return False
         record = self._row(RECORDS.prefix + close.request)
-        request = parse_post(RECORDS.decode(record).post) if record else None
+        if not record:
+            return self._may_have_lost_its_request(close)
+        request = parse_post(RECORDS.decode(record).post)
         if (
-            request is None
-            or request.role is not Role.MESSAGE
+            request.role is not Role.MESSAGE
             or (request.author, request.conversation) != (close.author, close.conversation)
-            or len(close.encoded) > _CLOSE_BASE + _CLOSE_A_READER * len(request.wraps)
+            or not _is_small(close, len(request.wraps))
         ):
             return False
         self._changes[EXEMPTED.prefix + close.request] = EXEMPTED.encode(True)
         return True
+
+    def _may_have_lost_its_request(self, close: Post) -> bool:
+        """Nothing is left of a deleted request to check, so such closes share a little room."""
+        members = self._row(MEMBERS.prefix + close.conversation)
+        if not (members and self._row(trimmed_key(close.author, close.conversation))):
+            return False
+        fits = self._use.of(close.author) + len(close.encoded) <= self._quota + _SPARE_ROOM
+        return fits and _is_small(close, len(MEMBERS.decode(members)))
 
     def _trickle(self, post: Post) -> bool:
         """A post goes first and is waited for afterwards, so that none is too large ever to go."""
@@ -105,3 +118,7 @@ class QuotaCheck:
     def _row(self, key: bytes) -> bytes | None:
         row: bytes | None = self._changes.get(key) or self._found.get(key)
         return row
+
+
+def _is_small(close: Post, readers: int) -> bool:
+    return len(close.encoded) <= _CLOSE_BASE + _CLOSE_A_READER * readers

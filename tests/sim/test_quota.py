@@ -140,3 +140,17 @@ def test_a_recount_is_exact_across_a_crash_new_posts_and_deletions(days):
     assert use(world)["alice"] is None
     assert do(world, "router", CountUse()) == 1
     assert use(world) == stored(world)
+
+
+def test_an_all_gather_ends_although_its_request_is_deleted_and_its_requester_is_full():
+    world = fleet(quota=3000, retain="1h")
+    question = Collective("all_gather", DAY, FORM)
+    id = do(world, "alice", calls.Send(SendInput(GROUP, "Day?", question))).operation_id
+    world.run(2 * 3600)
+    assert not rows(world, RECORDS)
+    fill(world, "alice")
+    for name in ("bob", "carol"):
+        answer = CollectiveResponse("accept", {"day": name}, id)
+        do(world, name, calls.Send(SendInput(GROUP, collective_response=answer)))
+    assert len(items(world, "carol")[-1].answers()) == 2
+    assert use(world)["alice"] > 3000
