@@ -21,7 +21,7 @@ BUGS = [
     ),
     Bug(
         "jitter-from-the-os",
-        "mailbox.uplink:Uplink.on_lost",
+        "mailbox.uplink:Uplink._dial_after",
         "self._kernel.entropy(",
         "__import__('os').urandom(",
     ),

@@ -92,7 +92,7 @@ def a_call_without_a_reply_ends_its_connection(scene):
     scene.expect("what came after that", scene.texts("bob"), ["a", "b"])
 
 
-def some_troubles_stop_the_link_for_good(scene):
+def some_troubles_stop_the_link(scene):
     trouble = scene.random.choice(["replaced", "replaced", "router-changed", "not-registered"])
     scene.options["routers"] = scene.random.choice([1, 2, 3]) if trouble == "replaced" else 1
     scene.meet()
@@ -111,7 +111,9 @@ def some_troubles_stop_the_link_for_good(scene):
     refusal = trouble if trouble == "not-registered" else "network-unavailable"
     scene.expect("a send", scene.say("alice", "agent:bob", "a"), refusal)
     scene.expect("a read that waits", scene.do("alice", calls.ReadInbox(5)), trouble)
-    scene.expect("the dials", _dials_in(scene, "alice", 100), 0)
+    dials = _dials_in(scene, "alice", 100)  # it asks now and then whether the store is back
+    scene.expect(f"{dials} dials", dials == 0 if trouble == "replaced" else 3 <= dials <= 7, True)
+    scene.expect("a read after those", scene.do("alice", calls.ReadInbox(5)), trouble)
 
 
 def the_first_read_sees_the_waiting_mail(scene):
@@ -204,7 +206,7 @@ STORIES = [
     a_send_that_waits_dials_every_second,
     a_silent_link_is_given_up,
     a_call_without_a_reply_ends_its_connection,
-    some_troubles_stop_the_link_for_good,
+    some_troubles_stop_the_link,
     the_first_read_sees_the_waiting_mail,
     a_full_router_disk_is_named,
     a_wrong_clock_sets_right_deadlines,

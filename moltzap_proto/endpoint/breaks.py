@@ -191,9 +191,10 @@ class Breaks:
         box.marks.add(PassedMark(page.id, page.stamp), page.previous)
         if box.rebuild.active and not (last.position or page.position or len(box.resends)):
             return  # a new agent, which had no part in anything that the restore has undone
+        state = f"of {_date(page.stamp)}" if page.stamp else "before its first post"
         detail = (
-            f"the router says that on {_date(page.time)} its store was restored to its state of "
-            f"{_date(page.stamp)}"
+            f"the router says that on {_date(page.time)} its store was restored to its state "
+            f"{state}"
         )
         if not page.crossed:
             detail += (

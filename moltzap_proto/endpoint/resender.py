@@ -27,6 +27,7 @@ from .interruption import open_own
 
 FIRST_RETRY = 1.0  # seconds
 LAST_RETRY = 60.0
+_WAITING = "resend-waiting"
 
 Members = tuple[str, ...]
 
@@ -56,6 +57,8 @@ class Resender:
             yield from self._box.kernel.until(lambda: len(line), line)
             self._reported = {}
             yield from self._work_through(line.round)
+            if not len(line):
+                self._box.problems.withdraw_all(_WAITING)
 
     def _work_through(self, round: int) -> Steps[None]:
         """Try again and again, until the line is empty or a break has begun another round."""
@@ -194,7 +197,7 @@ class Resender:
             detail = (
                 f"messages to {to} could not be sent again ({reason}); they are kept and retried"
             )
-            self._box.problems.report("resend-waiting", f"{detail}, and later ones wait for them")
+            self._box.problems.report(_WAITING, f"{detail}, and later ones wait for them")
         parked.add(members)
 
 

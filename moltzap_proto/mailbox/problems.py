@@ -34,3 +34,7 @@ class Problems:
         if problem in self.recent:
             self.recent.remove(problem)
             self._journal.put(PROBLEMS, b"", self.recent)
+
+    def withdraw_all(self, kind: str) -> None:
+        for problem in [each for each in self.recent if each.kind == kind]:
+            self.withdraw(problem)

@@ -31,15 +31,10 @@ _Waiter: TypeAlias = Callable[[Callable[[], object], Hashable, float | None], St
 FIRST_BACKOFF = 0.1
 HURRIED_BACKOFF = 1.0
 MAX_BACKOFF = 30.0
-# Dialling again cannot mend these.
-FINAL = (
-    "replaced",
-    "router-changed",
-    "version-mismatch",
-    "not-registered",
-    "feed-mismatch",
-    "key-revoked",
-)
+# These say that the router runs on an empty store or an old one, as after the loss of its disk.
+WRONG_STORE = ("router-changed", "not-registered", "feed-mismatch")
+# Dialling again cannot mend these, so the link stops and the host's calls fail.
+FINAL = ("replaced", "version-mismatch", "key-revoked", *WRONG_STORE)
 
 ROUTER_TOO_OLD = "router-too-old"  # why a request fails that the router has no capability for
 
@@ -57,7 +52,8 @@ TRANSITIONS = {
     LinkState.WAITING: (LinkState.DIALLING, LinkState.STOPPED),
     LinkState.DIALLING: (LinkState.ONLINE, LinkState.WAITING, LinkState.STOPPED),
     LinkState.ONLINE: (LinkState.WAITING, LinkState.STOPPED),
-    LinkState.STOPPED: (LinkState.STOPPED, LinkState.WAITING),  # only by `take_back`
+    # It goes on only by `take_back`, or when the router's store has been restored.
+    LinkState.STOPPED: (LinkState.STOPPED, LinkState.WAITING, LinkState.ONLINE),
 }
 
 
@@ -103,6 +99,7 @@ class Uplink:
         self._consumer: FeedConsumer | None = None
         self._timer: int | None = None
         self._failures = 0
+        self._awaits_restore = False  # it has stopped, but still asks the router now and then
         self._dialled_at = self._hurry_until = float("-inf")
         self.error: ServiceRpcError | None = None  # why the last attempt failed, if it did
         # Why the router last failed to store our posts. It outlasts the connection, since a router
@@ -153,6 +150,7 @@ class Uplink:
 
     def stop(self, error: ServiceRpcError | None = None) -> None:
         self._enter(LinkState.STOPPED)
+        self._awaits_restore = False
         if error:
             self._fail(NotConnectedError(error.reason, error.detail))
         self._kernel.timers.cancel(self._timer)
@@ -170,7 +168,7 @@ class Uplink:
         return True
 
     def check(self) -> None:
-        """Raise if the link has stopped for good."""
+        """Raise if the link has stopped."""
         if self.stopped and self.error:
             raise NotConnectedError(self.error.reason, self.error.detail)
 
@@ -324,12 +322,16 @@ class Uplink:
 
     def on_lost(self, error: ServiceRpcError, info: CloseInfo) -> None:
         self._client = None
-        if self.stopped:
+        if self.stopped and not self._awaits_restore:
             return
         if self.online:
             self._kernel.emit(Notice("disconnect", info))
         if error.reason in FINAL:
             self.stop(error)
+            self._awaits_restore = error.reason in WRONG_STORE and 2 in self.dialect.versions
+        if self.stopped:
+            if self._awaits_restore:
+                self._dial_after(MAX_BACKOFF)
             return
         if self.online and info.code in (ABNORMAL, GOING_AWAY):
             self._failures = 0
@@ -342,8 +344,7 @@ class Uplink:
         if self._kernel.now <= self._hurry_until:
             backoff = min(backoff, HURRIED_BACKOFF)
         self._failures += 1
-        jitter = int.from_bytes(self._kernel.entropy(2)) / 2**17
-        self._dial_at(self._kernel.now + backoff * (1 - jitter))
+        self._dial_after(backoff)
 
     def _out_of_reach(self) -> ServiceRpcError:
         if self.error:
@@ -362,12 +363,17 @@ class Uplink:
             self._kernel.emit(Report(Problem(error.reason, error.detail)))
         self.error = error
 
+    def _dial_after(self, backoff: float) -> None:
+        jitter = int.from_bytes(self._kernel.entropy(2)) / 2**17
+        self._dial_at(self._kernel.now + backoff * (1 - jitter))
+
     def _dial_at(self, when: float) -> None:
         self._kernel.timers.cancel(self._timer)
         self._timer = self._kernel.timers.set(when, self._dial)
 
     def _dial(self) -> None:
-        self._enter(LinkState.DIALLING)
+        if not self.stopped:  # else calls go on failing until the router has welcomed us
+            self._enter(LinkState.DIALLING)
         self._dialled_at = self._kernel.now
         self._client = Client(
             self._kernel, self, self.url, self.router_id, self._heartbeat, self.dialect.versions
@@ -385,7 +391,7 @@ class Uplink:
                 client.close(outcome)
                 return
             self._clock.observe(outcome.time, asked_at)
-            self.error = None
+            self.error, self._awaits_restore = None, False
             self.session += 1
             self._welcomed = client
             self.served, self.breaks_ahead = outcome.capabilities, outcome.breaks

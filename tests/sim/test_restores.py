@@ -1,6 +1,7 @@
 """The router's store is restored from a backup, and its agents heal by themselves."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -9,11 +10,13 @@ from moltzap_proto import (
     CollectiveError,
     CollectiveResponse,
     Multicast,
+    NotConnectedError,
     OperationFailed,
     SendInput,
     calls,
 )
 from moltzap_proto.admin.registration import Reopen
+from moltzap_proto.schema.router import CARDS
 from moltzap_sim import (
     Crash,
     FalseMarks,
@@ -172,6 +175,7 @@ def test_a_rejected_resend_is_kept_and_holds_back_only_its_own_conversation():
     world.inject(RejectedPosts("alice", 0.3, lasts=200))
     world.ask("alice", calls.Flush())
     world.run(1)
+    assert "resend-waiting" not in world.problems("alice")
     # The last is no resend, so if its turn comes while posts are rejected it may fail like any.
     later = [] if "post-rejected" in world.problems("alice") else ["later"]
     assert world.texts("bob") == [*(f"lost {n}" for n in range(8)), "waited", *later]
@@ -239,6 +243,39 @@ def test_undoing_a_restore_by_hand_stops_the_agents_until_the_store_is_marked():
     undo()
     world.run(5)
     assert "mark the store" in world.problems("alice")["feed-mismatch"]
+
+
+@pytest.mark.parametrize("trouble", ["router-changed", "feed-mismatch", "not-registered"])
+def test_an_agent_that_met_the_wrong_store_comes_back_after_the_restore(trouble):
+    world = World()
+    for name in ("alice", "bob"):
+        world.add_agent(name)
+    ask, disk = partial(Fleet.ask, world), world.router.disk
+    ask("alice", calls.Send(SendInput("agent:bob", "kept")))
+    restore, old = world.inject(Restore()), dict(disk.rows)
+    world.host("bob").crash()
+    ask("alice", calls.Send(SendInput("agent:bob", "lost")))
+    last = dict(disk.rows)
+    if trouble == "not-registered":
+        del old[CARDS.prefix + b"alice"]
+    world.router.crash()
+    disk.replace({} if trouble == "router-changed" else old)
+    world.router.start()
+    world.run(100)
+    with pytest.raises(NotConnectedError, match=trouble):
+        ask("alice", calls.Receive())
+    world.router.crash()
+    world.run(100)  # a router that is away for a while must not end the waiting
+    disk.replace(last)
+    restore()
+    world.router.start()
+    world.restart("bob")
+    world.run(35)
+    assert trouble not in [each.kind for each in ask("alice", calls.ReadStatus()).problems]
+    assert not ask("alice", calls.Send(SendInput("agent:bob", "new"))).pending
+    world.run(1)
+    texts = [each.item.message.text for each in ask("bob", calls.ReadInbox())]
+    assert texts == ["kept", "lost", "new"]
 
 
 def test_a_mark_that_the_router_shows_to_only_some_comes_to_light():
