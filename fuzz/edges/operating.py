@@ -96,8 +96,8 @@ def a_reissue_code_lasts_three_days(scene):
 
 
 def the_list_of_agents_tells_each_visit(scene):
-    def listed():
-        agents = rig.ask(ListAgents()).agents
+    def listed(after=""):
+        agents = rig.ask(ListAgents(after)).agents
         return [
             (e.connected, e.link_version, e.last_visit and e.last_visit - start) for e in agents
         ]
@@ -111,7 +111,7 @@ def the_list_of_agents_tells_each_visit(scene):
     alice.hang_up()
     rig.wait(5)
     scene.expect("one who has left", listed()[0], (False, version, 5000))
-    scene.expect("one who never came", listed()[1][0], False)
+    scene.expect("one who never came", listed("alice")[0][0], False)
     scene.expect("a later page", [e.name for e in rig.ask(ListAgents("alice")).agents], ["bob"])
 
 

@@ -154,7 +154,8 @@ def a_send_waits_five_seconds_for_the_router(scene):
     for to, due in ("agent:bob", None), ("agent:carol", "network-unavailable"):
         began = scene.world.now
         scene.expect(to, scene.refusal("alice", calls.Send(SendInput(to, "offline"))), due)
-        scene.expect_between("the wait", scene.world.now - began, 4.99, 5.5)
+        # A dial that happens to be under way after 5 s is given its time too.
+        scene.expect_between("the wait", scene.world.now - began, 4.99, 10.1 if due else 5.5)
     mend()
     scene.run(40)
     scene.expect("what came", scene.texts("bob") + scene.texts("carol"), ["first", "offline"])
