@@ -7,7 +7,7 @@ so that no version runs on it as if it were a store, and a checksum of all that 
 import hashlib
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -30,6 +30,7 @@ _SCHEMA = f"""
     create table rows (key blob not null, value blob not null);
     create table files (name text not null, content blob not null);
     create table checksum (sha256 blob not null);
+    create table owner (name text not null);
 """
 
 Progress: TypeAlias = Callable[[int], object]  # is told the size of each row that is copied
@@ -46,14 +47,21 @@ class Contents(Struct, frozen=True):
     files: Mapping[str, bytes] = {}
 
 
-def write_backup(path: Path, contents: Contents, progress: Progress) -> None:
-    """Write a backup whole or not at all, for its owner alone. It replaces only another backup."""
+def write_backup(path: Path, owner: str, contents: Contents, progress: Progress) -> None:
+    """Write a backup whole or not at all, as a private file.
+
+    It replaces only a backup of the same `owner`. Otherwise a nightly job whose router had begun
+    again on an empty store would wipe out the one file that could bring the real one back.
+    """
     if path.exists() and not (path.is_file() and (is_backup(path) or not path.stat().st_size)):
         raise BackupError(f"{path} exists and is not a backup; name another file")
+    if (other := _owner_of(path)) not in (None, owner):
+        raise BackupError(f"{path} is a backup of {other}, not of {owner}; name another file")
     checksum = _Checksum(contents.files)
     try:
         with atomically(path, replace=True) as draft, closing(sqlite3.connect(draft)) as db:
             db.executescript(_SCHEMA)
+            db.execute("insert into owner values (?)", (owner,))
             db.executemany("insert into files values (?, ?)", contents.files.items())
             db.executemany("insert into rows values (?, ?)", checksum.of(contents.rows, progress))
             db.execute("insert into checksum values (?)", (checksum.digest(),))
@@ -100,6 +108,15 @@ def is_backup(path: Path) -> bool:
         return wal.read_header(path, "application_id") == BACKUP_ID
     except sqlite3.Error:
         return False
+
+
+def _owner_of(path: Path) -> str | None:
+    """Whose backup a file is. It is None if there is no such file, or that is too damaged."""
+    if path.exists():
+        with suppress(sqlite3.Error), closing(wal.open_alone(path)) as db:
+            for (name,) in db.execute("select cast(name as text) from owner"):
+                return str(name)
+    return None
 
 
 @contextmanager

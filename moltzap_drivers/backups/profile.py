@@ -28,7 +28,7 @@ _STORE = "store.db"
 def back_up_profile(profile: Profile, file: Path, progress: Progress) -> None:
     """Write what a profile holds at one moment. Whoever is using it goes on meanwhile."""
     assert profile.folder
-    folder = Path(profile.folder)
+    folder, owner = Path(profile.folder), f"agent:{profile.name} at {profile.router_id}"
 
     def own_files() -> dict[str, bytes]:
         paths = [folder / PROFILE_FILE, *folder.glob("[Pp]olicy*")]
@@ -36,11 +36,11 @@ def back_up_profile(profile: Profile, file: Path, progress: Progress) -> None:
 
     with explaining(f"back up to {file}"):
         if not (folder / _STORE).exists():  # it has never been opened
-            write_backup(file, Contents((), own_files()), progress)
+            write_backup(file, owner, Contents((), own_files()), progress)
             return
         with snapshot(folder / _STORE, beside=file) as copy:
             # The files come second, so that they have every key that the store may need.
-            write_backup(file, Contents(rows_of(copy), own_files()), progress)
+            write_backup(file, owner, Contents(rows_of(copy), own_files()), progress)
 
 
 def restore_profile(
@@ -62,7 +62,7 @@ def restore_profile(
         _check_owner(read_profile(folder), saved, folder)
         make_private_folder(folder)
         with (
-            holding(folder),
+            holding(folder, shareable=False),
             closing(OldStore(folder / _STORE)) as old,
             draft_store(contents.rows, beside=old.path) as draft,
         ):
@@ -76,6 +76,12 @@ def restore_profile(
                 with atomically(folder / Path(each).name, replace=False) as copy:
                     copy.write_bytes(contents.files[each])
     return folder, set_aside
+
+
+def replaced_stores(profile: Profile) -> list[Path]:
+    """The files that restores have set aside, which hold mail that no forgetting reaches."""
+    assert profile.folder
+    return sorted(Path(profile.folder).glob(f"{_STORE}.replaced-*"))
 
 
 def _check_owner(present: Profile | None, saved: Profile, folder: Path) -> None:

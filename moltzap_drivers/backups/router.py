@@ -42,7 +42,7 @@ def back_up_router(place: str, file: Path, progress: Progress) -> Summary:
             summary, rows = _summary(copy, place), rows_of(copy)
         else:
             raise BackupError(f"there is no router's store at {place}; name it with --store")
-        write_backup(file, Contents(rows), progress)
+        write_backup(file, f"the router {summary.router_id}", Contents(rows), progress)
     return summary
 
 

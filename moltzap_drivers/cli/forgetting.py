@@ -7,8 +7,9 @@ from msgspec import structs
 
 from moltzap_proto import MoltZapError, calls
 
-from ..profiles.profile import load_profile, save_profile
-from .console import CommandError, new_app, show, show_json
+from ..backups.profile import replaced_stores
+from ..profiles.profile import Profile, load_profile, save_profile
+from .console import CommandError, new_app, show, show_json, warn
 from .session import JsonOption, ProfileOption, acting_as
 
 app = new_app()
@@ -21,8 +22,10 @@ def forget(
     json: JsonOption = False,
 ) -> None:
     """Erase what was said at an address from this profile, but for what is unread or open."""
+    saved = load_profile(profile)
     with acting_as(profile) as endpoint:
-        done = endpoint.forget(address, owner_token=load_profile(profile).owner_token)
+        done = endpoint.forget(address, owner_token=saved.owner_token)
+    _warn_of_copies(saved)
     if json:
         show_json(done)
         return
@@ -57,6 +60,13 @@ def retain(
         detail = f"the retention is saved, and applies when the profile is next opened; {error}"
         raise CommandError(detail) from None
     show(_describe(saved.name, wanted))
+    if wanted:
+        _warn_of_copies(saved)
+
+
+def _warn_of_copies(profile: Profile) -> None:
+    for path in replaced_stores(profile):
+        warn(f"warning: nothing is erased from {path}, which a restore has left; delete that too")
 
 
 def _describe(name: str, retain: str | None) -> str:

@@ -159,14 +159,16 @@ def locked(path: Path, timeout: float, busy: Callable[[], str]) -> Iterator[None
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Be the profile's only user."""
+def holding(folder: Path, *, shareable: bool = True) -> Iterator[None]:
+    """Be the profile's only user. The work is `shareable` if a daemon could do it instead."""
     holder = folder / "holder"
 
     def busy() -> str:
         who = "another process"
         with suppress(OSError):
             who = holder.read_text(errors="replace") or who
+        if not shareable:
+            return f"{who}; end that first, a daemon with: moltzap stop --profile {folder.name}"
         return (
             f"{who}; wait for that to end, "
             f"or share the agent: run moltzapd --profile {folder.name}, or use connect() in Python"

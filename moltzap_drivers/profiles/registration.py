@@ -64,7 +64,7 @@ class Registration:
             fresh, secret=saved.secret, router_id=saved.router_id, receipt=saved.receipt
         )
         if reissue is not None and saved.router_id:
-            with holding(folder):  # or whatever runs it would go on with the old key
+            with holding(folder, shareable=False):  # or its user would go on with the old key
                 self._saved = structs.replace(saved, next_secret=saved.next_secret or fresh.secret)
                 save_profile(self._saved)
             self.request = structs.replace(

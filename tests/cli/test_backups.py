@@ -168,6 +168,9 @@ def test_mistaken_files_are_refused(moltzap, router, backup, tmp_path):
         (("admin", "backup", tmp_path / "missing/backup"), "No such file"),
         (("admin", "backup", backup, "--store", agents_store), "an agent's"),
         (("admin", "backup", backup, "--store", tmp_path / "missing"), "no router's store"),
+        (("admin", "backup", profile), "is a backup of agent:alice"),
+        (("backup", backup), "is a backup of the router"),
+        (("backup", profile, "--profile", "bob"), "is a backup of agent:alice"),
         (("admin", "restore", profile), "an agent's"),
         (("admin", "restore", backup, "--store", agents_store), "an agent's"),
         (("admin", "restore"), "name the backup"),
@@ -177,6 +180,23 @@ def test_mistaken_files_are_refused(moltzap, router, backup, tmp_path):
     ]:
         assert complaint in moltzap(*arguments).error
     assert files_in(tmp_path) == before
+
+
+def test_a_router_that_began_anew_does_not_overwrite_the_last_backup(moltzap, router, backup):
+    router.stop()
+    another_routers(router.store)
+    before = backup.read_bytes()
+    assert "is a backup of the router" in moltzap("admin", "backup", backup).error
+    assert backup.read_bytes() == before
+
+
+def test_forgetting_names_the_store_that_a_restore_has_set_aside(moltzap, router, tmp_path):
+    assert moltzap("send", "agent:bob", "Secret").status == 0
+    assert moltzap("backup", tmp_path / "backup").status == 0
+    assert moltzap("restore", tmp_path / "backup").status == 0
+    (kept,) = (tmp_path / "profiles/alice").glob("*replaced*")
+    for arguments in [("forget", "agent:bob"), ("retain", "1d")]:
+        assert f"nothing is erased from {kept}" in moltzap(*arguments).err
 
 
 def test_postgres_takes_a_backup_from_sqlite_but_not_over_another_router(moltzap, backup, tmp_path):
@@ -200,7 +220,7 @@ def test_a_restored_profile_catches_up_before_it_sends(moltzap, router, tmp_path
         alice.multicast("agent:bob", "before")
         assert moltzap("backup", backup).status == 0
         alice.multicast("agent:bob", "after", idempotency_key="once")
-        assert "is held by" in moltzap("restore", backup).error
+        assert "moltzap stop" in moltzap("restore", backup).error
     policy = (folder / "policy.toml").read_bytes()
     shutil.rmtree(folder)
     assert moltzap("restore", backup).status == 0

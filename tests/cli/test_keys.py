@@ -47,7 +47,7 @@ def test_a_code_works_once_for_its_name_and_a_wrong_one_changes_nothing(moltzap,
     assert load_profile("alice") == before
     assert "--server" in moltzap("register", "alice", "--reissue", code, "--profile", "new").error
     with blocking.open_endpoint("alice"):
-        assert "is held by" in moltzap("register", "alice", "--reissue", code).error
+        assert "moltzap stop" in moltzap("register", "alice", "--reissue", code).error
     afresh = ["register", "alice", "--server", router.url, "--reissue", code, "--profile"]
     assert moltzap(*afresh, "new").status == 0
     assert "reissue-invalid" in moltzap(*afresh, "thief").error
