@@ -55,7 +55,7 @@ def send(
     input = input_from_options(to, text, data, reply_to, metadata or [])
     with acting_as(profile) as endpoint:
         fetch_mail(endpoint)  # the firewall judges a send by what came before it
-        _show_sent(endpoint._request(calls.Send(input, key, guard_answers=True)), json)
+        _show_sent(endpoint, endpoint._request(calls.Send(input, key, guard_answers=True)), json)
 
 
 @app.command()
@@ -135,7 +135,7 @@ def answer(
         else:
             content = content_from_arguments(fields or (), _find_request(endpoint, to, id))
             response = CollectiveResponse("accept", content, id)
-        _show_sent(endpoint.send(SendInput(to, collective_response=response)), json)
+        _show_sent(endpoint, endpoint.send(SendInput(to, collective_response=response)), json)
 
 
 def _find_request(
@@ -156,13 +156,22 @@ def _find_request(
     return unread[-1] if unread else None
 
 
-def _show_sent(result: SendResult, json: bool) -> None:
+def _show_sent(endpoint: blocking.HarnessEndpoint, result: SendResult, json: bool) -> None:
     if json:
         show_json(result)
     if result.rejected:
-        raise CommandError(f"the router rejected the post to {result.to}; for why: moltzap inbox")
+        raise CommandError(_why_rejected(endpoint, result))
     if json:
         return
     state = "Accepted for" if result.pending else "Sent to"
     note = " It came after the deadline and does not count." if result.late else ""
     show(f"{state} {result.to} ({result.operation_id or result.post_id}).{note}")
+
+
+def _why_rejected(endpoint: blocking.HarnessEndpoint, result: SendResult) -> str:
+    """`status` has the latest few rejections, each after its post's id. A gather has many ids."""
+    for problem in reversed(endpoint.status().problems):
+        id, _, why = problem.detail.partition(": ")
+        if problem.kind == "post-rejected" and result.post_id in (id, None):
+            return why
+    return f"the router rejected the post to {result.to}; for why: moltzap inbox"

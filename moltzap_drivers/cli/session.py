@@ -86,6 +86,7 @@ def _finish_sending(endpoint: blocking.HarnessEndpoint) -> None:
             endpoint.flush(timeout=_LAST_CHANCE)
     before = math.inf
     while (status := endpoint.status()).connected and 0 < status.pending < before:
-        warn(f"The link is slow. Still sending {status.pending} post(s)...")
+        if not any(problem.kind == "resend-waiting" for problem in status.problems):
+            warn(f"The link is slow. Still sending {status.pending} post(s)...")
         before = status.pending
         endpoint.catch_up()  # its reply follows those to the posts that are on their way

@@ -201,6 +201,7 @@ def test_a_send_that_the_router_rejects_fails_and_holds_up_no_other(moltzap, rou
     router.store.write_bytes(backup)
     router.start()
     ran = moltzap("send", "agent:dave", "Hello")
-    assert (ran.status, ran.out) == (1, "") and "rejected the post to agent:dave" in ran.err
+    assert (ran.status, ran.out) == (1, "")
+    assert "rejected the message to agent:dave (membership-invalid); it no longer" in ran.err
     assert moltzap("send", "agent:bob", "Urgent").out.startswith("Sent to agent:bob")
     assert "no longer knows a member" in moltzap("inbox").out
