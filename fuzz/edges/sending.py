@@ -30,7 +30,7 @@ def a_key_lasts_seven_days(scene):
         scene.world.inject(LostStore("alice"))() if how == "rebuilt" else scene.restart("alice")
     end = scene.world.now + 7 * DAY
     scene.run_to(end - 5)
-    scene.may_restart("alice", power=True)
+    scene.may_restart("alice", power=how != "offline")  # a key whose date is lost is dated anew
     scene.say("alice", "agent:carol", "this clears away the keys that have expired", "another")
     scene.expect("a repeat", scene.say("alice", "agent:bob", "once", "key").post_id, first.post_id)
     scene.expect("a change", scene.say("alice", "agent:bob", "new", "key"), "idempotency-conflict")
