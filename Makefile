@@ -5,6 +5,9 @@ SECONDS_EACH ?= 300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 
+# The tests start hundreds of processes, and each would compile the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test trials model-trial fuzz bench twins pins lint install clean
 
 demo: .venv/.run
@@ -29,7 +32,7 @@ fuzz: .venv/.dev
 	$(BIN)/moltzap-sim fuzz --seeds $(SEEDS) --jobs $(JOBS)
 	$(BIN)/python -m fuzz.machine
 	$(BIN)/python -m fuzz values rules router inbox models daemon edges firewall turns workers --seeds 1000
-	$(BIN)/python -m fuzz.hunt
+	$(BIN)/python -m fuzz.hunt --jobs $(JOBS)
 	$(BIN)/python -m fuzz.targets --seconds $(SECONDS_EACH)
 
 bench: .venv/.run

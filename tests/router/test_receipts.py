@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from itertools import pairwise
 
 import pytest
 
@@ -57,7 +58,7 @@ def history():
     assert router.run(RegisterName(KEYS[0]))
     backups.append(router.back_up())
     claims = [router.claim()]
-    for old, new in zip(KEYS[:3], KEYS[1:4], strict=True):
+    for old, new in pairwise(KEYS[:4]):
         router.run(ChangeKey(KeyChange(old.encoded, new.encoded), 1))
         claims.append(router.claim())
     return router, backups, claims
