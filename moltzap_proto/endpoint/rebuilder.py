@@ -96,20 +96,28 @@ class Rebuilder:
         box = self._box
         time = yield from box.uplink.sync_some_day()  # its reply comes after the whole feed so far
         yield from self._recovery.end_collecting(followed=False)
+        yield from self._tell_observers()
         assert box.rebuild.state
-        yield from self._tell_observers(box.rebuild.state.first_item)
         if posts := box.rebuild.state.posts:
             detail = f"the store was rebuilt from the router's log, with {posts:,} posts of ours"
             box.kernel.emit(Report(Problem("store-rebuilt", detail)))
         box.rebuild.finish(time)
 
-    def _tell_observers(self, first_item: int) -> Steps[None]:
-        """Give the notices that the inbox has held back, for the items that are still in it."""
-        box, start, more = self._box, number(first_item), True
+    def _tell_observers(self) -> Steps[None]:
+        """Give the notices that the inbox has held back, for the items that are still in it.
+
+        How far we have come is stored before they go, so that no crash can repeat one.
+        """
+        box, rebuild, more = self._box, self._box.rebuild, True
         while more:
+            assert rebuild.state
+            start = number(rebuild.state.first_item)
             rows, more = yield from box.journal.scan(DELIVERIES, start, limit=_PAGE)
-            for key, delivery in rows:
+            if rows:
+                following = int.from_bytes(rows[-1][0]) + 1
+                rebuild.update(structs.replace(rebuild.state, first_item=following))
+                box.journal.sync()
+            for _, delivery in rows:
                 box.notify("delivery", delivery)
-                start = key + b"\0"
             if more:
                 yield from box.kernel.sleep(0)

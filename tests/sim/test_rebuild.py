@@ -7,6 +7,7 @@ from moltzap_proto import (
     Collective,
     CollectiveError,
     NoAnswer,
+    Notice,
     OperationFailed,
     Policy,
     Scan,
@@ -20,6 +21,7 @@ from moltzap_proto.posts.memo import hide_memo, read_memo
 from moltzap_proto.schema.router import RECORDS
 from moltzap_sim import Bandwidth, LostStore
 from moltzap_sim.router_log import RouterLog
+from moltzap_sim.swarm.limits import shrunken
 from tests.firewall.support import FORM, GROUP, Society, no_poison
 
 OPS = pytest.mark.parametrize("op", ["gather", "all_gather"])
@@ -207,3 +209,24 @@ def test_status_says_why_a_rebuilding_reader_is_offered_nothing():
     society.run(60)
     status = society.do("bob", calls.ReadStatus())
     assert status.unread and [problem.kind for problem in status.problems] == ["rebuilding"]
+
+
+@pytest.mark.parametrize("power", [False, True], ids=["crash", "power-cut"])
+@pytest.mark.parametrize("page", [2, 256])
+def test_a_crash_as_a_rebuild_ends_does_not_tell_observers_of_an_item_twice(page, power):
+    society, told = Society(), []
+    for number in range(5):
+        society.say("alice", "agent:bob", str(number))
+
+    def note(name, happening):
+        if name == "bob" and isinstance(happening, Notice) and happening.topic == "delivery":
+            told.append(happening.value.item.message.text)
+
+    with shrunken({"endpoint.rebuilder:_PAGE": page}):
+        lose_store(society, "bob")
+        society.observe(note)
+        society.run(20, until=lambda: told)
+        society.host("bob").crash(power=power)
+        society.restart("bob")
+        assert society.texts("bob") == list("01234")
+    assert told and told == sorted(set(told))
