@@ -23,8 +23,8 @@ BUGS = [
     Bug(
         "no-resend-on-reconnect",
         "mailbox.outbox:Outbox._transmit",
-        "session, 0)",
-        "session, self._sent)",
+        "dict(window)",
+        "self._unsent",
     ),
     Bug(
         "batch-in-wrong-order",

@@ -5,6 +5,7 @@ router's reply to `append` does not end that. Only the post's return in our own 
 that is the proof that every member will get it. The one exception is a rejection.
 
 After a restore the posts wait for the messages that must be sent again, which are in `Resends`.
+If some of those are parked, the posts to the same members are set aside, and the others go ahead.
 """
 
 from collections.abc import Callable
@@ -49,6 +50,14 @@ class Sending(Struct, frozen=True):
     opened: tuple[bytes, bytes] | None = None  # its content key and its body
 
 
+class _Aside(Struct):
+    """The posts that wait outside the window, behind the messages that are `parked`."""
+
+    parked: set[tuple[str, ...]]
+    start: int  # the position of the first
+    conversations: set[bytes]
+
+
 class Outbox:
     """A durable queue of sealed posts, which sends them to the router by itself.
 
@@ -67,10 +76,11 @@ class Outbox:
         self._counts = OutboxCounts()
         self._window: dict[bytes, Sending] = {}  # by post id
         self._window_size = 0
-        # Posts with a lower number have been in the window, been committed, and been sent.
-        self._loaded = self._committed = self._sent = 0
+        # Posts with a lower number have been in the window, and have been committed.
+        self._loaded = self._committed = 0
         self._session = 0
-        self._passed_over: set[bytes] = set()  # posts before `_sent` that wait for parked resends
+        self._unsent: dict[bytes, Sending] = {}  # those in the window that this session has not had
+        self._aside: _Aside | None = None
 
     def __len__(self) -> int:
         """How many posts wait for the router, with the messages that are to be sent again."""
@@ -145,7 +155,8 @@ class Outbox:
         One of them can come back if it was sent before a crash, which undid the rejections that had
         made room for it. It comes back only once, so if we missed it, it would wait for ever.
         """
-        start, more = number(self._loaded), self._loaded < self._counts.added
+        first = min(self._loaded, self._aside.start) if self._aside else self._loaded
+        start, more = number(first), first < self._counts.added
         while more:
             rows, more = yield from self._journal.scan(OUTBOX, start, limit=_WINDOW_POSTS)
             for key, encoded in rows:
@@ -155,8 +166,7 @@ class Outbox:
         return None
 
     def _remove(self, id: bytes, sending: Sending) -> None:
-        if self._window.pop(id, None):
-            self._window_size -= len(sending.encoded)
+        self._leave_window(id)
         self._journal.delete(OUTBOX, number(sending.position))
         self._count(added=0, waiting=-1)
         self._kernel.wake(id)
@@ -171,9 +181,15 @@ class Outbox:
         return len(self._window) < _WINDOW_POSTS and self._window_size < _WINDOW_SIZE
 
     def _enter_window(self, id: bytes, sending: Sending) -> None:
-        self._window[id] = sending
-        self._window_size += len(sending.encoded)
+        if id not in self._window:  # it is there if it has gone ahead of posts that were set aside
+            self._window[id] = self._unsent[id] = sending
+            self._window_size += len(sending.encoded)
         self._loaded = sending.position + 1
+
+    def _leave_window(self, id: bytes) -> None:
+        self._unsent.pop(id, None)
+        if sending := self._window.pop(id, None):
+            self._window_size -= len(sending.encoded)
 
     def _on_committed(self, position: int, posted: Posted) -> None:
         self._committed = position + 1
@@ -189,9 +205,14 @@ class Outbox:
 
     def _serve(self) -> Steps[None]:
         while True:
+            parked = self._resends.parked if len(self._resends) else set()
+            if self._aside and self._aside.parked != parked:
+                self._take_back(self._aside)
             yield from self._refill()
-            self._transmit()
-            yield Wait(self)
+            if parked is not None and self._transmit(parked):
+                yield from self._kernel.sleep(0)
+            else:
+                yield Wait(self)
 
     def _refill(self) -> Steps[None]:
         if self._loaded == self._counts.added or not self._has_room():
@@ -205,35 +226,44 @@ class Outbox:
         if not more:
             self._loaded = self._counts.added
 
-    def _transmit(self) -> None:
-        parked = self._resends.parked if len(self._resends) else set()
-        if not self._uplink.takes_posts or parked is None:
-            return
+    def _transmit(self, parked: set[tuple[str, ...]]) -> bool:
+        """Send what is due. Gives whether that has made room, by setting some posts aside."""
+        if not self._uplink.takes_posts:
+            return False
+        window, held = self._window, len(self._window)
         if self._session != self._uplink.session:
-            self._session, self._sent = self._uplink.session, 0
-        end = min(self._loaded, self._committed)
-        if self._sent < end or self._passed_over:
-            unsent = [
-                id
-                for id, each in self._window.items()
-                if self._sent <= each.position < end or id in self._passed_over
-            ]
-            self._sent, self._passed_over = end, self._behind(parked, unsent) if parked else set()
-            unsent = [id for id in unsent if id not in self._passed_over]
-            for ids in in_batches(unsent, lambda id: len(self._window[id].encoded)):
-                posts = [self._window[id].encoded for id in ids]
-                self._uplink.call("append", Append(posts), Appended, partial(self._on_reply, ids))
+            self._session, self._unsent = self._uplink.session, dict(window)
+        due = [id for id, each in self._unsent.items() if each.position < self._committed]
+        due.sort(key=lambda id: window[id].position)
+        for id in due:
+            del self._unsent[id]
+        if parked:
+            due = [id for id in due if not self._set_aside(id, parked)]
+        for ids in in_batches(due, lambda id: len(window[id].encoded)):
+            posts = [window[id].encoded for id in ids]
+            self._uplink.call("append", Append(posts), Appended, partial(self._on_reply, ids))
+        return len(window) < held
 
-    def _behind(self, parked: set[tuple[str, ...]], ids: list[bytes]) -> set[bytes]:
-        """Those of these posts that must not overtake the messages parked for these members."""
-        waiting, conversations = set(), set()
-        for id in ids:
-            with suppress(Fault):
-                post = parse_post(self._window[id].encoded)
-                if tuple(post.wraps) in parked or post.conversation in conversations:
-                    waiting.add(id)
-                    conversations.add(post.conversation)
-        return waiting
+    def _set_aside(self, id: bytes, parked: set[tuple[str, ...]]) -> bool:
+        """Take a post out of the window if it must not overtake the parked messages."""
+        sending = self._window[id]
+        aside = self._aside or _Aside(parked, sending.position, set())
+        with suppress(Fault):
+            post = parse_post(sending.encoded)
+            if tuple(post.wraps) in parked or post.conversation in aside.conversations:
+                aside.start = min(aside.start, sending.position)
+                aside.conversations.add(post.conversation)
+                self._aside = aside
+                self._leave_window(id)
+                return True
+        return False
+
+    def _take_back(self, aside: _Aside) -> None:
+        """Fill the window again from the first post that was set aside, so that order is kept."""
+        for id in list(self._unsent):
+            self._loaded = min(self._loaded, self._window[id].position)
+            self._leave_window(id)
+        self._loaded, self._aside = min(self._loaded, aside.start), None
 
     def _on_reply(self, ids: list[bytes], reply: Appended | ServiceRpcError) -> None:
         if isinstance(reply, Appended) and reply.rejected:

@@ -157,7 +157,8 @@ class Timing(Checker):
             least = most = request.wait
         elif isinstance(request, calls.Send) and not world.policies.get(name):
             most = self.facts.conditions.lag(name)
-            if getattr(reply.value, "pending", False) and waited < _SEND_PATIENCE - _ROUNDING:
+            gave_up = request.wait and getattr(reply.value, "pending", False)
+            if gave_up and waited < _SEND_PATIENCE - _ROUNDING:
                 self._hasty[name] = f"{name}'s send gave up on its record after {waited:.3f} s"
         elif getattr(request, "timeout", None) is not None:
             most = request.timeout

@@ -32,6 +32,7 @@ from moltzap_sim import (
     SecondProcess,
     World,
 )
+from moltzap_sim.swarm.limits import shrunken
 from moltzap_sim.world.faults import Reissue, Revoke
 from tests.sim.support import chat, echo, events, run
 
@@ -360,6 +361,30 @@ def test_a_lost_message_waits_for_a_changed_key_and_is_given_up_for_a_revoked_on
     world.ask("alice", calls.Flush())
     world.run(1)
     assert world.texts("bob") == ["lost"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_more_than_a_window_of_posts_behind_a_parked_message_hold_back_no_other_address(restart):
+    with shrunken({"mailbox.outbox:_WINDOW_POSTS": 3}):
+        world = Fleet()
+        restore = world.inject(Restore())
+        world.send("alice", "agent:bob", "lost")
+        accept = world.inject(RejectedPosts("alice", 1))
+        restore()
+        world.run(70)
+        later = [f"later {n}" for n in range(7)]
+        for text in later:
+            world.ask("alice", calls.Send(SendInput("agent:bob", text), wait=False))
+        accept()
+        assert not world.send("alice", "agent:carol", "elsewhere").pending
+        assert world.ask("alice", calls.ReadStatus()).pending == 8
+        if restart:
+            world.inject(Crash("alice"))()
+        world.send("alice", "agent:bob", "last")
+        world.ask("alice", calls.Flush())
+        world.run(1)
+        assert world.texts("bob") == ["lost", *later, "last"]
+        world.check()
 
 
 def test_a_lost_message_that_a_new_key_could_not_read_is_no_repeat():
