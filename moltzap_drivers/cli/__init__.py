@@ -27,7 +27,7 @@ for module in (forgetting, backups, trust):
     app.add_typer(module.app)
 app.add_typer(firewall.app, name="firewall")
 
-admin_app = new_app()
+admin_app = new_app("Look after a router, on its own computer or database. It may be running.")
 admin_app.callback()(admin.group_options)
 admin_app.add_typer(admin_agents.app)
 admin_app.add_typer(backups.admin_app)

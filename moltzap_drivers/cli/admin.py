@@ -26,7 +26,7 @@ StoreOption = Annotated[
 
 
 def group_options(context: typer.Context, store: StoreOption = None) -> None:
-    """Look after a router, on its own computer or database. It may be running."""
+    """Keep a `--store` that is given before the command's name, for `store_place`."""
     context.obj = store
 
 

@@ -241,8 +241,11 @@ class Session:
             now, time = self._kernel.now, self._router.clock.time()
             invite = yield from self._router.admission.admit_name(params.invite, now, time)
             if not (yield from registry.claim(card, statement, invite)):
-                detail = f"{card.name} belongs to another key; choose another name"
-                raise Refusal("name-taken", detail)
+                raise Refusal(
+                    "name-taken",
+                    f"{card.name} belongs to another key; choose another name, or if this one is "
+                    "yours and its key is lost, ask the router's operator to reissue it",
+                )
             self._router.monitor.totals["registrations_total"] += 1
         loaded: Loaded = yield Load(receipt_keys(card.name))
         respond(Registered(receipt_for(dict(loaded.rows), card) if params.version >= 2 else None))

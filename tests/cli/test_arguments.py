@@ -1,4 +1,4 @@
-"""What every command does with `--version`, and with bytes that are not UTF-8."""
+"""What every command does with `--version` and `--help`, and with bytes that are not UTF-8."""
 
 import tomllib
 
@@ -12,6 +12,12 @@ STRAY = "caf\udce9"  # what Python makes of an argument in Latin-1
 def test_version(moltzap):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert moltzap("--version") == (0, f"moltzap {project['version']}\n", "")
+
+
+@pytest.mark.parametrize("group", [[], ["admin"], ["firewall"]], ids=str)
+def test_help_says_what_each_command_does(moltzap, group):
+    listed = moltzap(*group, "--help").out.partition("Commands:\n")[2].splitlines()
+    assert listed and [line for line in listed if len(line.split()) < 2] == []
 
 
 def test_a_wrong_log_level_is_named(moltzap, monkeypatch):
