@@ -413,3 +413,15 @@ def test_a_ledger_shows_a_resent_message_as_sent_once_and_committed_twice():
     sent = [event.post_id for event in events(result, PostSent)]
     assert len(sent) == 2
     assert sorted(event.post_id for event in events(result, PostCommitted)) == sorted(2 * sent)
+
+
+def test_a_backup_from_before_any_post_is_given_no_date():
+    world = World()
+    world.add_agent("alice")
+    restore = world.inject(Restore())
+    world.add_agent("bob")
+    Fleet.ask(world, "alice", calls.Send(SendInput("agent:bob", "lost")))
+    restore()
+    world.run(5)
+    (problem,) = Fleet.ask(world, "alice", calls.ReadStatus()).problems
+    assert "restored to its state before its first post" in problem.detail
