@@ -50,6 +50,9 @@ def inbox(
         until_interrupted() if follow else nullcontext(),
         acting_as(profile, catch_up=True) as endpoint,
     ):
+        for problem in endpoint.status().problems:  # held mail must not look like none
+            if problem.kind in ("key-changed", "posts-held"):
+                warn(f"warning: {problem.detail}")
         if not follow and not endpoint.inbox(limit=1, wait=wait) and not json:
             warn("The inbox is empty.")
         closed = set() if json else _closed_requests(endpoint)

@@ -198,8 +198,8 @@ class Breaks:
         )
         if not page.crossed:
             detail += (
-                f". It lost {passage.lost:,} records that this agent has taken; open operations "
-                f"have failed, and {len(box.resends):,} messages are being sent again"
+                f". It lost {passage.lost:,} record(s) that this agent has taken; open operations "
+                f"have failed, and {len(box.resends):,} message(s) are being sent again"
             )
         if passage.forgotten:
             detail += (

@@ -30,10 +30,12 @@ def test_a_leaked_key_is_revoked_reissued_and_trusted(moltzap, reissue):
     assert "run" in moltzap("status", "--profile", "bob").out.split("key-changed")[1]
     shown = moltzap("trust", "alice", "--profile", "bob").out
     assert f"revoked  {old}" in shown and f"new      {command[-1]}  (1 held)" in shown
-    assert "new key" not in moltzap("inbox", "--profile", "bob").out
+    inbox = moltzap("inbox", "--profile", "bob")
+    assert "new key" not in inbox.out and "moltzap trust alice" in inbox.err
     assert "fingerprint-mismatch" in moltzap("trust", "alice", "1234", "--profile", "bob").error
 
     assert f"trusted  {command[-1]}" in moltzap(*command[1:], "--profile", "bob").out
+    assert moltzap("inbox", "--profile", "bob").err == ""
     for name, peer in [("alice", "bob"), ("bob", "alice")]:
         history = moltzap("history", f"agent:{peer}", "--json", "--profile", name).values
         assert [each["content"][0]["text"] for each in history] == ["old key", "new key"]

@@ -102,7 +102,7 @@ def test_lost_messages_come_again_in_order_and_before_the_outbox(routers, restar
     assert world.ask("bob", calls.ReadInbox()).items[:3] == before
     later = world.ask("bob", calls.ReadTranscript(GROUP, cursor=checkpoint))
     assert [message.text for message in later.items] == ["waited", "new"]
-    assert "lost 2 records" in world.problems("alice")["router-restored"]
+    assert "lost 2 record(s)" in world.problems("alice")["router-restored"]
     world.check()
 
 
