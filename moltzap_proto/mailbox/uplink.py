@@ -31,6 +31,7 @@ _Waiter: TypeAlias = Callable[[Callable[[], object], Hashable, float | None], St
 FIRST_BACKOFF = 0.1
 HURRIED_BACKOFF = 1.0
 MAX_BACKOFF = 30.0
+RESTORE_POLL = 30.0  # between the dials of a link that has stopped for the wrong store
 # These say that the router runs on an empty store or an old one, as after the loss of its disk.
 WRONG_STORE = ("router-changed", "not-registered", "feed-mismatch")
 # Dialling again cannot mend these, so the link stops and the host's calls fail.
@@ -331,7 +332,7 @@ class Uplink:
             self._awaits_restore = error.reason in WRONG_STORE and 2 in self.dialect.versions
         if self.stopped:
             if self._awaits_restore:
-                self._dial_after(MAX_BACKOFF)
+                self._dial_after(RESTORE_POLL)
             return
         if self.online and info.code in (ABNORMAL, GOING_AWAY):
             self._failures = 0

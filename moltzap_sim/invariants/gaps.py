@@ -105,8 +105,6 @@ class Gaps(Checker):
         self._floors: Counter[str] = Counter()  # the highest so far
 
     def on_happening(self, name: str, happening: Happening) -> None:
-        if "deletion" not in self.facts.faults:
-            return
         missed = self.oracle.missed[name]
         match happening:
             case Stored(changes) if name in self.facts.world.secrets:
@@ -128,7 +126,9 @@ class Gaps(Checker):
 
     def _skipped(self, name: str, changes: Changes) -> Iterator[Entry]:
         """The records that an agent has gone past without taking them."""
-        if not any(key.startswith(ERAS.prefix) for key in changes):
+        # A backup that an earlier restore had passed over can hold records that it never had.
+        possible = "deletion" in self.facts.faults or self.log.revived
+        if not (possible and any(key.startswith(ERAS.prefix) for key in changes)):
             return
         feed = self.log.feeds.get(name, [])[: _position(self.facts, name)]
         for position, entry in enumerate(feed, 1):

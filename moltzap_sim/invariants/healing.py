@@ -14,6 +14,7 @@ from moltzap_proto.endpoint.breaks import RESTORED
 from moltzap_proto.link import messages
 from moltzap_proto.posts.body import decode_body
 from moltzap_proto.posts.hashing import format_id
+from moltzap_proto.posts.identity import Identity
 from moltzap_proto.posts.post import Head, Post, Role, parse_post, post_id
 from moltzap_proto.router.log import read
 from moltzap_proto.schema.endpoint import ENDINGS, HEADS, OUTBOX, RECORDS, REJECTIONS
@@ -212,14 +213,28 @@ class Healing(Checker):
             if message.members == members and not (id in excused and shown):
                 self.fail("confirmed-is-kept", f"{name} never got {id}, by {message.author}")
         last: dict[str, tuple[int, int]] = {}
+        unordered = self.facts.rejected | self._first_sealed_for_another_key(name)
         for id in held:
-            if (sent := self._accepted.get(id)) and id not in self.facts.rejected:
+            if (sent := self._accepted.get(id)) and id not in unordered:
                 if (
                     sent.turn < last.get(sent.author, sent.turn)
                     and sent.author not in self.facts.liars
                 ):
                     self.fail("author-order", f"{name} got {id} after a later one of {sent.author}")
                 last[sent.author] = sent.turn
+
+    def _first_sealed_for_another_key(self, name: str) -> set[str]:
+        """The messages that an agent can read only if they are sent again, and then gets late."""
+        if not self.oracle.keys_change:
+            return set()
+        world = self.facts.world
+        secrets = world.secrets[name], *world.former_secrets[name]
+        kept = {Identity(name, secret).card for secret in secrets}
+        return {
+            id
+            for id, entry in self.oracle.by_post_id.items()
+            if name in entry.members and not (entry.cards[name] in kept and entry.key_for(name))
+        }
 
     def _delivered_at(self, name: str, members: tuple[str, ...]) -> set[str]:
         """What the host has been given here, unless its store may have lost that since."""
@@ -269,6 +284,8 @@ class Marks(Checker):
         """A message that names a mark shows that its author was told of a restore."""
         if entry.author in self.facts.liars or entry.post.role is not Role.MESSAGE or entry.forked:
             return
+        if self.oracle.keys_change and not entry.key_for(name):
+            return  # the mark is in the body, which was not sealed for this agent
         body = json.loads(entry.body or b"{}")
         mark = b64decode(body.get("first", body).get("restore", ""))
         told = any(self._reports[name, kind] for kind in ("restore-unseen", "history-fork"))

@@ -194,11 +194,15 @@ class JoinedHistories(Checker):
         super().__init__(facts)
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
         self._forgetful: set[str] = set()  # no checker is told what a robbed agent has forgotten
-        facts.world.observe(self._note_forgetting)
+        self._deleted: defaultdict[str, set[Entry]] = defaultdict(set)  # even if since restored
+        facts.world.observe(self._note_deleting)
 
-    def _note_forgetting(self, name: str, happening: Happening) -> None:
+    def _note_deleting(self, name: str, happening: Happening) -> None:
         if isinstance(getattr(happening, "request", None), calls.Forget | calls.Retain):
             self._forgetful.add(name)
+        elif type(happening) is Stored and name not in self.facts.world.secrets:
+            for each, feed in self.log.feeds.items():
+                self._deleted[each].update(feed[: floor_of(each, happening.changes).position])
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         if isinstance(item, proto.Multicast):
@@ -311,8 +315,7 @@ class JoinedHistories(Checker):
 
     def _is_due(self, name: str, entry: Entry) -> bool:
         world = self.facts.world
-        floor = floor_of(name, world.router.disk.rows).position
-        if name in self.facts.robbed and entry in self.log.feeds[name][:floor]:
+        if name in self.facts.robbed and entry in self._deleted[name]:
             return False  # its thief may have taken it, and the router then deleted it
         if name in self.facts.robbed & self._forgetful:
             return False

@@ -90,6 +90,8 @@ def _follow(world: World, scenario: Scenario, name: str, peer: str, changes: int
     trusted = None
     for attempt in range(_ROUNDS):
         yield pause if world.now < 2 * seconds else max(pause, 2 * attempt)
+        if attempt > _ROUNDS / 2 and any(world.host(each).outages for each in (name, peer)):
+            yield 3600  # so that the rounds outlast an absence of a day
         secrets = world.all_secrets[peer]
         if trusted != world.secrets[peer] != secrets[0]:
             present = world.secrets[peer]

@@ -3,6 +3,7 @@
 import hashlib
 import traceback
 from collections.abc import Callable
+from contextlib import ExitStack
 from random import Random
 
 import msgspec
@@ -24,6 +25,9 @@ from .scenario import DAY, Scenario, choose_scenario
 from .themes import THEMES, theme_of
 
 _MAX_STEPS = 400_000  # the busiest seeds take a tenth of this
+# An agent that a router has stranded dials for ever, so weeks of that would be slow to run.
+_IDLE_FROM = 1000  # seconds, by when every restore is long over
+_IDLE_LIMITS = {"mailbox.uplink:RESTORE_POLL": DAY}
 
 
 class SeedResult(Struct, frozen=True):
@@ -82,7 +86,9 @@ def _run(seed: int, scenario: Scenario, watch: Callable[[World], Observer] | Non
         world.observe(watch(world))
     broken = failure = None
     try:
-        _play(world, scenario, invariants)
+        with ExitStack() as idle:
+            world.schedule.after(_IDLE_FROM, lambda: idle.enter_context(shrunken(_IDLE_LIMITS)))
+            _play(world, scenario, invariants)
     except InvariantError as error:
         broken, failure = error.invariant, str(error)
     except Exception:
