@@ -20,7 +20,7 @@ from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Fault
 from ..posts.post import Head, parse_post
 from ..posts.record import BreakHead
-from ..schema.endpoint import HEADS, RECORDS, Bookmark
+from ..schema.endpoint import HEADS, RECORDS, REJECTIONS, Bookmark
 from ..schema.healing import BREAK_HEADS, LAST_FOREIGN_POST, MAX_ERAS, PassedMark, Resend
 from .interruption import Interruption, each_row, open_own
 from .record_checks import BrokenFeed, introduce
@@ -170,7 +170,11 @@ class Breaks:
                 with suppress(Fault):  # the chain has bad posts too
                     post = parse_post(record.post)
                     mine = post.author == box.me and post.conversation == id
+                    # No endpoint leaves a member out, and we might not know such a post again.
+                    mine &= set(post.wraps) == set(conversation.members)
                     original = open_own(box, post) if mine and record.stamp >= stamp else None
+                    if original and (yield from self._was_given_up(original.post.id)):
+                        continue
                     if original and doubted and record.stamp <= doubted:
                         passage.disowned += 1
                     elif original:
@@ -178,6 +182,10 @@ class Breaks:
                         resend = Resend(original.post.id, id, conversation.members, place)
                         yield from box.resends.add_lost(resend, rank)
         return found
+
+    def _was_given_up(self, first: bytes) -> Steps[bool]:
+        """The host has been told that such a message failed, and may have sent its words anew."""
+        return (yield from self._box.journal.get(REJECTIONS, first)) == "key-revoked"
 
     def _clear(self) -> Steps[None]:
         def delete(id: bytes, _: BreakHead) -> Steps[None]:

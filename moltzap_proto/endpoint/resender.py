@@ -134,6 +134,7 @@ class Resender:
         obstacle = None if others else (yield from box.contacts.obstacle(peer))
         if obstacle == "key-revoked":
             yield from box.resends.remove(resend.first)
+            box.journal.sync()  # or a power cut could send what the host was told is dropped
             yield from self._give_up(original.post.encoded, obstacle)
             return None
         if obstacle:

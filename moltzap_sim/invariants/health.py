@@ -136,6 +136,7 @@ class Health(Checker):
             self.fail("no-false-alarm", f"all are honest, but {name} reports {problem}")
         # A model reads its status, so a peer's words there would bypass the firewall.
         pieces = {detail[at : at + _QUOTATION] for at in range(len(detail) - _QUOTATION + 1)}
+        pieces = {each for each in pieces if not each.isdigit()}  # a liar's numbers are all alike
         for entry in self.log.feeds.get(name, ()):
             body = (entry.body or b"")[:500] if entry.author in facts.liars else b""
             if body and any(piece in body for piece in pieces):

@@ -87,6 +87,8 @@ def _follow(world: World, scenario: Scenario, name: str, peer: str, changes: int
     """
     random, seconds = world.random_for(f"owner/{name}/{peer}"), scenario.seconds
     pause = random.choice([seconds / 50, seconds / 10, seconds / 2, 2 * seconds])
+    losses = (f for f in scenario.faults if f.kind == "lost-store" and name in f.targets)
+    safe_from = max((each.at + (each.lasts or 0) + 1 for each in losses), default=0)
     trusted = None
     for attempt in range(_ROUNDS):
         yield pause if world.now < 2 * seconds else max(pause, 2 * attempt)
@@ -99,7 +101,9 @@ def _follow(world: World, scenario: Scenario, name: str, peer: str, changes: int
                 call = world.call(name, calls.Trust(peer, Identity(peer, secret).card.fingerprint))
                 yield from _patiently(world, call)
                 trusted = present if secret == present and call.done and not call.error else trusted
-        if len(secrets) > changes and trusted == secrets[-1]:
+        if world.now < safe_from:
+            trusted = None  # a lost store takes the pins with it
+        elif len(secrets) > changes and trusted == secrets[-1]:
             return
 
 

@@ -26,6 +26,7 @@ from moltzap_sim import (
     Partition,
     PostCommitted,
     PostSent,
+    PowerCut,
     RejectedPosts,
     Restore,
     Rollback,
@@ -425,3 +426,39 @@ def test_a_backup_from_before_any_post_is_given_no_date():
     world.run(5)
     (problem,) = Fleet.ask(world, "alice", calls.ReadStatus()).problems
     assert "restored to its state before its first post" in problem.detail
+
+
+def test_a_lost_message_that_was_given_up_is_not_taken_up_again_by_a_later_restore():
+    world = Fleet()
+    older = world.inject(Restore())
+    world.send("alice", "agent:bob", "only in the newer backup")
+    newer = world.inject(Restore())
+    given_up = world.send("alice", "agent:bob", "in neither")
+    reissue = world.inject(Revoke("bob"))
+    world.run(5)
+    older()
+    world.run(5)
+    assert world.items("alice")[-1].id == given_up.post_id
+    world.send("alice", "agent:carol", "so that the two histories part")
+    reissue()
+    world.run(5)
+    world.ask("alice", calls.Trust("bob", world.fingerprint("bob")))
+    newer()
+    world.run(90)
+    feed = world.invariants.facts.log.feeds["bob"]
+    assert given_up.post_id not in [entry.message_id for entry in feed]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_power_cut_does_not_undo_giving_up_a_lost_message(seed):
+    world = Fleet(seed=seed)
+    restore = world.inject(Restore())
+    world.send("alice", "agent:bob", "lost")
+    world.inject(Revoke("bob"))
+    world.run(5)
+    restore()
+    world.run(5)
+    told = world.items("alice")
+    world.inject(Partition(["alice"]))
+    world.inject(PowerCut("alice"))()
+    assert world.items("alice") == told != []
