@@ -31,6 +31,12 @@ BUGS = [
     ),
     Bug("backoff-without-limit", "mailbox.uplink:Uplink.on_lost", "10), MAX_BACKOFF)", "10), 1e9)"),
     Bug(
+        "heartbeat-counts-as-progress",
+        "link.websocket:WebSocket._read_frames",
+        "isinstance(event, events.Pong) and event.payload",
+        "isinstance(event, events.Pong)",
+    ),
+    Bug(
         "dead-router-keeps-agents-online",
         "router.presence:Presence._read_others",
         "present.time < alive_since",

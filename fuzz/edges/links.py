@@ -92,6 +92,21 @@ def a_call_without_a_reply_ends_its_connection(scene):
     scene.expect("what came after that", scene.texts("bob"), ["a", "b"])
 
 
+def a_stuck_router_that_answers_pings_is_given_up(scene):
+    """Heartbeats show that the link is alive, but not that the router is getting on with a call."""
+    scene.options["heartbeat"] = scene.random.choice([5, 10, 15])
+    scene.meet()
+    link = scene.world.link("alice")
+    link.up.rewriters.append(lambda message: [])  # Pings are not messages, so they still pass.
+    scene.world.call("alice", calls.Send(proto.SendInput("agent:bob", "a")))
+    scene.run(1)
+    link.up.rewriters.clear()
+    waited = 1 + scene.seconds_until(lambda: link.dials > 1, 99)
+    scene.expect_between("the wait for a reply", waited, 29.9, 32)
+    scene.run(1)
+    scene.expect("what came after that", scene.texts("bob"), ["a"])
+
+
 def some_troubles_stop_the_link(scene):
     trouble = scene.random.choice(["replaced", "replaced", "router-changed", "not-registered"])
     scene.options["routers"] = scene.random.choice([1, 2, 3]) if trouble == "replaced" else 1
@@ -206,6 +221,7 @@ STORIES = [
     a_send_that_waits_dials_every_second,
     a_silent_link_is_given_up,
     a_call_without_a_reply_ends_its_connection,
+    a_stuck_router_that_answers_pings_is_given_up,
     some_troubles_stop_the_link,
     the_first_read_sees_the_waiting_mail,
     a_full_router_disk_is_named,
