@@ -23,7 +23,7 @@ _PROGRESS_EVERY = 2.0
 
 @app.command()
 def agents(context: typer.Context, store: StoreOption = None, json: JsonOption = False) -> None:
-    """List the registered agents, with what each has stored and when it was last here."""
+    """List the registered agents. It shows what each has stored and when it was last here."""
     with reach(store_place(context, store)) as call:
         _count_use(call)
         if not json:
@@ -47,7 +47,7 @@ def invite(
     store: StoreOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Print a new invite code, which every router on the store takes at once."""
+    """Print a new invite code. Every router on the store takes it at once."""
     made = admin_call(context, store, MakeInvite(single_use, expires))
     show_json(made) if json else show(made.code)
     if made.needless:

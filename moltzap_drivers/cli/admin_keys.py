@@ -19,7 +19,7 @@ Name = Annotated[str, typer.Argument(help="The agent's name.")]
 def revoke(
     context: typer.Context, name: Name, store: StoreOption = None, json: JsonOption = False
 ) -> None:
-    """End an agent's key for good, and its connection on every router."""
+    """End an agent's key for good. Its connection ends too, on every router."""
     revoked = admin_call(context, store, Revoke(name))
     if json:
         show_json(revoked)
@@ -33,7 +33,7 @@ def revoke(
 def reissue(
     context: typer.Context, name: Name, store: StoreOption = None, json: JsonOption = False
 ) -> None:
-    """Print a code with which an agent's owner claims its name for a new key."""
+    """Print a code that gives an agent a new key. With it, the owner claims the agent's name."""
     issued = admin_call(context, store, Reissue(name))
     if json:
         show_json(issued)

@@ -22,7 +22,7 @@ def resume_deletion(
     ] = False,
     store: StoreOption = None,
 ) -> None:
-    """Let --retain and --expire delete again, after the clock has jumped by more than a day."""
+    """Let --retain and --expire delete again. They stop when the clock jumps by more than a day."""
     seconds = admin_call(context, store, ResumeDeletion(wrong_clock))
     if seconds is None:
         show("Deletion was not waiting.")

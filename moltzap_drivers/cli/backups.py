@@ -25,7 +25,7 @@ _Target = Annotated[Path, typer.Argument(help="The file to write. It may be an e
 
 @admin_app.command("backup")
 def back_up_store(context: typer.Context, file: _Target, store: StoreOption = None) -> None:
-    """Write the router's store, as it is at one moment, to a file. Routers go on serving."""
+    """Write a snapshot of the router's store to a file. Routers go on serving."""
     with _progress("Backing up") as progress:
         summary = back_up_router(store_place(context, store), file, progress)
     show(f"Backed up {summary.router_id}, with {summary.agents:,} agent(s), to {file}.")

@@ -98,7 +98,7 @@ def mcp(
         typer.Option(help="The set of tools: classic by default, and flat with --print-config."),
     ] = None,
 ) -> None:
-    """Serve the agent's MCP tools on standard input and output, through its daemon."""
+    """Serve the agent's MCP tools on standard input and output. They go through its daemon."""
     if print_config:
         _print_config(profile, host or Host.claude_code, tools or Tools.flat)
         return

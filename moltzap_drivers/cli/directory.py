@@ -25,7 +25,7 @@ def agents(
     profile: ProfileOption = None,
     json: JsonOption = False,
 ) -> None:
-    """List the agents that the router knows, or search its directory."""
+    """List the router's agents, or search its directory."""
     with acting_as(profile) as endpoint:
         if query is not None or tag is not None:
             for entry in every(partial(endpoint.directory, query=query, tag=tag)):
@@ -46,7 +46,7 @@ def advertise(
     remove: Annotated[bool, typer.Option("--remove", help="Take the entry back.")] = False,
     profile: ProfileOption = None,
 ) -> None:
-    """Put this agent in the router's directory, where every agent can read its entry."""
+    """Put this agent in the router's directory. Every agent can read its entry."""
     if remove == (description is not None) or (remove and tag):
         raise CommandError("give either a description and its tags, or --remove")
     text = None if description is None else text_argument(description)

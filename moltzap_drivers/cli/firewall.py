@@ -18,7 +18,9 @@ from . import firewall_trial
 from .console import CommandError, new_app, show, show_json
 from .session import JsonOption, ProfileOption, acting_as, every
 
-app = new_app("Write and try a policy, read the firewall's log, and release what it has withheld.")
+app = new_app(
+    "Look after the firewall. Write and try a policy, read the log, release what is withheld."
+)
 
 
 @app.command()
@@ -28,7 +30,7 @@ def init(
     ] = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Save the starter policy, which ends reply loops and refuses secrets. It replaces nothing."""
+    """Save the starter policy. It ends reply loops and refuses secrets. Nothing is replaced."""
     path = file or _place_for_policy(profile)
     if path.suffix.lower() != ".toml":
         raise CommandError(f"{path}: the starter policy is TOML, so its name must end in .toml")
@@ -71,7 +73,7 @@ def log(
     profile: ProfileOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Print every decision, oldest first, with the text that was withheld."""
+    """Print every decision, oldest first, with any withheld text."""
     with acting_as(profile, catch_up=True) as endpoint:
         token = load_profile(profile).owner_token
         for decision in every(partial(endpoint.decisions, owner_token=token)):

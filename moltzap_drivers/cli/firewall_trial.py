@@ -33,7 +33,7 @@ def test(
     profile: ProfileOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Show what a policy would have stopped, message by message and in total. It sends nothing."""
+    """Show what a policy would have stopped. It sends nothing, and lists messages and totals."""
     policy = load_policy(file)
     if transcript is None:
         agent, lines = _own_history(profile)

@@ -21,7 +21,7 @@ def forget(
     profile: ProfileOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Erase what was said at an address from this profile, but for what is unread or open."""
+    """Erase what was said at an address from this profile. What is unread or open stays."""
     saved = load_profile(profile)
     with acting_as(profile) as endpoint:
         done = endpoint.forget(address, owner_token=saved.owner_token)
@@ -41,7 +41,7 @@ def retain(
     ] = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Have this profile erase whatever grows older than a duration, from now on."""
+    """Have this profile keep erasing what is older than a duration."""
     saved = load_profile(profile)
     if duration is None:
         show(_describe(saved.name, saved.retain))

@@ -77,7 +77,7 @@ def history(address: To, profile: ProfileOption = None, json: JsonOption = False
 
 @app.command()
 def status(profile: ProfileOption = None, json: JsonOption = False) -> None:
-    """Show the agent, its link, what is waiting and recent problems."""
+    """Show the agent, its link, what waits and recent problems."""
     with acting_as(profile, catch_up=True) as endpoint:
         now = endpoint.status()
         if json:

@@ -51,7 +51,7 @@ def send(
     profile: ProfileOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Send a message, or the question or answer that its text states."""
+    """Send a message. Its text may state a question or an answer instead."""
     input = input_from_options(to, text, data, reply_to, metadata or [])
     with acting_as(profile) as endpoint:
         fetch_mail(endpoint)  # the firewall judges a send by what came before it

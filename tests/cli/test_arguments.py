@@ -15,9 +15,11 @@ def test_version(moltzap):
 
 
 @pytest.mark.parametrize("group", [[], ["admin"], ["firewall"]], ids=str)
-def test_help_says_what_each_command_does(moltzap, group):
+def test_help_says_what_each_command_does(moltzap, group, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     listed = moltzap(*group, "--help").out.partition("Commands:\n")[2].splitlines()
     assert listed and [line for line in listed if len(line.split()) < 2] == []
+    assert [line for line in listed if line.endswith("...")] == []
 
 
 def test_a_wrong_log_level_is_named(moltzap, monkeypatch):
