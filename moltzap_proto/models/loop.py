@@ -38,6 +38,7 @@ from ..values import CollectiveRequest, ContextOptions, Delivery, Status, Waitin
 from . import prompts
 from .completions import Completion, ToolCall
 from .memory import Chat, Memory
+from .refusals import Cause, cause_of, explain_refusals
 from .sends import Sends
 from .servers import is_too_long
 from .steadying import Steadying
@@ -168,7 +169,7 @@ class ModelLoop:
 
 
 class _Turn:
-    """One turn in progress: what has been said in it, and how often the model was refused."""
+    """One turn in progress: what has been said in it, and why the model was refused."""
 
     def __init__(
         self, loop: ModelLoop, address: str, sends: Sends, request: CollectiveRequest | None
@@ -180,7 +181,7 @@ class _Turn:
         # On a request nothing but an answer may leave, so there is no tool that sends chat.
         self._tools = _ANSWERING if request else loop.tools
         self._said: Chat = []
-        self._refusals = 0
+        self._refusals: list[Cause] = []
         self._over = False
 
     def run(self, prompt: str) -> Program[str]:
@@ -227,7 +228,7 @@ class _Turn:
         tool_calls = completion.tool_calls or ([written] if written else [])
         if completion.cut_off:  # which may be reasoning that never reached its closing tag
             self._said.append({"role": "assistant", "content": "(cut off)"})
-            yield from self._correct(prompts.CUT_OFF)
+            yield from self._correct(prompts.CUT_OFF, Cause.CUT_OFF)
         elif tool_calls:  # any text beside them is the model talking to itself
             listed = [
                 _as_tool(id=call.id, function={"name": call.name, "arguments": _as_json(call)})
@@ -246,21 +247,21 @@ class _Turn:
 
     def _reply(self, text: str) -> Program[None]:
         if attempts_call(text) and not self._request:  # whose form may have a call's own fields
-            yield from self._correct(prompts.BOTCHED_CALL)
+            yield from self._correct(prompts.BOTCHED_CALL, Cause.MALFORMED)
         elif prompts.is_silence(text) or self._address == _OWNER:
             self._over = True
         else:
             try:
                 input = parse_message_text(self._address, _bare_decline(self._loop.meant(text)))
                 if self._request and not input.collective_response:
-                    yield from self._correct(prompts.NOT_AN_ANSWER)
+                    yield from self._correct(prompts.NOT_AN_ANSWER, Cause.NOT_AN_ANSWER)
                     return
                 yield from self._sends.send(calls.Send(input, guard_answers=True))
                 self._over = True
             except _REFUSALS as error:
                 self._over = yield from self._ends_turn(error)
                 if not self._over:
-                    yield from self._correct(str(error))
+                    yield from self._correct(str(error), cause_of(error))
 
     def _use(self, call: ToolCall) -> Program[ToolUsed]:
         if self._over:
@@ -269,11 +270,11 @@ class _Turn:
             used: ToolUsed = yield CallFunction(call)
             return used
         if call.name not in self._tools:
-            yield from self._count_refusal()
+            yield from self._count_refusal(Cause.MALFORMED)
             known = ", ".join([*self._tools, *self._loop.functions])
             return ToolUsed(call, f"There is no tool {excerpt(call.name)} now, only {known}.", True)
         if holds_reasoning(_as_json(call)):
-            yield from self._count_refusal()
+            yield from self._count_refusal(Cause.REASONING)
             return ToolUsed(call, "Nothing was sent. Leave your reasoning out of it.", failed=True)
         tool = FLAT_TOOLS[call.name]
         try:
@@ -284,7 +285,7 @@ class _Turn:
             # That some other request has closed is no reason to end this turn.
             if self._request or not isinstance(error, CollectiveError):
                 self._over = yield from self._ends_turn(error)
-            yield from self._count_refusal()
+            yield from self._count_refusal(cause_of(error))
             return ToolUsed(call, self._loop.shown(tool.failed(error).text), failed=True)
         self._over = self._request is not None  # for its tools can only answer
         return ToolUsed(call, self._loop.shown(result.text))
@@ -299,16 +300,16 @@ class _Turn:
             yield GaveUp("the firewall says to stop or wait" if firewall else "the request closed")
         return outcome != "failed"
 
-    def _correct(self, hint: str) -> Program[None]:
-        yield from self._count_refusal()
+    def _correct(self, hint: str, cause: Cause) -> Program[None]:
+        yield from self._count_refusal(cause)
         if not self._over:
             self._tell(hint)
 
-    def _count_refusal(self) -> Program[None]:
-        self._refusals += 1
-        if self._refusals >= MAX_REFUSALS and not self._over:
+    def _count_refusal(self, cause: Cause) -> Program[None]:
+        self._refusals.append(cause)
+        if len(self._refusals) >= MAX_REFUSALS and not self._over:
             self._over = True
-            yield GaveUp(f"the model was refused {MAX_REFUSALS} times")
+            yield GaveUp(explain_refusals(self._refusals, on_request=self._request is not None))
 
     def _tell(self, text: str) -> None:
         self._said.append({"role": "user", "content": self._loop.shown(text)})

@@ -116,6 +116,26 @@ def test_a_refusal_is_corrected_unless_the_firewall_says_stop_or_wait(reply, nex
     assert [each.kind for each in events(result, sim.ProblemReported)] == ["no-reply"]
 
 
+@pytest.mark.parametrize(
+    ("reply", "program", "cause"),
+    [
+        ("A secret day.", ask_group, "was not an answer (use a server"),
+        ('{"action":"accept","content":{"secret":1}}', ask_group, "did not fit the form"),
+        (completion({"content": "A secret"}, "length"), greet, "cut off (raise its token limit"),
+        (call("secret"), greet, "tool call or an operation wrongly"),
+        (call("send", secret=1), greet, "tool call or an operation wrongly"),
+        (call("send", to="agent:secret", text="Hi"), greet, "check the addresses"),
+    ],
+)
+def test_the_owner_is_told_why_a_model_was_refused_in_words_that_quote_nobody(
+    reply, program, cause
+):
+    result, _ = play(lambda _: reply, program)
+    (told,) = [each.detail for each in events(result, sim.ProblemReported)]
+    assert told.count(cause) == 1 and "secret" not in told
+    assert ("stays unanswered" in told) == (program is ask_group)
+
+
 def test_a_model_uses_its_owners_functions_and_the_ledger_has_every_call():
     def free_days(week: int, most: int = 1) -> list[str]:
         """The days that are free."""
