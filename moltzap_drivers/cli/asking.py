@@ -34,8 +34,9 @@ def ask_and_wait(
         assert isinstance(result, CollectiveResult)  # following it has raised for a failure
         return result
     except KeyboardInterrupt:
-        how = f"; to end it: moltzap withdraw {id}" if id else ""
-        warn(f"Stopped waiting. A question that was sent stays open; see: moltzap inbox{how}")
+        which = "The question" if id else "If the question was sent, it"
+        how = f"; to end it now: moltzap withdraw {id}" if id else ""
+        warn(f"Stopped waiting. {which} stays open. Its result will come to: moltzap inbox{how}")
         raise
     finally:
         if id:

@@ -105,11 +105,15 @@ def test_an_interrupted_ask_leaves_its_result_to_the_inbox(router, moltzap):
     ask = [*MOLTZAP, "ask", "agent:bob", "Tea?", "--profile", "alice"]
     with router.open("bob") as bob, child(ask, router.home) as process:
         request = bob.receive(timeout=60).item
+        for shown in ("Asked as", "Waiting for"):  # Only then is it sure to know the id.
+            assert shown in process.stderr.readline().decode()
         process.send_signal(signal.SIGINT)
         complaint = process.communicate(timeout=30)[1].decode()
         bob.answer(request, {"answer": "yes"})
     assert process.returncode != 0
-    assert "moltzap inbox" in complaint and "Traceback" not in complaint
+    (line,) = complaint.strip().splitlines()
+    assert "stays open. Its result will come to: moltzap inbox" in line
+    assert line.endswith(f"moltzap withdraw {request.id}")
     assert 'agent:bob: answered {"answer":"yes"}' in moltzap("inbox").out
 
 
