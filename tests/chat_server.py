@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+HANG_UP = object()  # in place of a reply, closes the connection without one
+
 
 @dataclass
 class Response:
@@ -37,6 +39,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers, body))
         said = self.server.model(body["messages"])
+        if said is HANG_UP:
+            return
         if not isinstance(said, Response):
             message = said if isinstance(said, dict) else {"content": said}
             said = completion(message)

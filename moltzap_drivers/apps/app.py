@@ -111,7 +111,7 @@ class AgentApp:
     @property
     def delivery(self) -> InboundDelivery:
         """In a handler: its item's delivery, with the `attempt` and the owner's `guidance`."""
-        job = _current_job()
+        job = current_job()
         return job.endpoint._wrap(job.delivery)
 
     @property
@@ -119,13 +119,13 @@ class AgentApp:
         """In a handler that is a plain function: `endpoint`, with methods that block."""
         if not (call := blocking_call.get()):
             raise TypeError("only a plain function may block; await the methods of app.endpoint")
-        name = _current_job().endpoint.address.removeprefix("agent:")
+        name = current_job().endpoint.address.removeprefix("agent:")
         return blocking_endpoint.HarnessEndpoint(call, name)
 
     @property
     def blocking_delivery(self) -> blocking_deliveries.InboundDelivery:
         """In a handler that is a plain function: `delivery`, with methods that block."""
-        return self.blocking_endpoint._wrap(_current_job().delivery)
+        return self.blocking_endpoint._wrap(current_job().delivery)
 
     def serve(self, endpoint: HarnessEndpoint) -> Coroutine[Any, Any, None]:
         """Handle an endpoint's items, until `stop` is called or the endpoint is closed.
@@ -192,7 +192,7 @@ class AgentApp:
         return await value if inspect.isawaitable(value) else value
 
 
-def _current_job() -> Job:
+def current_job() -> Job:
     if not isinstance(job := watcher.get(), Job):
         raise RuntimeError("there is a delivery only inside a handler")
     return job

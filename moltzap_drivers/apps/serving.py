@@ -49,6 +49,7 @@ class Job:
         self.settled = False  # whether the handler has retried or parked the item itself
         self.acknowledged = False
         self.took_following = False
+        self.expected_failure: str | None = None  # what to log in place of a traceback
 
     def __call__(self, request: calls.BaseCall[Any]) -> calls.BaseCall[Any]:
         if getattr(request, "token", None) == self.token:
@@ -155,6 +156,9 @@ class AppRun:
             outcome = f"trying again in {settle.after:g} s"
         else:
             outcome = "parked; for the error's message see: moltzap inbox --parked"
+        if job.expected_failure:
+            log.warning("%s failed: %s; %s", job, job.expected_failure, outcome)
+            return
         frames = traceback.extract_tb(error.__traceback__)
         frames[:] = [frame for frame in frames if not frame.filename.startswith(_PLUMBING)]
         where = "".join(["\n", *traceback.format_list(frames[:_FRAMES])]).rstrip()

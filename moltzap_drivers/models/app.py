@@ -25,7 +25,7 @@ from moltzap_proto.models.completions import Completion, ToolCall, read_completi
 from moltzap_proto.models.loop import AskModel, CallFunction, GaveUp, ModelLoop, ToolUsed, is_tool
 from moltzap_proto.models.servers import is_hopeless
 
-from ..apps.app import AgentApp
+from ..apps.app import AgentApp, current_job
 from ..apps.plain import call_plain
 from ..apps.tasks import task_group
 from ..external import ExternalError, external
@@ -130,8 +130,8 @@ class ModelApp(AgentApp):
             await self._run(self._loops[endpoint.address].take(delivery._delivery), endpoint)
         except Exception as error:
             if not self._is_fatal(error):
-                if isinstance(error, ModelError):  # the app logs only an error's class
-                    log.warning("%s", error)
+                if isinstance(error, ModelError):
+                    current_job().expected_failure = str(error)
                 raise
             self._end_with(error)
             await delivery.retry()

@@ -13,7 +13,7 @@ import msgspec
 
 from moltzap_proto import ModelError
 from moltzap_proto.models.completions import read_completion
-from moltzap_proto.models.servers import Retries, ServerRefusal, status_within
+from moltzap_proto.models.servers import DroppedConnection, Retries, ServerRefusal, status_within
 from moltzap_proto.models.text_tools import without_tools
 
 from ..io.hosts import is_this_computer
@@ -30,9 +30,9 @@ class ChatModel:
 
     `options`, such as `temperature`, go into every request, and one that is None is left out of
     every request. `timeout` bounds each wait for the server, how long its reply may keep coming,
-    and the pauses between up to `max_retries` retries of a 429 or a 5xx, in seconds. Models with
-    one URL and one `max_concurrent_calls` share that limit. The methods block, and are safe to call
-    from several threads.
+    and the pauses between up to `max_retries` retries of a 429, a 5xx or a dropped connection, in
+    seconds. Models with one URL and one `max_concurrent_calls` share that limit. The methods block,
+    and are safe to call from several threads.
     """
 
     def __init__(
@@ -93,16 +93,17 @@ class ChatModel:
 
     def _insist(self, request: Mapping[str, Any]) -> bytes:
         tries = Retries(request, self._options, self._max_retries, self._timeout)
-        while isinstance(outcome := self._post(tries.request), ServerRefusal):
-            if name := tries.drop_option(outcome):
+        while not isinstance(outcome := self._post(tries.request), bytes):
+            if isinstance(outcome, ServerRefusal) and (name := tries.drop_option(outcome)):
                 _say_once(f"{self!r} was refused with `{name}`, so such a call is made without it")
             else:
                 pause = tries.pause(outcome, time.time())
-                log.info("%r got HTTP %d: trying again in %g s", self, outcome.status, pause)
+                got = f"HTTP {outcome.status}" if isinstance(outcome, ServerRefusal) else "cut off"
+                log.info("%r got %s: trying again in %g s", self, got, pause)
                 time.sleep(pause)
         return outcome
 
-    def _post(self, request: Mapping[str, Any]) -> bytes | ServerRefusal:
+    def _post(self, request: Mapping[str, Any]) -> bytes | ServerRefusal | DroppedConnection:
         try:
             import httpx
         except ImportError:
@@ -127,6 +128,8 @@ class ChatModel:
                         raise ModelError(f"the model's response took over {self._timeout:g} s")
         except (httpx.LocalProtocolError, UnicodeError):  # their words would show the header
             raise ModelError("the API key holds a character that no header can carry") from None
+        except (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError) as error:
+            return DroppedConnection(f"{type(error).__name__}: {error}")
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:
             cause = f"{type(error).__name__}: {error}"  # the last two can come of a proxy's URL
             raise ModelError(f"cannot reach the model ({cause}); check its base URL") from None

@@ -65,7 +65,7 @@ class ServerRefusal(Struct, frozen=True):
         if self.status not in (408, 429) and (self.status < 500 or self.status == 501):
             return None
         asked = self._asked_pause(now)
-        return min(_FIRST_PAUSE * 2.0 ** min(retries, 16), _MAX_PAUSE) if asked is None else asked
+        return _doubling_pause(retries) if asked is None else asked
 
     def unsupported(self, optional: Collection[str]) -> str | None:
         """Which of the `optional` request options to do without in the next try, if any.
@@ -108,6 +108,23 @@ class ServerRefusal(Struct, frozen=True):
             return None
 
 
+class DroppedConnection(Struct, frozen=True):
+    """A server took the connection, but ended it before its response was whole."""
+
+    cause: str
+
+    def error(self, note: str = "") -> ModelError:
+        advice = "if it always does, check its base URL"
+        return ModelError(f"the model's server hung up ({self.cause}){note}; {advice}")
+
+    def pause(self, retries: int, now: float) -> float:
+        return _doubling_pause(retries)
+
+
+def _doubling_pause(retries: int) -> float:
+    return min(_FIRST_PAUSE * 2.0 ** min(retries, 16), _MAX_PAUSE)
+
+
 class Retries:
     """The tries at one call of a model. `request` is what the next try sends.
 
@@ -135,7 +152,7 @@ class Retries:
             self.request = {key: value for key, value in self.request.items() if key != name}
         return name
 
-    def pause(self, refusal: ServerRefusal, now: float) -> float:
+    def pause(self, refusal: ServerRefusal | DroppedConnection, now: float) -> float:
         """The seconds to wait before the next try. Raises `ModelError` if there is to be none."""
         pause = refusal.pause(self._pauses, now)
         if pause is None or self._pauses >= self._limit:

@@ -43,7 +43,7 @@ def test_one_command_puts_a_model_or_a_program_on_the_network(router):
 
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
-def test_an_outage_is_outlasted_and_a_wrong_key_ends_the_app(router, backend):
+def test_an_outage_is_outlasted_and_a_wrong_key_ends_the_app(router, backend, caplog):
     def weather() -> str:
         return "Fine"
 
@@ -60,6 +60,8 @@ def test_an_outage_is_outlasted_and_a_wrong_key_ends_the_app(router, backend):
         with alice.gathering("agent:bob", "Which day?", FORM, deadline=60):
             assert anyio.run(serve, server.url, backend=backend) == ["CollectiveRequest"]
         assert text(alice.receive(timeout=SOON).item) == "Fine."
+    (told,) = [each for each in caplog.messages if "attempt 1" in each or "HTTP 500" in each]
+    assert "HTTP 500" in told and "trying again" in told and "\n" not in told
 
 
 @pytest.mark.parametrize(

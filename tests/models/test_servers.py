@@ -1,6 +1,7 @@
 """The chat client, against servers that refuse, stall and differ as real ones do."""
 
 import json
+import socket
 import sys
 import threading
 import time
@@ -12,7 +13,7 @@ from moltzap_drivers import ChatModel, CommandModel, ModelError
 from moltzap_drivers.models.provider import provider_for
 from moltzap_proto import parse_policy
 from moltzap_proto.models.servers import ServerRefusal
-from tests.chat_server import Response, chat_server, script
+from tests.chat_server import HANG_UP, Response, chat_server, script
 from tests.firewall.labelled import candidate
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -33,6 +34,19 @@ def test_a_busy_server_is_tried_again_but_not_for_ever():
         server.model = lambda _: refusal(429, "tomorrow", {"Retry-After": "86400"})
         with pytest.raises(ModelError, match=r"tomorrow.*86400 s"):
             ChatModel(server.url, "m").chat(HELLO)
+
+
+def test_a_dropped_connection_is_tried_again_but_a_refused_one_is_not(caplog):
+    caplog.set_level("INFO", "moltzap")
+    with chat_server(script(HANG_UP, "Hi", HANG_UP)) as server:
+        assert ChatModel(server.url, "m").chat(HELLO) == "Hi"
+        with pytest.raises(ModelError, match="server hung up"):
+            ChatModel(server.url, "m", max_retries=0).chat(HELLO)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(ModelError, match=r"cannot reach the model.*check its base URL"):
+            ChatModel(f"http://127.0.0.1:{deaf.getsockname()[1]}", "m").chat(HELLO)
+    assert caplog.text.count("trying again") == 1
 
 
 @pytest.mark.parametrize(
