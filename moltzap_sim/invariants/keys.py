@@ -319,6 +319,10 @@ class JoinedHistories(Checker):
             return False  # its thief may have taken it, and the router then deleted it
         if name in self.facts.robbed & self._forgetful:
             return False
+        replaced = entry.cards[entry.author] in self.log.revoked
+        ended = entry in self.oracle.questions and entry.restores < len(self.log.restores)
+        if replaced and ended and self.log.revived:
+            return False  # a backup has brought the request back after its key was retired
         kept = [each for each in self.log.identities(name) if each.card == entry.cards[name]]
         secret = world.all_secrets[name][self.log.identities(name).index(kept[0])]
         return (

@@ -14,7 +14,9 @@ _SHARE = 0.2  # of the seeds that have no theme, which are every other one
 _READERS = ("dishonest-router", "false-marks")
 
 
-def with_deletion(scenario: Scenario, random: Random, share: float = _SHARE) -> Scenario:
+def with_deletion(
+    scenario: Scenario, random: Random, share: float = _SHARE, quota: int | None = None
+) -> Scenario:
     """The same scenario, or with this chance one whose router deletes posts within seconds.
 
     An agent that goes back to the first release may be stuck at a gap, and nothing heals after a
@@ -28,7 +30,8 @@ def with_deletion(scenario: Scenario, random: Random, share: float = _SHARE) -> 
     plan: list[Fault] = [
         structs.replace(each, at=0) if each.kind in _READERS else each for each in scenario.faults
     ]
-    plan.append(faults.Deletion(retain, expire, at=0, lasts=seconds + random.choice([15, 60])))
+    lasts = seconds + random.choice([15, 60])
+    plan.append(faults.Deletion(retain, expire, quota, at=0, lasts=lasts))
     for _ in range(random.choice([1, 2, 3])):
         plan += _absence(random, random.choice(scenario.names[:5]), seconds, expire or retain)
     if random.random() < 0.15 and not any(each.kind in _READERS for each in plan):

@@ -25,6 +25,7 @@ from .scenario import DAY, Scenario, choose_scenario
 from .themes import THEMES, theme_of
 
 _MAX_STEPS = 400_000  # the busiest seeds take a tenth of this
+_TOGETHER = 0.06  # of the seeds that have no theme
 # An agent that a router has stranded dials for ever, so weeks of that would be slow to run.
 _IDLE_FROM = 1000  # seconds, by when every restore is long over
 _IDLE_LIMITS = {"mailbox.uplink:RESTORE_POLL": DAY}
@@ -50,9 +51,20 @@ def scenario_of(seed: int) -> Scenario:
         scenario = msgspec.structs.replace(scenario, forgets=True)
     if theme:
         return scenario
+    random = Random(f"{seed}/together")
+    if random.random() < _TOGETHER and len(scenario.names) <= 5 and not scenario.first_release:
+        return _all_together(scenario, random)
     scenario = with_restores(scenario, Random(f"{seed}/restores"))
     scenario = with_deletion(scenario, Random(f"{seed}/deletion"))
     return with_key_changes(scenario, Random(f"{seed}/keys"))
+
+
+def _all_together(scenario: Scenario, random: Random) -> Scenario:
+    """Restores, gaps, quotas, forgetting and new keys would hardly ever all meet by chance."""
+    scenario = msgspec.structs.replace(scenario, forgets=random.random() < 0.4)
+    scenario = with_restores(scenario, random, 1)
+    scenario = with_deletion(scenario, random, 0.7, random.choice([None, 2500, 5000]))
+    return with_key_changes(scenario, random, 0.85)
 
 
 def run_seed(seed: int, watch: Callable[[World], Observer] | None = None) -> SeedResult:

@@ -7,10 +7,14 @@ from ..world import ROUTER, World
 
 
 class Deletion(Fault, frozen=True, tag="deletion"):
-    """The routers are restarted with `retain` and `expire`, in seconds, and at the end without."""
+    """The routers are restarted with `retain` and `expire`, in seconds, and at the end without.
+
+    For as long, they may also have a `quota` of bytes for each agent.
+    """
 
     retain: float | None = None
     expire: float | None = None
+    quota: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -22,7 +26,8 @@ class Deletion(Fault, frozen=True, tag="deletion"):
         return [ROUTER]
 
     def inflict(self, world: World) -> Iterator[None]:
-        for options in {"retain": self.retain, "expire": self.expire}, {}:
+        quota = {"quota": self.quota} if self.quota else {}
+        for options in {"retain": self.retain, "expire": self.expire, **quota}, {}:
             world.retention = options
             for router in world.routers:
                 if router.up:
