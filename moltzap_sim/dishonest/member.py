@@ -230,7 +230,8 @@ class Liar:
 
     def _consider(self, cue: Entry) -> None:
         def act() -> None:
-            if self.times > 0 and self._trick(self, cue):
+            kept = cue.record.conversation in self._log.conversations  # a restore may have come
+            if self.times > 0 and kept and self._trick(self, cue):
                 self.times -= 1
 
         if self.times > 0 and self._name in cue.members and cue.author != self._name:

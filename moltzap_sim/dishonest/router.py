@@ -203,8 +203,9 @@ class ForgedFeed:
         self._show(entry, entry.record.post, entry.stamp)
 
     def _show(self, place: Entry, post: bytes, stamp: int) -> None:
-        first = self._log.conversations[place.record.conversation][0].record
-        self._chain(first.conversation, post, stamp, first.cards)
+        while place.previous:  # the log itself may have lost the conversation to a restore
+            place = place.previous
+        self._chain(place.record.conversation, post, stamp, place.record.cards)
 
     def _chain(
         self, conversation: bytes, post: bytes, stamp: int, cards: list[bytes] | None
