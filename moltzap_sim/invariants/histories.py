@@ -101,6 +101,7 @@ class Forks(Checker):
             if row and key.startswith(TRACES.prefix):  # its record may never have reached the disk
                 trace, place = TRACES.decode(row), int.from_bytes(key[-8:])
                 self._hashes.setdefault((name, key[len(TRACES.prefix) : -8], place), trace.hash)
+        for key, row in happening.changes.items():
             if not (row and key.startswith(RECORDS.prefix)):
                 continue
             record, place = RECORDS.decode(row), int.from_bytes(key[-8:])
