@@ -139,8 +139,8 @@ class Directory:
             try:
                 if not (is_name(name) and previous < name <= (found.next or name)):
                     raise Fault("statement-invalid", "its name is out of place")
-                if Card.stored(listed.card) == (yield from self._box.contacts.offered(name)):
-                    continue  # it is by a new key, of which `status` tells already
+                if (yield from self._is_by_new_key(listed)):
+                    continue
                 body = yield from self._verify(listed)
             except Fault as fault:
                 self._box.problems.report(fault.kind, f"a directory entry: {fault.detail}")
@@ -150,6 +150,13 @@ class Directory:
                 address, tags = agent_address(name), list(body.tags)
                 entries.append(DirectoryEntry(address, body.description, tags, listed.online))
         return entries
+
+    def _is_by_new_key(self, listed: Listed) -> Steps[bool]:
+        """Whether `status` tells of its card already, or may once the key log has been read."""
+        contacts, name, card = self._box.contacts, listed.statement.name, Card.stored(listed.card)
+        if contacts.behind and (yield from contacts.pinned(name)) not in (None, card):
+            return True
+        return card == (yield from contacts.offered(name))
 
     def _verify(self, listed: Listed) -> Steps[EntryBody]:
         """A pinned card overrules the router's. For any other agent we have only its word."""

@@ -155,9 +155,16 @@ class Sender:
                 yield from check_keys(box, intent)
                 needs = [*intent.needs, *(yield from key_needs(box, intent))]
                 lacking = yield from box.capabilities.lacking(needs, intent.members, until)
+                if lacking and box.contacts.behind:
+                    # The reply to this comes after the news of keys, however slow the link is.
+                    until = box.kernel.now + PATIENCE
+                    lacking = yield from box.capabilities.lacking(needs, intent.members, until)
                 if lacking:  # a key that has just gone has taken its statement with it
                     yield from box.kernel.until(lambda: not box.contacts.behind, box.key_log, until)
                     yield from check_keys(box, intent)
+                    if box.contacts.behind:  # so we cannot tell an old version from a new key
+                        detail = "the router's news of changed keys has yet to arrive; try again"
+                        raise SendError("network-unavailable", detail)
                 _check_understood(intent, needs, lacking)
             if intent.question:
                 yield from box.uplink.measure_time(_CLOCK_AGE, until)

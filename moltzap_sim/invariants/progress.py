@@ -54,6 +54,8 @@ class Progress(Checker):
         self._checked_at = 0.0
         self._spare_dials: dict[str, float] = {}  # how many it has earned and not made, at most
         self._dials: dict[str, tuple[int, float]] = {}  # how many it had made, and when
+        # For each open link, how long the end of a router that has gone may still be on its way.
+        self._ending_until: dict[str, float] = {}
 
     def on_entry(self, entry: Entry) -> None:
         for name in entry.members:
@@ -65,14 +67,20 @@ class Progress(Checker):
         if world.now > self._checked_at + 0.5:
             self._checked_at = world.now
             self.at_end()
+        if type(happening) is Crashed and any(name == each.name for each in world.routers):
+            for agent in self._ending_until:  # what it had sent arrives first, however slowly
+                self._ending_until[agent] = world.now + self.facts.conditions.lag(agent)
         if name not in world.secrets:
             return
         self._check_dials(name, type(happening) in (proto.Call, Started, proto.Notice))
         if type(happening) is Stored or type(happening) is Started:
             self._measure(name)
+        elif type(happening) is proto.Notice and happening.topic == "connect":
+            self._ending_until[name] = -math.inf
         elif type(happening) is proto.Notice and happening.topic == "disconnect":
+            live = self._ending_until.pop(name, -math.inf) < world.now
             calm = self.facts.conditions.calm_since(name) <= world.now
-            if calm and happening.value.code != GOING_AWAY:
+            if live and calm and happening.value.code != GOING_AWAY:
                 self.fail("progress", f"{name}'s live link was dropped: {happening.value.reason}")
 
     def at_end(self) -> None:
