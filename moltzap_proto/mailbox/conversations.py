@@ -272,7 +272,15 @@ class Conversations:
         if not 0 < seen.sequence <= conversation.window.head.sequence:
             return seen == Head()
         hash = yield from self.hash_at(conversation, seen.sequence)
-        return None if hash is None else hash == seen.hash
+        if hash is not None:
+            return hash == seen.hash
+        # A restore may have gone back to a record that we missed, and so have told us its hash.
+        for era in reversed(conversation.eras):
+            if era.after.sequence == seen.sequence:
+                return era.after == seen
+            if era.held < seen.sequence:
+                break
+        return None
 
     def hash_at(
         self, conversation: Conversation, sequence: int, era: int | None = None

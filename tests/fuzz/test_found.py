@@ -4,6 +4,7 @@ from fuzz.cheating import Cheat
 from moltzap_proto import Collective, SendInput, calls
 from moltzap_proto.limits import DAY
 from moltzap_sim import ClockJump, Invariants, LostStore, Partition, World
+from moltzap_sim.swarm import swarm
 from moltzap_sim.world.happenings import Stored
 
 
@@ -54,3 +55,8 @@ def test_a_wrong_clock_may_make_an_honest_deadline_too_far():
     status = world.wait(world.call("bob", calls.ReadStatus()))
     assert [each.kind for each in status.problems] == ["collective-malformed"]
     invariants.check_at_rest()
+
+
+def test_a_fork_is_found_at_a_missed_record_that_a_restore_went_back_to():
+    """Carol has a gap, a restore into it and another gap, and then a post from another history."""
+    assert not next(swarm([9486])).broken
