@@ -21,6 +21,7 @@ KEPT = 7 * DAY * 1000
 # The expiry of a key that was first used offline. Our guess of the time may then be days behind,
 # so its days begin only when the router next tells us the time.
 _UNDATED = 0
+_CLOCKS_AGREE = 5000  # milliseconds: a smaller difference is drift, and no leap
 _BATCH = 64
 # The two parts of a post's memo: a hash of the key, and the start of the send's fingerprint.
 _TAG_SIZE, _FINGERPRINT_SIZE = 10, 4
@@ -65,8 +66,7 @@ class IdempotencyKeys:
             found = yield from self._box.journal.get(REBUILT_KEYS, tag)
             if found and self._now() < self._box.rebuild.finished_at + KEPT:
                 use = KeyUse(*found, _UNDATED)
-        if use and _UNDATED < use.expires <= self._now():
-            self._forget(use.expires, key)
+        if use and _UNDATED < use.expires <= self._now() and self._expire(key, use):
             return None
         if use and not fingerprint.startswith(use.fingerprint):
             detail = "this idempotency key was used for a different send; use a new key"
@@ -76,7 +76,11 @@ class IdempotencyKeys:
     def remember(self, key: bytes, fingerprint: bytes, receipt: Receipt) -> Steps[None]:
         for expires, old_key in (yield from self._expiry.due(self._now(), 4)):
             if expires != _UNDATED:
-                self._forget(expires, old_key)
+                use = yield from self._box.journal.get(KEY_USES, old_key)
+                if use and use.expires == expires:
+                    self._expire(old_key, use)
+                else:
+                    self._expiry.remove(expires, old_key)
         self._keep(key, fingerprint, receipt)
         rebuild = self._box.rebuild
         if rebuild.finished_at and self._now() >= rebuild.finished_at + KEPT:
@@ -88,8 +92,11 @@ class IdempotencyKeys:
 
     def _keep(self, key: bytes, fingerprint: bytes, receipt: Receipt) -> None:
         expires = self._box.clock.time() + KEPT if self._box.uplink.online else _UNDATED
-        self._box.journal.put(KEY_USES, key, KeyUse(fingerprint, receipt, expires))
-        self._expiry.add(expires, key, (expires, key))
+        self._store(key, KeyUse(fingerprint, receipt, expires, self._box.clock.wall_time() + KEPT))
+
+    def _store(self, key: bytes, use: KeyUse) -> None:
+        self._box.journal.put(KEY_USES, key, use)
+        self._expiry.add(use.expires, key, (use.expires, key))
 
     def _on_welcome(self, welcome: object) -> None:
         self._box.kernel.spawn(self._date_keys())
@@ -108,9 +115,21 @@ class IdempotencyKeys:
         """No key expires on the word of our wall clock alone."""
         return -1 if self._box.clock.measured_at is None else self._box.clock.time()
 
-    def _forget(self, expires: int, key: bytes) -> None:
+    def _expire(self, key: bytes, use: KeyUse) -> bool:
+        """Forget a key whose time has come on the router's clock. Returns whether it is gone.
+
+        That clock may have leapt, so the key stays for as long as our own clock still gives it.
+        Ours may have been set back, so that is never more than another 7 days.
+        """
+        self._expiry.remove(use.expires, key)
+        wall_time = self._box.clock.wall_time()
+        left = min(use.own_expiry - wall_time, KEPT)
+        if left > _CLOCKS_AGREE:
+            later = KeyUse(use.fingerprint, use.receipt, self._now() + left, wall_time + left)
+            self._store(key, later)
+            return False
         self._box.journal.delete(KEY_USES, key)
-        self._expiry.remove(expires, key)
+        return True
 
 
 class SendKey:

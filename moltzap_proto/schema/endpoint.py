@@ -167,7 +167,8 @@ class KeyUse(Struct, frozen=True, array_like=True):
 
     fingerprint: bytes
     receipt: Receipt
-    expires: int
+    expires: int  # on the router's clock
+    own_expiry: int = 0  # on our own, which must have passed too
 
 
 OUTBOX = Table("outbox", bytes)  # sealed posts, by number

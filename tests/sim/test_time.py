@@ -113,6 +113,19 @@ def test_a_key_used_offline_on_a_slow_clock_lasts_its_seven_days(restart):
     assert send(world, "once", key="k").post_id != first.post_id
 
 
+@pytest.mark.parametrize("sweeps", [False, True])
+def test_a_leap_of_the_routers_clock_does_not_shorten_a_keys_life(sweeps):
+    world = pair()
+    first = send(world, "once", key="k")
+    world.inject(ClockSkew("router", 2 * DAY))
+    world.run(6.9 * DAY)
+    if sweeps:
+        send(world, "this sweeps out the keys that have expired")
+    assert send(world, "once", key="k").post_id == first.post_id
+    world.run(0.2 * DAY)
+    assert send(world, "once", key="k").post_id != first.post_id
+
+
 def test_a_router_that_slept_stamps_the_true_time():
     world = pair()
     world.inject(Suspend("router", lasts=600))
