@@ -14,8 +14,9 @@ BUGS = [
     Bug(
         "key-expires-a-day-early",
         "endpoint.keys:IdempotencyKeys._keep",
-        "+ KEPT",
-        "+ KEPT - DAY * 1000",
+        "self._store(key, KeyUse(fingerprint, receipt, expires, "
+        "self._box.clock.wall_time() + KEPT))",
+        "self._store(key, KeyUse(fingerprint, receipt, expires and expires - DAY * 1000))",
     ),
     Bug(
         "gather-half-enters-outbox",
