@@ -18,7 +18,7 @@ from ..daemons.control import stop_daemon
 from ..daemons.parent import end_with
 from ..daemons.parts import saved_profile
 from ..daemons.restarting import kept_running
-from ..io.logs import log_to_stderr
+from ..io.logs import log_held_back, log_to_stderr
 from ..io.on_selector import running
 from ..profiles.policies import policy_variables
 from ..tapes.file import DEFAULT_LIMIT, TapeWriter
@@ -71,6 +71,7 @@ def daemon(
         daemon = aio.serve_daemon(profile, port=port, auth=not no_auth, policy=policy, tape=tape)
         async with daemon as (served, reactor):
             show(served.mcp_url)
+            release_log()
             await reactor.until_stopped()
 
     def serve_blocking() -> None:
@@ -79,9 +80,11 @@ def daemon(
         )
         with daemon as (served, reactor):
             show(served.mcp_url)
+            release_log()
             reactor.until_stopped()
 
-    serve(driver, serve_async, serve_blocking)
+    with log_held_back() as release_log:
+        serve(driver, serve_async, serve_blocking)
 
 
 @app.command()

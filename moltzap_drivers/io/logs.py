@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from moltzap_proto import Notice, Reply, Report, ServiceConfigError, log_line
 
@@ -18,6 +20,30 @@ def log_to_stderr(default: str = "info") -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     if level or not log.level:
         log.setLevel(_LEVELS[level or default])
+
+
+@contextmanager
+def log_held_back() -> Iterator[Callable[[], None]]:
+    """Keep the log's lines until the function that this gives is called, or the block ends.
+
+    A daemon's URL must be its first line, also for a reader who merges its two output streams.
+    """
+    held: list[logging.LogRecord] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record)
+        return False
+
+    def release() -> None:
+        log.removeFilter(hold)
+        while held:
+            log.handle(held.pop(0))
+
+    log.addFilter(hold)
+    try:
+        yield release
+    finally:
+        release()
 
 
 class MachineLog:

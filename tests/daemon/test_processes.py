@@ -114,7 +114,7 @@ def test_a_child_is_this_very_child_and_ends_with_its_block(register):
 
     async def main():
         async with aio.acquire_moltzapd_child(alice) as child:
-            assert child.mcp_url in child.logs().split() and child.token not in repr(child)
+            assert child.logs().startswith(child.mcp_url) and child.token not in repr(child)
             async with aio.acquire_harness_endpoint(child.mcp_url, token=child.token) as endpoint:
                 assert (await endpoint.status()).connected
             with pytest.raises(MoltzapdChildError, match=r"status 1.*running daemon"):

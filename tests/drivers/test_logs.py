@@ -4,6 +4,7 @@ import logging
 
 import pytest
 
+from moltzap_drivers.io.logs import log, log_held_back
 from moltzap_proto import Collective, CollectiveError, SendInput
 from tests.conformance.support import SOON
 
@@ -45,3 +46,12 @@ def test_debug_adds_each_post_and_call_and_still_no_content(router, caplog):
     for words in ["agent:bob has joined", "accepted answer post pst_", "raised CollectiveError"]:
         assert words in caplog.text
     assert "SECRET" not in caplog.text
+
+
+def test_lines_that_are_held_back_come_later_and_in_order(caplog):
+    with log_held_back() as release:
+        log.warning("first")
+        assert not caplog.messages
+        release()
+        log.warning("second")
+    assert caplog.messages == ["first", "second"]
