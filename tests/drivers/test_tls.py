@@ -163,7 +163,11 @@ def test_a_renewed_certificate_is_served_without_a_restart(backend, tls, tmp_pat
     renewed = Authority(tmp_path / "renewed")
 
     def trusting(authority):
-        return {"ssl": ssl.create_default_context(cafile=authority.ca)}
+        context = ssl.create_default_context(cafile=authority.ca)
+        # This client reads in one thread and writes in another, which OpenSSL does not allow for.
+        # In TLS 1.3 the tickets that follow the handshake would be read during its first write.
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
+        return {"ssl": context}
 
     with router(None, backend, **tls.options) as url, agent(url, "alice", **trusting(tls)) as alice:
         renewed.cert.replace(tls.cert)  # for a moment, it does not go with the key
