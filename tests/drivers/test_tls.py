@@ -30,6 +30,17 @@ class Authority:
         self.options = {"tls_cert": self.cert, "tls_key": self.key}
 
 
+def trusting(authority):
+    """The options of a client from `tests.router.wire` that trusts this authority.
+
+    That client reads in one thread and writes in another, which OpenSSL does not allow for. In TLS
+    1.3 it would read the tickets that follow the handshake during its first write, and may hang.
+    """
+    context = ssl.create_default_context(cafile=authority.ca)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    return {"ssl": context}
+
+
 @pytest.fixture
 def tls(tmp_path):
     return Authority(tmp_path / "tls")
@@ -108,7 +119,7 @@ def test_an_endpoint_checks_the_certificate_too(tls, tmp_path):
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
 def test_broken_handshakes_disturb_nobody(backend, tls):
-    context = ssl.create_default_context(cafile=tls.ca)
+    context = trusting(tls)["ssl"]
     with (
         router(backend=backend, handshake_timeout=1, **tls.options) as url,
         agent(url, "alice", ssl=context) as alice,
@@ -161,13 +172,6 @@ def test_pem_files_as_windows_saves_them(tls, tmp_path):
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
 def test_a_renewed_certificate_is_served_without_a_restart(backend, tls, tmp_path, caplog):
     renewed = Authority(tmp_path / "renewed")
-
-    def trusting(authority):
-        context = ssl.create_default_context(cafile=authority.ca)
-        # This client reads in one thread and writes in another, which OpenSSL does not allow for.
-        # In TLS 1.3 the tickets that follow the handshake would be read during its first write.
-        context.maximum_version = ssl.TLSVersion.TLSv1_2
-        return {"ssl": context}
 
     with router(None, backend, **tls.options) as url, agent(url, "alice", **trusting(tls)) as alice:
         renewed.cert.replace(tls.cert)  # for a moment, it does not go with the key
