@@ -89,20 +89,16 @@ class Sender:
             return pending
         until = box.kernel.now + PATIENCE
         latest = until if box.uplink.online else box.kernel.now + _SLOW_DIAL
-        while (stamp := (yield from self._stamp(receipt))) is None:
-            if (yield from self._is_rejected(receipt.last_id)):
-                # A gather has a post for each member, and is rejected only if all of them are.
-                whole = receipt.post_id or (
-                    yield from self._is_rejected(str(receipt.operation_id).encode())
-                )
-                return structs.replace(pending, pending=False, rejected=bool(whole) or None)
+        while True:
+            result = yield from self._result(receipt, pending)
+            awaited = (yield from self._overtaken(receipt)) if result else receipt.last_id
+            if result and not awaited:
+                return result
             if box.kernel.now >= until and box.uplink.may_answer and not box.uplink.error:
                 until = min(box.kernel.now + 1, latest)
             if box.kernel.now >= until or box.uplink.stopped:
                 return pending
-            yield Wait(receipt.last_id, until, interruptible=True)
-        late = receipt.late_after is not None and stamp > receipt.late_after
-        return structs.replace(pending, pending=False, late=late or None)
+            yield Wait(awaited, until, interruptible=True)
 
     def accept(
         self, call: HostCall, input: SendInput, key: str | None, guard_answers: bool = False
@@ -129,15 +125,31 @@ class Sender:
         box.journal.after_commit(partial(setattr, call, "on_stop", lambda error: error))
         return receipt
 
-    def _stamp(self, receipt: Receipt) -> Steps[int | None]:
-        if self._box.outbox.awaits(receipt.last_id):
+    def _result(self, receipt: Receipt, pending: SendResult) -> Steps[SendResult | None]:
+        """What has become of a send's last post, or None if the router has yet to say."""
+        box = self._box
+        if box.outbox.awaits(receipt.last_id):
             return None
-        return (yield from self._box.conversations.stamp_of(receipt.last_post))
+        if (stamp := (yield from box.conversations.stamp_of(receipt.last_post))) is not None:
+            late = receipt.late_after is not None and stamp > receipt.late_after
+            return structs.replace(pending, pending=False, late=late or None)
+        if not (yield from self._is_rejected(receipt.last_id)):
+            return None
+        # A gather has a post for each member, and is rejected only if all of them are.
+        whole = receipt.post_id or (
+            yield from self._is_rejected(str(receipt.operation_id).encode())
+        )
+        return structs.replace(pending, pending=False, rejected=bool(whole) or None)
 
     def _is_rejected(self, id: bytes) -> Steps[bool]:
-        if self._box.outbox.awaits(id):
-            return False
         return (yield from self._box.journal.get(REJECTIONS, id)) is not None
+
+    def _overtaken(self, receipt: Receipt) -> Steps[bytes | None]:
+        """A gather's request that is still in the outbox, though its last one has left."""
+        if receipt.post_id or not receipt.operation_id:
+            return None
+        found = yield from self._collectives.operations.find(receipt.operation_id)
+        return next(filter(self._box.outbox.holds, found[0].posts), None) if found else None
 
     def _prepare(self, intent: Intent) -> Steps[dict[str, Card]]:
         """Get what the send needs from the router: cards, capabilities and the time."""

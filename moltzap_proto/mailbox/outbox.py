@@ -81,6 +81,7 @@ class Outbox:
         self._session = 0
         self._unsent: dict[bytes, Sending] = {}  # those in the window that this session has not had
         self._aside: _Aside | None = None
+        self._overtaken: set[bytes] = set()  # the ids of those that have ever been set aside
 
     def __len__(self) -> int:
         """How many posts wait for the router, with the messages that are to be sent again."""
@@ -103,6 +104,10 @@ class Outbox:
     def awaits(self, post_id: bytes) -> bool:
         """Whether the post is in the window. One that waits behind the window gives False."""
         return post_id in self._window
+
+    def holds(self, post_id: bytes) -> bool:
+        """Whether the post is in the window, or has left it to let later ones pass."""
+        return post_id in self._window or post_id in self._overtaken
 
     def check_room(self, posts: int) -> None:
         if self._counts.waiting + posts > MAX_OUTBOX:
@@ -167,6 +172,7 @@ class Outbox:
 
     def _remove(self, id: bytes, sending: Sending) -> None:
         self._leave_window(id)
+        self._overtaken.discard(id)
         self._journal.delete(OUTBOX, number(sending.position))
         self._count(added=0, waiting=-1)
         self._kernel.wake(id)
@@ -254,6 +260,7 @@ class Outbox:
                 aside.start = min(aside.start, sending.position)
                 aside.conversations.add(post.conversation)
                 self._aside = aside
+                self._overtaken.add(id)
                 self._leave_window(id)
                 return True
         return False

@@ -140,7 +140,7 @@ class Receipt(Struct, frozen=True, array_like=True):
     """What is remembered of an accepted send, so that a repeat can be given the same result.
 
     `last_post` is the `post_key` of the send's last post. The router deals with posts in order, so
-    once that one is certified or rejected, they all are.
+    once that one is certified or rejected, they all are, but for any that the outbox has set aside.
     """
 
     to: str

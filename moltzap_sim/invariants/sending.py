@@ -184,7 +184,7 @@ class Sending(Checker):
             entries, places = [entry] if entry else [], [members]
         if len(entries) < len(places):
             return False
-        if [entry.members for entry in entries] != places or not all(
+        if sorted(entry.members for entry in entries) != places or not all(
             self._says(entry, input, result) for entry in entries
         ):
             self.fail("sent-as-given", f"{entries[0]} is not what {name} sent and got {result} for")

@@ -184,6 +184,24 @@ def test_a_rejected_resend_is_kept_and_holds_back_only_its_own_conversation():
     world.check()
 
 
+@pytest.mark.parametrize("held_back", ["bob", "carol"])
+def test_a_gather_is_pending_while_any_of_its_requests_waits_behind_a_resend(held_back):
+    world = Fleet()
+    restore = world.inject(Restore())
+    world.inject(Crash(held_back, lasts=5))
+    world.send("alice", f"agent:{held_back}", "lost")
+    accept = world.inject(RejectedPosts("alice", 1))
+    restore()
+    world.run(40)
+    accept()
+    question = SendInput(GROUP, "When?", Collective("gather", 3600, FORM))
+    send = calls.Send(question, idempotency_key="once")
+    assert world.ask("alice", send).pending
+    world.ask("alice", calls.Flush())
+    assert not world.ask("alice", send).pending
+    world.check()
+
+
 def test_a_backup_that_an_earlier_restore_passed_over_can_be_restored_after_all():
     world = Fleet()
     older = world.inject(Restore())
