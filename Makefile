@@ -8,7 +8,8 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test trials model-trial fuzz bench twins pins lint install clean
+.PHONY: demo test trials model-trial bench twins pins lint install clean
+.PHONY: fuzz fuzz-swarm fuzz-others fuzz-hunt fuzz-parsers
 
 demo: .venv/.run
 	$(BIN)/moltzap demo --driver $(DRIVER)
@@ -27,13 +28,22 @@ trials: .venv/.dev
 model-trial: .venv/.dev
 	tests/trials/real_model/run
 
-fuzz: .venv/.dev
-	$(BIN)/python -m pip install -q atheris
+# Each part can be run by itself.
+fuzz: fuzz-swarm fuzz-others fuzz-hunt fuzz-parsers
+
+fuzz-swarm: .venv/.dev
 	$(BIN)/moltzap-sim fuzz --seeds $(SEEDS) --jobs $(JOBS)
+
+fuzz-others: .venv/.dev
 	$(BIN)/python -m fuzz.machine
 	$(BIN)/python -m fuzz values rules router inbox models daemon edges firewall turns workers --seeds 1000
+
+fuzz-hunt: .venv/.dev
 	$(BIN)/python -m fuzz.hunt --jobs $(JOBS)
-	$(BIN)/python -m fuzz.targets --seconds $(SECONDS_EACH)
+
+fuzz-parsers: .venv/.dev
+	$(BIN)/python -m pip install -q atheris
+	$(BIN)/python -m fuzz.targets --seconds $(SECONDS_EACH) --jobs $(JOBS)
 
 bench: .venv/.run
 	@$(BIN)/python -m tests.benchmarks.speed $(BENCH)

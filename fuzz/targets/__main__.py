@@ -3,6 +3,8 @@
 import argparse
 import subprocess
 import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import NAMES, load
@@ -24,28 +26,41 @@ def fuzz(name: str, seconds: int, directory: Path) -> None:
     atheris.Fuzz()
 
 
+def fuzz_each(names: Sequence[str], seconds: int, directory: Path, jobs: int) -> None:
+    """Fuzz `jobs` targets at a time, and show each one's output when it has ended."""
+
+    def run(name: str) -> subprocess.CompletedProcess[bytes]:
+        options = [f"--seconds={seconds}", f"--corpus={directory}"]
+        command = [sys.executable, "-m", __package__, name, *options]
+        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+    with ThreadPoolExecutor(jobs) as pool:
+        for name, ended in zip(names, pool.map(run, names), strict=True):
+            print(f"== {name}\n{ended.stdout.decode(errors='replace')}", flush=True)
+            if ended.returncode:
+                pool.shutdown(cancel_futures=True)
+                sys.exit(f"reproduce it with: python -m fuzz.targets {name} --input FILE")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m fuzz.targets", description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"of {', '.join(NAMES)}")
     parser.add_argument("--seconds", type=int, default=300, help="for each target")
     parser.add_argument("--corpus", type=Path, default=Path(".fuzz"), help="also gets failures")
     parser.add_argument("--input", type=Path, help="run this file once, without atheris")
+    parser.add_argument("--jobs", type=int, default=1, help="how many targets run at a time")
     arguments = parser.parse_args()
     names = arguments.targets or NAMES
     if unknown := [name for name in names if name not in NAMES]:
         parser.error(f"no target is called {unknown[0]}; there are {', '.join(NAMES)}")
-    if arguments.seconds < 1 or (arguments.input and len(names) > 1):
-        parser.error("--seconds must be at least 1, and --input needs one target")
+    if min(arguments.seconds, arguments.jobs) < 1 or (arguments.input and len(names) > 1):
+        parser.error("--seconds and --jobs must be at least 1, and --input needs one target")
     if arguments.input:
         load(names[0]).run(arguments.input.read_bytes())
     elif len(names) == 1:
         fuzz(names[0], arguments.seconds, arguments.corpus)
     else:
-        for name in names:
-            print(f"== {name}", flush=True)
-            options = [f"--seconds={arguments.seconds}", f"--corpus={arguments.corpus}"]
-            if subprocess.run([sys.executable, "-m", __package__, name, *options]).returncode:
-                sys.exit(f"reproduce it with: python -m fuzz.targets {name} --input FILE")
+        fuzz_each(names, arguments.seconds, arguments.corpus, arguments.jobs)
 
 
 main()
