@@ -25,6 +25,7 @@ class Results(Checker):
         self._endings: dict[tuple[str, str], Terminal] = {}
         self._takes_refusals: set[str] = set()
         self._turned_away: set[bytes] = set()  # the posts that the router has rejected
+        self._orphans: list[Entry] = []  # the closes whose requests are not in the log
         # What the log does not say of a gather: its `enough`, by requester and question.
         self._enough: defaultdict[tuple[str, str], list[int | None]] = defaultdict(list)
         self._asked: Counter[tuple[str, str]] = Counter()  # and how many it was to ask
@@ -58,11 +59,12 @@ class Results(Checker):
         question = self.oracle.questions.get(entry.request) if entry.request else None
         if question and question.terms.op == "gather":
             return  # it has no say in the result, and `EarlyEndings` checks it
-        if question is None and entry.post.request in self._turned_away:
-            return  # it was in the outbox before its author heard of the rejection
+        if question is None:
+            self._orphans.append(entry)  # the router tells of a rejection only after its commit
+            return
         keys = self.oracle.revealed(entry)
-        if question is None or keys is None:
-            self.fail("honest-close", f"{entry} closes no request, or cannot be read")
+        if keys is None:
+            self.fail("honest-close", f"{entry} cannot be read")
             return
         if isinstance(keys, str):
             if (entry.author, question.id) not in self._withdrawn:
@@ -83,6 +85,10 @@ class Results(Checker):
         for (name, _), item in self._endings.items():
             if name not in self.facts.liars:
                 self._judge(name, item)
+        for close in self._orphans:
+            # It may have been in the outbox before its author heard that the request was rejected.
+            if close.post.request not in self._turned_away:
+                self.fail("honest-close", f"{close} closes no request")
 
     def at_rest(self) -> None:
         for name in self.facts.honest():
