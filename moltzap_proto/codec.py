@@ -18,7 +18,9 @@ from .visible import visible_text
 T = TypeVar("T")
 
 _MAX_DIGITS = 400  # more than any float has; Python's own limit varies with its settings
-_NOT_BRACKETS = bytes(sorted(set(range(256)) - set(b"[]{}")))
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_LONG_NUMBER = b"0" * _MAX_DIGITS
+_NOT_BRACKETS_OR_QUOTES = bytes(sorted(set(range(256)) - set(b'[]{}"')))
 _DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 
@@ -37,20 +39,33 @@ def check_bounds(data: bytes, limit: int) -> None:
     """Refuse oversized or deeply nested JSON before any decoder sees it."""
     if len(data) > limit:
         raise CodecError(f"{len(data):,} bytes is over the limit of {describe_size(limit)}")
-    if data.count(b"[") + data.count(b"{") > MAX_DEPTH and depth(data) > MAX_DEPTH:
+    if is_deeper(data, MAX_DEPTH):
         raise CodecError(_TOO_DEEP)
 
 
-def depth(data: bytes) -> int:
-    """How deeply JSON is nested, found without decoding it."""
-    outside_strings = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]
-    brackets = b"".join(outside_strings).translate(None, _NOT_BRACKETS)
-    return max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0)
+def is_deeper(data: bytes, limit: int) -> bool:
+    """Whether JSON is nested more than `limit` deep, found without decoding it."""
+    # It cannot be if few brackets open. Removing them is several times quicker than `count`.
+    if len(data) - len(data.replace(b"[", b"").replace(b"{", b"")) <= limit:
+        return False
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = data.translate(None, _NOT_BRACKETS_OR_QUOTES)
+    outside_strings = b"".join(marks.split(b'"')[::2])
+    return max(accumulate(map(_DEPTH_CHANGE.__getitem__, outside_strings)), default=0) > limit
 
 
 def decode(data: bytes, limit: int) -> Any:
     """Decode UTF-8 JSON with no repeated key, NaN, infinity or lone surrogate."""
     check_bounds(data, limit)
+    # msgspec is much the quicker, but it lets repeated keys and long numbers through. Most JSON is
+    # just as we would write it, and if it can be written back byte for byte, no key was lost.
+    if len(data) < _MAX_DIGITS or _LONG_NUMBER not in data.translate(_DIGITS_TO_ZERO):
+        try:
+            if encode(value := msgspec.json.decode(data)) == data:
+                return value
+        except (msgspec.DecodeError, UnicodeError):
+            pass  # the strict decoder has the last word, and says why
     try:
         value = _DECODER.decode(data.decode())
         if b"\\u" in data:

@@ -89,7 +89,7 @@ def admit_value(value: object, limit: int) -> Any:
         plain = codec.admit(value, limit)
     except codec.NotJsonError:
         plain = codec.admit(_to_builtins(value), limit)
-    if codec.depth(codec.encode(plain)) > MAX_VALUE_DEPTH:
+    if codec.is_deeper(codec.encode(plain), MAX_VALUE_DEPTH):
         raise codec.CodecError(f"nested more than {MAX_VALUE_DEPTH} deep")
     return plain
 

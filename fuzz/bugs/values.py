@@ -6,5 +6,5 @@ FUZZER = "values"
 
 BUGS = [
     Bug("repeated-key-accepted", "codec:_object", "key in result", "False"),
-    Bug("brackets-in-text-counted", "codec:depth", "[::2]", ""),
+    Bug("brackets-in-text-counted", "codec:is_deeper", "[::2]", ""),
 ]

@@ -3,7 +3,7 @@
 Normalising a normal form changes nothing, so a member reads exactly what the requester sent.
 """
 
-from ..codec import depth, encode
+from ..codec import encode, is_deeper
 from ..limits import MAX_CHECKS, MAX_FORM, MAX_VALUE_DEPTH, describe_size
 from .building import KEYWORDS_BY_TYPE, build_field
 from .expanding import TOO_DEEP, expand
@@ -36,7 +36,7 @@ def normalise(schema: object, path: Path, faults: FormFaults) -> Schema:
         faults.add(path, f"{len(encoded):,} bytes is over the limit of {describe_size(MAX_FORM)}")
     elif flat := flatten(form):
         return flat
-    elif depth(encoded) > MAX_VALUE_DEPTH:
+    elif is_deeper(encoded, MAX_VALUE_DEPTH):
         faults.add(path, TOO_DEEP)
     elif (cost := build_field(form).cost()) > MAX_CHECKS:
         # Without this, checking could take the form's size times the answer's.

@@ -31,6 +31,14 @@ def test_json_values_survive_every_door(value):
 
 
 @pytest.mark.parametrize(
+    "text", ["-0", "-0.0", "1.0", "1e16", "1E2", "5e-324", str(2**64), str(-(10**30)), "9" * 400]
+)
+def test_a_number_is_the_same_whether_or_not_its_json_is_compact(text):
+    for data in (f"[{text}]", f"[ {text}]"):
+        assert repr(decode(data.encode(), MIB)) == repr([json.loads(text)])
+
+
+@pytest.mark.parametrize(
     ("data", "why"),
     [
         (b"", "not JSON"),
@@ -39,10 +47,12 @@ def test_json_values_survive_every_door(value):
         (b'"a\nb"', "not JSON"),
         (b"\xef\xbb\xbf{}", "not JSON"),
         (b'{"a":1,"\\u0061":2}', '"a" is repeated'),
+        (b'[{"a":1,"a":1}]', '"a" is repeated'),
         (b"NaN", "finite"),
         (b"-Infinity", "finite"),
         (b"1e999", "finite"),
         (b"9" * 401, "digits"),
+        (b"[-" + b"9" * 400 + b"]", "digits"),
         (b'"\xff"', "Unicode"),
         (b'"\xed\xa0\x80"', "Unicode"),
         (b'"\\ud800"', "Unicode"),
