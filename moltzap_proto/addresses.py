@@ -7,6 +7,7 @@ way to write the address of the same conversation.
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from .codec import excerpt
 from .errors import SendError, ServiceConfigError
@@ -14,6 +15,7 @@ from .limits import MAX_MEMBERS
 
 NAME_RULE = "a name is 3 to 32 lowercase letters and digits, with single hyphens between them"
 _NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
+_MAX_REMEMBERED = 1024  # characters of an address, which may hold any amount of spacing
 _SHAPES = "write agent:NAME or group:NAME,NAME"
 
 
@@ -36,6 +38,10 @@ def normalise_name(text: str) -> str:
 
 def parse_address(address: str, me: str) -> tuple[str, ...]:
     """Every member of the conversation that `me` means by `address`, in ASCII order."""
+    return _remembered(address, me) if len(address) <= _MAX_REMEMBERED else _parse(address, me)
+
+
+def _parse(address: str, me: str) -> tuple[str, ...]:
     names = _names(address)
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
@@ -46,6 +52,9 @@ def parse_address(address: str, me: str) -> tuple[str, ...]:
     if len(members) > MAX_MEMBERS:
         raise _too_many()
     return members
+
+
+_remembered = lru_cache(maxsize=256)(_parse)  # a host writes the same few addresses again and again
 
 
 def join_addresses(to: object) -> str:

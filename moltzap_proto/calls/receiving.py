@@ -25,8 +25,9 @@ __all__ = [
 
 
 def _check_tokens(tokens: Iterable[object]) -> None:
-    if not all(isinstance(token, str) for token in tokens):
-        raise TypeError("a delivery token is text")
+    for token in tokens:
+        if not isinstance(token, str):
+            raise TypeError("a delivery token is text")
 
 
 class Receive(WaitingCall[Delivery], frozen=True):
@@ -48,8 +49,9 @@ class Receive(WaitingCall[Delivery], frozen=True):
 
     def _check(self) -> None:
         super()._check()
-        if any(each is not None and each < 1 for each in (self.limit, self.attempts)):
-            raise ValueError("limit and attempts must be at least 1")
+        for count in (self.limit, self.attempts):
+            if count is not None and count < 1:
+                raise ValueError("limit and attempts must be at least 1")
         _check_tokens(self.holding)
 
     @property

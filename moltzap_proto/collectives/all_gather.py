@@ -13,7 +13,7 @@ from .. import codec
 from ..forms.form import Form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
-from ..posts.body import Body, Terms
+from ..posts.body import Terms
 from ..posts.identity import Card, Fault
 from ..posts.post import Draft, Head, Post, Role, close_key, parse_post
 from ..schema.endpoint import Answer, Operation, OperationState, Receipt
@@ -24,7 +24,6 @@ from ..values import (
     CollectiveResult,
     NoAnswer,
     Outcome,
-    TextPart,
 )
 from . import rules
 from .base import Asking, BaseOperation, Surroundings
@@ -46,26 +45,15 @@ class AllGather(BaseOperation):
     def ask(cls, surroundings: Surroundings, asking: Asking) -> Steps[Receipt]:
         box, cards, form = surroundings.mailbox, asking.cards, asking.form
         box.outbox.check_room(1)
-        asked = [name for name in cards if name != box.me]
-        limit = rules.answer_limit(len(asked))
+        limit = rules.answer_limit(len(asking.asked))
         terms = Terms("all_gather", asking.deadline_at, form.schema, limit, enough=asking.enough)
         group = yield from box.conversations.among(cards)
-        body = codec.encode(Body([TextPart(asking.question)], terms, metadata=asking.metadata))
+        body = asking.body(terms)
         draft = Draft(group.id, group.window.head, list(cards.values()), body, memo=asking.memo)
         sealed = box.outbox.add(draft)
         id = rules.all_gather_id(sealed.id)
-        row = Operation(
-            id,
-            asking.to,
-            box.me,
-            asked,
-            asking.question,
-            terms,
-            [sealed.id],
-            group.id,
-            sealed.key,
-            terms.enough,
-        )
+        row = asking.operation(id, terms, [sealed.id])
+        row = msgspec.structs.replace(row, conversation=group.id, request_key=sealed.key)
         surroundings.operations.begin(row, form, asking.deadline_at)
         return Receipt.of(asking.to, draft, sealed, id)
 

@@ -68,7 +68,8 @@ class Answering:
             raise CollectiveError(id, CollectiveFailure("request-answered"))
         if self._has_expired(request):
             raise _expired(id, request)
-        if content is not None and (fields := form.problems(content)):
+        if content is not None and not form.fits(content):
+            fields = form.problems(content)
             raise CollectiveError(id, CollectiveFailure("answer-invalid", fields=fields))
         body = rules.encode_answer(content)
         if len(body) > terms.answer_limit:
@@ -103,7 +104,7 @@ class Answering:
         conversation = yield from box.conversations.find(request.conversation)
         assert conversation
         requester = yield from box.conversations.card(conversation, request.requester)
-        if obstacle := (yield from box.contacts.obstacle(requester)):
+        if box.contacts.any_changed and (obstacle := (yield from box.contacts.obstacle(requester))):
             if requester == (yield from box.contacts.pinned(requester.name)):
                 raise refusal_for(requester.name, obstacle)
             detail = f"{requester.name} asked it with a key that has been replaced"

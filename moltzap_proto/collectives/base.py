@@ -6,12 +6,13 @@ from typing import ClassVar, Protocol
 
 from msgspec import Struct
 
+from .. import codec
 from ..addresses import agent_address
 from ..forms.form import Form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
-from ..posts.body import Terms
+from ..posts.body import Body, Terms
 from ..posts.identity import Card
 from ..posts.post import Post
 from ..schema.endpoint import Operation, QueuedEnding, Receipt, Standing
@@ -23,6 +24,7 @@ from ..values import (
     NoAnswer,
     OperationFailed,
     Outcome,
+    TextPart,
 )
 from .operations import Ending, Operations
 from .requests import Requests
@@ -47,6 +49,7 @@ class Surroundings(Struct, frozen=True):
 class Asking(Struct, frozen=True):
     """A question of ours that is ready to go to the address `to`. `cards` include our own."""
 
+    me: str
     to: str
     cards: Mapping[str, Card]
     question: str
@@ -55,6 +58,20 @@ class Asking(Struct, frozen=True):
     enough: int | None
     memo: bytes | None = None  # of its idempotency key
     metadata: dict[str, str] = {}
+
+    @property
+    def asked(self) -> list[str]:
+        return [name for name in self.cards if name != self.me]
+
+    def body(self, terms: Terms) -> bytes:
+        """What each of its requests says."""
+        return codec.encode(Body([TextPart(self.question)], terms, metadata=self.metadata))
+
+    def operation(self, id: str, terms: Terms, posts: list[bytes]) -> Operation:
+        """Its row, but for where it was asked, which each kind records in its own way."""
+        return Operation(
+            id, self.to, self.me, self.asked, self.question, terms, posts, enough=self.enough
+        )
 
 
 class BaseOperation(ABC):

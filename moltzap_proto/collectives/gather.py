@@ -14,12 +14,12 @@ from ..forms.form import Form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
-from ..posts.body import Body, Terms
+from ..posts.body import Terms
 from ..posts.identity import Fault, Identity
 from ..posts.memo import hide_memo, read_memo
 from ..posts.post import Draft, Post, Role
-from ..schema.endpoint import AWAITED_ANSWERS, REJECTIONS, Answer, Operation, Receipt
-from ..values import Answered, ClosedBy, CollectiveRequest, EarlyEnding, NoAnswer, Outcome, TextPart
+from ..schema.endpoint import AWAITED_ANSWERS, REJECTIONS, Answer, Receipt
+from ..values import Answered, ClosedBy, CollectiveRequest, EarlyEnding, NoAnswer, Outcome
 from . import rules
 from .base import Asking, BaseOperation, Surroundings
 from .operations import Ending
@@ -36,13 +36,13 @@ class Gather(BaseOperation):
     @classmethod
     def ask(cls, surroundings: Surroundings, asking: Asking) -> Steps[Receipt]:
         box, cards, form = surroundings.mailbox, asking.cards, asking.form
-        asked = [name for name in cards if name != box.me]
+        asked = asking.asked
         box.outbox.check_room(len(asked))
         nonce = _make_nonce(len(asked), asking.enough, box)
         id = rules.gather_id(box.identity.card, nonce)
         limit = rules.answer_limit(len(asked))
         terms = Terms("gather", asking.deadline_at, form.schema, limit, nonce)
-        body = codec.encode(Body([TextPart(asking.question)], terms, metadata=asking.metadata))
+        body = asking.body(terms)
         posts, places = [], []
         for member in asked:
             pair = {name: cards[name] for name in sorted((box.me, member))}
@@ -58,17 +58,7 @@ class Gather(BaseOperation):
             posts.append(sealed.id)
             places.append(conversation.id)
             box.journal.keep(AWAITED_ANSWERS, sealed.id + member.encode(), id)
-        row = Operation(
-            id,
-            asking.to,
-            box.me,
-            asked,
-            asking.question,
-            terms,
-            posts,
-            enough=asking.enough,
-            conversations=places,
-        )
+        row = structs.replace(asking.operation(id, terms, posts), conversations=places)
         surroundings.operations.begin(row, form, asking.deadline_at)
         return structs.replace(Receipt.of(asking.to, draft, sealed, id), post_id=None)
 

@@ -11,7 +11,7 @@ from .. import codec
 from ..addresses import join_addresses, parse_address
 from ..collectives.kinds import KINDS
 from ..errors import SendError
-from ..forms.form import Form, parse_form
+from ..forms.form import Form, asked_form
 from ..instances import admit_value
 from ..limits import (
     MAX_ANSWER,
@@ -197,7 +197,7 @@ def _read_question(collective: object, asked: int) -> Question | None:
     enough: object = collective.enough
     if enough is not None and not (type(enough) is int and 1 <= enough <= asked):
         raise _invalid(f"enough must be a whole number from 1 to {asked}, the members asked")
-    form = parse_form(collective.requested_schema)
+    form = asked_form(collective.requested_schema)
     return Question(collective.op, int(seconds), form, collective.enough)
 
 
@@ -207,10 +207,11 @@ def _read_response(response: object) -> CollectiveResponse:
     id = response.id
     if id is not None and not (isinstance(id, str) and id.isascii() and len(id) <= 64):
         raise _invalid("an answer's id is its request's, which starts with col_")
+    id = id and str(id)  # msgspec cannot encode a subclass
     if response.action == "decline":
         if response.content is not None:
             raise _invalid("a decline has no content")
-        return response
+        return CollectiveResponse("decline", None, id)
     try:
         content = admit_value(response.content, MAX_ANSWER)
     except codec.CodecError as error:

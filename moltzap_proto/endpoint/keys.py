@@ -4,8 +4,6 @@ A host that crashes cannot know whether its last send was accepted. If it sends 
 key, it gets the first send's result and nothing goes out twice.
 """
 
-from functools import cached_property
-
 from ..errors import SendError
 from ..kernel.agenda import Agenda
 from ..kernel.kernel import Steps
@@ -141,14 +139,8 @@ class SendKey:
         self._intent = intent
         self._given = key is not None
         self._stored = encode_key(self.key)
-
-    @cached_property
-    def _fingerprint(self) -> bytes:
-        return self._intent.fingerprint()
-
-    @property
-    def memo(self) -> bytes:
-        return self._keys.memo(self._stored, self._fingerprint)
+        self._fingerprint = intent.fingerprint()
+        self.memo = keys.memo(self._stored, self._fingerprint)
 
     def find(self) -> Steps[Receipt | None]:
         return (

@@ -39,9 +39,8 @@ def key_needs(box: Mailbox, intent: Intent) -> Steps[list[str]]:
     An agent of the first release that has pinned a former key reads nothing in a conversation with
     the new one. We cannot see its pins, so a question assumes the worst. A direct message is
     refused only if we know of one, and a group's message never is, since the others would lose it.
+    Ask only once some key has changed.
     """
-    if not box.contacts.any_changed:
-        return []
     reissued = bool(box.identity.former) or (yield from box.contacts.was_replaced(box.me))
     if not intent.question:
         if not (reissued and len(intent.members) == 2):

@@ -152,7 +152,10 @@ class Sender:
         return next(filter(self._box.outbox.holds, found[0].posts), None) if found else None
 
     def _prepare(self, intent: Intent) -> Steps[dict[str, Card]]:
-        """Get what the send needs from the router: cards, capabilities and the time."""
+        """Get what the send needs from the router: cards, capabilities and the time.
+
+        An answer needs only the time, since its request came with the requester's card.
+        """
         box = self._box
         until = box.kernel.now + PATIENCE
         try:
@@ -160,24 +163,17 @@ class Sender:
             yield from box.rebuild.wait(until)
             if intent.response:
                 yield from box.uplink.measure_time(math.inf, until)
-                cards = yield from box.contacts.known(intent.members)
+                cards = {}
             else:
                 cards = yield from box.contacts.resolve(intent.members, until)
-                _check_known(intent, cards)
-                yield from check_keys(box, intent)
-                needs = [*intent.needs, *(yield from key_needs(box, intent))]
-                lacking = yield from box.capabilities.lacking(needs, intent.members, until)
-                if lacking and box.contacts.behind:
-                    # The reply to this comes after the news of keys, however slow the link is.
-                    until = box.kernel.now + PATIENCE
-                    lacking = yield from box.capabilities.lacking(needs, intent.members, until)
-                if lacking:  # a key that has just gone has taken its statement with it
-                    yield from box.kernel.until(lambda: not box.contacts.behind, box.key_log, until)
+                if len(cards) < len(intent.members):
+                    raise _unknown(intent, cards)
+                needs = intent.needs
+                if box.contacts.any_changed:
                     yield from check_keys(box, intent)
-                    if box.contacts.behind:  # so we cannot tell an old version from a new key
-                        detail = "the router's news of changed keys has yet to arrive; try again"
-                        raise SendError("network-unavailable", detail)
-                _check_understood(intent, needs, lacking)
+                    needs += yield from key_needs(box, intent)
+                if needs:
+                    until = yield from self._check_understood(intent, needs, until)
             if intent.question:
                 yield from box.uplink.measure_time(_CLOCK_AGE, until)
             box.uplink.check()
@@ -190,6 +186,27 @@ class Sender:
                 raise SendError("version-mismatch", error.detail) from None
             raise SendError("network-unavailable", error.detail) from None
         return cards
+
+    def _check_understood(self, intent: Intent, needs: list[str], until: float) -> Steps[float]:
+        """Refuse a send that some members could not read, for it would look like their silence.
+
+        Returns the time until which the send may wait for the router, which this can put off.
+        """
+        box = self._box
+        lacking = yield from box.capabilities.lacking(needs, intent.members, until)
+        if lacking and box.contacts.behind:
+            # The reply to this comes after the news of keys, however slow the link is.
+            until = box.kernel.now + PATIENCE
+            lacking = yield from box.capabilities.lacking(needs, intent.members, until)
+        if not lacking:
+            return until
+        # A key that has just gone has taken its statement with it.
+        yield from box.kernel.until(lambda: not box.contacts.behind, box.key_log, until)
+        yield from check_keys(box, intent)
+        if box.contacts.behind:  # so we cannot tell an old version from a new key
+            detail = "the router's news of changed keys has yet to arrive; try again"
+            raise SendError("network-unavailable", detail)
+        raise _outdated(intent, needs, lacking)
 
     def _enqueue(self, to: str, intent: Intent, keyed: SendKey) -> Steps[Receipt]:
         """Another call may use the key during any wait, so it is looked up after each."""
@@ -229,8 +246,17 @@ class Sender:
         if clock.time() >= deadline_at:
             raise CollectiveError(None, CollectiveFailure("deadline-passed"))
         cards = yield from check_keys(self._box, intent)  # again, after any wait
-        asking = Asking(to, cards, intent.text, question.form, deadline_at, question.enough)
-        asking = structs.replace(asking, memo=keyed.memo, metadata=intent.metadata)
+        asking = Asking(
+            self._box.me,
+            to,
+            cards,
+            intent.text,
+            question.form,
+            deadline_at,
+            question.enough,
+            memo=keyed.memo,
+            metadata=intent.metadata,
+        )
         receipt = yield from collectives.ask(question.op, asking)
         self._box.notify("asked", (question.op, receipt.operation_id, to))
         self._outgoing.on_question(receipt)
@@ -289,24 +315,22 @@ def _in_doubt(key: str | None, error: MoltZapError) -> MoltZapError:
     return SendError("outcome-unknown", detail, key)
 
 
-def _check_known(intent: Intent, cards: dict[str, Card]) -> None:
+def _unknown(intent: Intent, cards: dict[str, Card]) -> MoltZapError:
+    """The refusal of a send to members who have none of these cards."""
     unknown = [agent_address(name) for name in intent.members if name not in cards]
-    if unknown and intent.question:
+    if intent.question:
         members = [UnreachableMember(member, "unknown-agent") for member in unknown]
-        raise CollectiveError(None, CollectiveFailure("members-unreachable", members=members))
-    if unknown:
-        detail = f"the router knows no {', '.join(unknown)}; check the list of agents"
-        raise SendError("unknown-agent", detail)
+        return CollectiveError(None, CollectiveFailure("members-unreachable", members=members))
+    detail = f"the router knows no {', '.join(unknown)}; check the list of agents"
+    return SendError("unknown-agent", detail)
 
 
-def _check_understood(intent: Intent, needs: list[str], lacking: list[str]) -> None:
-    """Refuse a send that some members could not read, for it would look like their silence."""
-    if not lacking:
-        return
+def _outdated(intent: Intent, needs: list[str], lacking: list[str]) -> MoltZapError:
+    """The refusal of a send to members who are `lacking` what it `needs`."""
     outdated = [agent_address(name) for name in lacking]
     detail = f"{', '.join(outdated)} must upgrade moltzap to understand {', '.join(needs)}"
     if not intent.question:
-        raise SendError("version-mismatch", detail)
+        return SendError("version-mismatch", detail)
     members = [UnreachableMember(member, "version-mismatch") for member in outdated]
     failure = CollectiveFailure("members-unreachable", members=members, detail=detail)
-    raise CollectiveError(None, failure)
+    return CollectiveError(None, failure)

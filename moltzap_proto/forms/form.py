@@ -111,6 +111,14 @@ def parse_form(schema: object) -> Form:
     return Form(normal, nested.declared, required, nested)
 
 
+def asked_form(schema: object) -> Form:
+    """`parse_form` for a host's question. The form may be shared, as `travelled_form`'s are."""
+    if isinstance(schema, dict):
+        with suppress(CodecError):  # `parse_form` explains it
+            return travelled_form(admit(schema, MAX_CONTENT))
+    return parse_form(schema)
+
+
 def travelled_form(schema: dict[str, Any]) -> Form:
     """`parse_form` for a schema that the codec has admitted. Agents reuse a few forms a lot."""
     encoded = encode(schema)

@@ -220,14 +220,12 @@ class Properties(Field, frozen=True):
         return None if len(value) in self.count else f"the number of fields must be {self.count}"
 
     def fits(self, value: Any) -> bool:
-        return (
-            len(value) in self.count
-            and value.keys() >= self.required
-            and all(
-                self.names.fits(name) and self.declared.get(name, self.others).fits(inner)
-                for name, inner in value.items()
-            )
-        )
+        if not (len(value) in self.count and value.keys() >= self.required):
+            return False
+        for name, inner in value.items():
+            if not (self.names.fits(name) and self.declared.get(name, self.others).fits(inner)):
+                return False
+        return True
 
     def problems(self, value: Any, path: Path) -> Iterator[FieldProblem]:
         if self.fits(value):

@@ -99,3 +99,9 @@ def test_group_members_keep_their_order():
 
 def test_a_page_of_addresses_is_a_list_of_them():
     assert join_addresses(Page(["agent:bob", "agent:carol"])) == "group:bob,carol"
+
+
+def test_an_address_that_is_used_again_means_the_same_to_each_agent_however_it_is_spaced():
+    for address in ("agent:bob", "agent:bob", "agent:bob" + " " * 2000):
+        assert parse_address(address, "alice") == ("alice", "bob")
+        assert parse_address(address, "carol") == ("bob", "carol")

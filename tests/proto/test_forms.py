@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from moltzap_proto.codec import encode
 from moltzap_proto.errors import CollectiveError
-from moltzap_proto.forms.form import parse_form
+from moltzap_proto.forms.form import asked_form, parse_form
 from moltzap_proto.limits import MAX_FIELDS, MAX_FORM
 from moltzap_proto.values import FieldProblem
 
@@ -361,3 +361,14 @@ def test_any_field_is_refused_or_keeps_its_meaning(field, changes, value):
     if value is not None and not form.hints:  # a flat form drops a null alternative
         oracle = jsonschema_rs.Draft202012Validator(schema, validate_formats=True)
         assert (not form.problems({"x": value})) == oracle.is_valid({"x": value})
+
+
+def test_a_schema_that_its_host_changes_between_questions_is_read_again():
+    schema = {"type": "object", "properties": {"vote": {"type": "string"}}}
+    first = asked_form(schema)
+    schema["properties"]["vote"]["type"] = "integer"
+    assert asked_form(schema) == parse_form(schema)
+    assert first.schema["properties"] == {"vote": {"type": "string"}}
+    schema["properties"]["vote"]["default"] = object()
+    with pytest.raises(CollectiveError, match="not JSON"):
+        asked_form(schema)
