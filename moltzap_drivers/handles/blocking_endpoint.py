@@ -335,7 +335,8 @@ class HarnessEndpoint(Closable):
 
     def _request(self, request: calls.BaseCall[T]) -> T:
         watch = watcher.get()
-        return cast(T, self._call(watch(request) if watch else request))
+        reply: T = self._call(watch(request) if watch else request)
+        return reply
 
     def _wrap(self, delivery: Delivery) -> InboundDelivery:
         return InboundDelivery(delivery, self)

@@ -336,7 +336,8 @@ class HarnessEndpoint(Closable):
 
     async def _request(self, request: calls.BaseCall[T]) -> T:
         watch = watcher.get()
-        return cast(T, await self._call(watch(request) if watch else request))
+        reply: T = await self._call(watch(request) if watch else request)
+        return reply
 
     def _wrap(self, delivery: Delivery) -> InboundDelivery:
         return InboundDelivery(delivery, self)

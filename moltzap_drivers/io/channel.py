@@ -80,15 +80,13 @@ class Channel:
 
     def _attach(self, sock: socket.socket) -> None:
         sock.setblocking(False)
-        self._link = sock, self._reactor.watch(sock, self._on_ready)
+        self._link = sock, self._reactor.watch(sock, self._attempt)
 
-    def _on_ready(self) -> None:
-        self._attempt(self._step)
-
-    def _attempt(self, step: Callable[[socket.socket, Watch], None]) -> None:
+    def _attempt(self, step: Callable[[socket.socket, Watch], None] | None = None) -> None:
+        """Take this step, or else the one that was waiting for the socket."""
         try:
             if self._link:
-                step(*self._link)
+                (step or self._step)(*self._link)
         except OSError as error:
             self._fail(error)
 

@@ -24,25 +24,25 @@ class Observers:
     def __init__(self, spawn: Callable[[Callable[[], Awaitable[None]]], object] | None) -> None:
         self.connected = False
         self._spawn = spawn
-        self._handlers: dict[str, list[Handler]] = {topic: [] for topic in get_args(Topic)}
+        self._handlers: dict[str, list[Handler]] = {}  # by the topic of the notices that they want
 
     def add(self, topic: Topic, handler: Handler) -> None:
-        if topic not in self._handlers:
-            raise ValueError(f"there is no event {topic!r}; use one of {', '.join(self._handlers)}")
-        self._handlers[topic].append(handler)
+        if topic not in (topics := get_args(Topic)):
+            raise ValueError(f"there is no event {topic!r}; use one of {', '.join(topics)}")
+        self._handlers.setdefault("delivery" if topic == "message" else topic, []).append(handler)
 
     def note(self, notice: Notice) -> bool:
         """Keep track of the link. Returns whether any handler wants the notice."""
         if notice.topic in ("connect", "disconnect", "stopped"):
             self.connected = notice.topic == "connect"
-        return bool(self._handlers_for(notice))
+        return notice.topic in self._handlers
 
     def tell(self, notice: Notice) -> None:
         """Call the handlers that want the notice. One that raises does not stop the others."""
         value = notice.value
         if isinstance(value, Notification):
             value = Notification(value.method, msgspec.to_builtins(value.params))
-        for handler in list(self._handlers_for(notice)):
+        for handler in list(self._handlers[notice.topic]):
             try:
                 outcome = handler(value)
                 if isinstance(outcome, Awaitable):
@@ -55,9 +55,6 @@ class Observers:
     def on_notice(self, notice: Notice) -> None:
         if self.note(notice):
             self.tell(notice)
-
-    def _handlers_for(self, notice: Notice) -> list[Handler]:
-        return self._handlers.get("message" if notice.topic == "delivery" else notice.topic, [])
 
 
 async def _finish(outcome: Awaitable[object]) -> None:

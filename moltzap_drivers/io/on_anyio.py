@@ -50,12 +50,14 @@ class AnyioReactor:
         """Whether a socket's event should wait for those of the others, to share their commit."""
         return self.runner.connections > _FEW_CONNECTIONS
 
-    async def call(self, request: object) -> Any:
+    def call(self, request: object) -> Awaitable[Any]:
         """Make one of `moltzap_proto.calls`, and wait for its reply."""
-        if getattr(request, "cleans_up", False):
-            with anyio.CancelScope(shield=True):
-                return await self._call(request)
-        return await self._call(request)
+        cleans_up = getattr(request, "cleans_up", False)
+        return self._call_shielded(request) if cleans_up else self._call(request)
+
+    async def _call_shielded(self, request: object) -> Any:
+        with anyio.CancelScope(shield=True):
+            return await self._call(request)
 
     async def _call(self, request: object) -> Any:
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -153,10 +155,10 @@ class AnyioReactor:
         self._wakes_at = math.inf
         self.runner.tick()
 
-    async def _until_done(self, pending: Pending) -> None:
+    def _until_done(self, pending: Pending) -> Awaitable[None]:
         ended = anyio.Event()
         pending.wake = ended.set
-        await ended.wait()
+        return ended.wait()
 
     def _start_timer(self) -> None:
         self.spawn(self._keep_time)

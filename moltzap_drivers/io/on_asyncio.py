@@ -9,7 +9,7 @@ import math
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 
@@ -59,10 +59,10 @@ class AsyncioReactor(on_anyio.AnyioReactor):
             if self._timer:
                 self._timer.cancel()
 
-    async def _until_done(self, pending: Pending) -> None:
+    def _until_done(self, pending: Pending) -> Awaitable[None]:
         ended = self.loop.create_future()
         pending.wake = lambda: None if ended.done() else ended.set_result(None)
-        await ended
+        return ended
 
     def _start_timer(self) -> None:
         """The loop's timers need no task."""

@@ -19,7 +19,6 @@ import moltzap_proto as proto
 from ..profiles.policies import read_sources
 from ..stores.base import Store
 from .channel import Channel
-from .dialling import Dialler
 from .logs import MachineLog
 from .reactor import Reactor, Watch
 from .tls import system_tls
@@ -83,8 +82,8 @@ class Runner:
         self._channels: dict[int, Channel] = {}
         self._dialled: dict[int, Channel] = {}  # those of them that were not accepted
         self._listeners: dict[socket.socket, Watch] = {}
-        self._storage: deque[proto.StorageAction | proto.ReadSources] = deque()
-        self._storing = False
+        self._storing = False  # whether a worker thread has the store, so that actions must queue
+        self._queued: deque[proto.StorageAction | proto.ReadSources] = deque()
         self._doorbell: tuple[socket.socket, Watch] | None = None
         if store and (doorbell := store.doorbell()):
             self._doorbell = doorbell, reactor.watch(doorbell, lambda: self.feed(store.changed()))
@@ -146,8 +145,8 @@ class Runner:
 
     def tick(self) -> None:
         """The time that was given to the reactor's `wake_at` has come."""
-        for due, dial in self._waiting_dials():
-            if due <= time.monotonic():
+        for channel in list(self._dialled.values()):
+            if (dial := channel.dial) and dial.next_at and dial.next_at <= time.monotonic():
                 dial.try_next()
         self.feed(proto.Tick())
 
@@ -157,8 +156,9 @@ class Runner:
                 for action in actions:
                     _PERFORMERS.get(type(action), Runner._perform_rare)(self, action)
             deadline = None if self._failure else self._machine.next_deadline()
-            for due, _ in self._waiting_dials():
-                deadline = due if deadline is None else min(deadline, due)
+            for channel in self._dialled.values():
+                if channel.dial and (due := channel.dial.next_at):  # to try another address
+                    deadline = due if deadline is None else min(deadline, due)
             self._reactor.wake_at(deadline)
         except BaseException as error:
             self.fail(error)
@@ -194,8 +194,18 @@ class Runner:
             channel.write(action.data)
 
     def _use_storage(self, action: proto.StorageAction | proto.ReadSources) -> None:
-        self._storage.append(action)
-        self._work_on_storage()
+        assert self._store
+        if self._failure:
+            return
+        if self._storing:
+            self._queued.append(action)
+        elif isinstance(action, proto.ReadSources):
+            self.feed(proto.SourcesRead(read_sources(action.sources)))
+        elif self._on_loop and self._store.blocks(action):
+            self._storing = True
+            self._reactor.in_thread(partial(self._store.execute, action), self._on_stored)
+        else:
+            self.feed(self._store.execute(action))
 
     def _reply(self, action: proto.Reply) -> None:
         if pending := self._pending.pop(action.call, None):
@@ -232,30 +242,11 @@ class Runner:
             case proto.Stopped():
                 self._finish(action.error)
 
-    def _work_on_storage(self) -> None:
-        assert self._store
-        while self._storage and not self._storing and not self._failure:
-            action = self._storage.popleft()
-            if isinstance(action, proto.ReadSources):
-                self.feed(proto.SourcesRead(read_sources(action.sources)))
-            elif self._on_loop and self._store.blocks(action):
-                self._storing = True
-                self._reactor.in_thread(partial(self._store.execute, action), self._on_stored)
-            else:
-                self.feed(self._store.execute(action))
-
     def _on_stored(self, event: proto.StorageEvent) -> None:
         self._storing = False
         self.feed(event)
-        self._work_on_storage()
-
-    def _waiting_dials(self) -> list[tuple[float, Dialler]]:
-        """The dials that have another address to try, and when."""
-        return [
-            (channel.dial.next_at, channel.dial)
-            for channel in self._dialled.values()
-            if channel.dial and channel.dial.next_at is not None
-        ]
+        while self._queued and not self._storing:
+            self._use_storage(self._queued.popleft())
 
     def _open(self, connection: int) -> Channel:
         channel = self._channels[connection] = Channel(connection, self._reactor, self.feed)

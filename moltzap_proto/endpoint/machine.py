@@ -8,7 +8,7 @@ from .. import calls
 from ..collectives.collectives import Collectives
 from ..collectives.operations import Operations
 from ..collectives.requests import Requests
-from ..contract import Assessed, Durability, Entropy, Event, Notice, syncs
+from ..contract import Assessed, Durability, Entropy, Notice, syncs
 from ..firewall.entries import EntryFilter
 from ..firewall.firewall import Firewall
 from ..firewall.loader import PolicyLoader
@@ -174,9 +174,8 @@ class EndpointMachine(Machine):
         yield from ()
         self._box.uplink.follow_wall_clock(epoch)
 
-    def _dispatch(self, event: Event) -> None:
-        self._firewall.watcher.refresh()
-        super()._dispatch(event)
+    def _refresh(self) -> float:
+        return self._firewall.watcher.refresh()
 
     def _assessed(self, event: Assessed) -> None:
         self._firewall.evaluator.queue.on_assessed(event)

@@ -59,9 +59,10 @@ class PolicyLoader:
 
     def update(self, found: Sequence[Found]) -> bool:
         """Take what is in each of `sources`. True if there are more of them now, to read again."""
-        reading = _Reading(dict(zip(self.sources, found, strict=True)))
-        if reading.found == self._found:
+        by_source = dict(zip(self.sources, found, strict=True))
+        if by_source == self._found:
             return False
+        reading = _Reading(by_source)
         try:
             policy = self._load(reading)
             if reading.unset_key and self._found is not None:  # at start-up the driver says so

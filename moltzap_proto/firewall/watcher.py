@@ -25,7 +25,6 @@ class PolicyWatcher:
         self._kernel = kernel
         self._secrets = secrets
         self._loader = policy if isinstance(policy, PolicyLoader) else None
-        self._stale_at = 0.0
         self._loaded: Policy | None = None  # as it was before it was given our secret
         self._checked: set[Direction] = set()
         self._adopt(policy.policy if isinstance(policy, PolicyLoader) else policy)
@@ -39,11 +38,11 @@ class PolicyWatcher:
         """Whether the policy has any rule for this direction."""
         return direction in self._checked
 
-    def refresh(self) -> None:
-        """Have the files read before the next task runs, unless they have just been."""
-        if self._kernel.now >= self._stale_at and self._loader and self._loader.sources:
-            self._stale_at = self._kernel.now + _FRESH_FOR
+    def refresh(self) -> float:
+        """Have the files read before the next task runs. Returns when they will be stale again."""
+        if self._loader and self._loader.sources:
             self._kernel.spawn(self._reload(self._loader))
+        return self._kernel.now + _FRESH_FOR
 
     def _reload(self, loader: PolicyLoader) -> Steps[None]:
         """This is one step, so nothing is checked under a policy that is half read."""

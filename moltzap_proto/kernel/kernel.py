@@ -196,7 +196,8 @@ class Kernel:
 
     def _release(self, task: Task) -> None:
         assert task.wait
-        self.timers.cancel(task.timer)
+        if task.timer is not None:
+            self.timers.cancel(task.timer)
         if not (task.cancelled and task.wait.interruptible):
             self._ready.append(task)
         task.wait = task.timer = None

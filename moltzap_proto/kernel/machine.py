@@ -48,6 +48,7 @@ class Machine:
         self._calls = HostCalls(self._kernel)
         self._handlers: dict[type, Handler] = handlers_of(self)
         self._started = False
+        self._stale_at = -math.inf
         self._ending: Stopped | None = None
         self._ended = False
 
@@ -60,6 +61,8 @@ class Machine:
         if not self._started:
             self._started = True
             kernel.spawn(self._start())
+        if now >= self._stale_at:
+            self._stale_at = self._refresh()
         try:
             self._dispatch(event)
             kernel.run()
@@ -184,6 +187,10 @@ class Machine:
 
     def _assessed(self, event: Assessed) -> None:
         raise ValueError(f"{type(self).__name__} asks for no assessments")
+
+    def _refresh(self) -> float:
+        """Before an event, renew whatever goes stale with time. Returns when to do so again."""
+        return math.inf
 
     def _before_actions(self) -> None:
         """The moment to turn what has been gathered into an action."""
