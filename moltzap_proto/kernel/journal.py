@@ -86,8 +86,9 @@ class Journal:
 
     def get(self, table: Table[T], key: bytes) -> Steps[T | None]:
         key = table.prefix + key
-        data = self._changes[key] if key in self._changes else self._cache.get(key)
-        if data is None and key not in self._changes:
+        if key in self._changes:
+            data = self._changes[key]
+        elif (data := self._cache.get(key)) is None:
             loaded: Loaded = yield Load((key,))
             data = loaded.rows[0][1] if loaded.rows else _ABSENT
             self._remember(key, data)
@@ -148,9 +149,10 @@ class Journal:
             release()
 
     def _limit_batch(self) -> None:
-        self._steps += bool(self._changes)
-        if self._steps >= _BATCH_STEPS or self._size >= _BATCH_SIZE:
-            self.flush()
+        if self._changes:
+            self._steps += 1
+            if self._steps >= _BATCH_STEPS or self._size >= _BATCH_SIZE:
+                self.flush()
 
     def _remember(self, key: bytes, data: bytes) -> None:
         if len(data) <= _CACHED_ROW_SIZE:

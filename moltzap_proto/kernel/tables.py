@@ -1,5 +1,6 @@
 """Tables: how typed rows are laid out in a store that knows only keys and values of bytes."""
 
+import struct
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -11,10 +12,8 @@ T = TypeVar("T")
 
 END = b"\xff" * 64  # sorts after the rest of any key
 
-
-def number(value: int) -> bytes:
-    """An integer as part of a key, so that byte order is numeric order."""
-    return value.to_bytes(8)
+# An integer as part of a key. It takes eight bytes, so that byte order is numeric order.
+number: Callable[[int], bytes] = struct.Struct(">Q").pack
 
 
 class Table(Generic[T]):
