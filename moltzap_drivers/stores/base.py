@@ -32,19 +32,20 @@ class Store(ABC):
     def execute(self, action: StorageAction) -> StorageEvent:
         """Perform one action, and give the event that answers it."""
         try:
+            if isinstance(action, Commit):
+                with self.transaction(action.sync):
+                    self.write(action.changes)
+                if action.erase:
+                    self.erase()
+                return Committed()
             if isinstance(action, Load):
                 return Loaded(self.load(action.keys))
             if isinstance(action, Scan):
                 return Loaded(self.scan(action))
             with self.transaction(action.sync):
-                if isinstance(action, Commit):
-                    changes, result = action.changes, None
-                else:
-                    found = dict(self.load(action.transaction.keys()))
-                    changes, result = action.transaction.apply(found)
+                found = dict(self.load(action.transaction.keys()))
+                changes, result = action.transaction.apply(found)
                 self.write(changes)
-            if isinstance(action, Commit) and action.erase:
-                self.erase()
             return Committed(result)
         except StoreError as error:
             return StoreFailed(error)

@@ -10,14 +10,14 @@ import os
 import sqlite3
 import threading
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, suppress
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
 
-from moltzap_proto import Commit, Durability, Load, Scan, StorageAction, StorageEvent, StoreError
+from moltzap_proto import Commit, Durability, Load, Scan, StorageAction, StoreError
 
 from . import wal
 from .base import Row, Store, up_to
@@ -35,11 +35,20 @@ _SCHEMA = f"""
     create table log (changes blob not null);
     pragma journal_mode = wal;
 """
-_PUT = "insert into rows values (?, ?) on conflict (key) do update set value = excluded.value"
+_SETTINGS = """
+    pragma wal_autocheckpoint = 0;
+    pragma fullfsync = on;
+    pragma secure_delete = fast; -- some builds would write every freed page again, as zeros
+"""
+_LOAD = "select key, value from rows where key in ({})"
+_DELETE = "delete from rows where key in ({})"
+# Without `or fail`, SQLite would copy pages to a temporary file, so as to undo half a statement.
+_INSERT = "insert or fail into rows values {}"
 _SCAN = "select key, value from rows where key >= ? and key < ? order by key {}"
 _FOLD_AFTER = 1 << 20
 _COMMIT_WEIGHT = 4096  # even the smallest commit writes a page
-_KEYS_PER_QUERY = 500
+_KEYS_PER_QUERY = 64
+_ROWS_PER_INSERT = 16
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(dict[bytes, bytes | None]).decode
 
@@ -70,7 +79,7 @@ class SqliteStore(Store):
         self._recent: dict[bytes, bytes | None] = {}
         self._ordered: list[bytes] = []  # the keys that `_recent` had at the last scan, sorted
         self._logged = _FOLD_AFTER  # the first commit syncs too, as SQLite starts its -wal file
-        self._in_use = threading.Lock()
+        self._in_use = threading.RLock()  # a transaction holds it, and may load
         try:
             self._is_new = not self.path.exists()
             if self._is_new:
@@ -90,14 +99,10 @@ class SqliteStore(Store):
             self._db.close()
             raise
 
-    def execute(self, action: StorageAction) -> StorageEvent:
-        with self._in_use:
-            return super().execute(action)
-
     def blocks(self, action: StorageAction) -> bool:
         if isinstance(action, Commit) and action.erase:
             return True
-        if isinstance(action, Load | Scan) or not self._syncs:
+        if not self._syncs or isinstance(action, (Load, Scan)):
             return False
         return action.sync or self._logged >= _FOLD_AFTER
 
@@ -109,19 +114,26 @@ class SqliteStore(Store):
             self._db.close()
 
     def load(self, keys: Sequence[bytes]) -> list[Row]:
-        recent = self._recent
-        rows = [(key, value) for key in keys if (value := recent.get(key)) is not None]
-        keys = [key for key in keys if key not in recent]
-        try:
-            for start in range(0, len(keys), _KEYS_PER_QUERY):
-                some = keys[start : start + _KEYS_PER_QUERY]
-                query = f"select key, value from rows where key in ({','.join('?' * len(some))})"
-                rows += self._db.execute(query, some)
-        except sqlite3.Error as error:
-            raise self._explain(error) from None
-        return rows
+        with self._in_use:
+            rows, older = [], []
+            for key in keys:
+                if key not in self._recent:
+                    older.append(key)
+                elif (value := self._recent[key]) is not None:
+                    rows.append((key, value))
+            try:
+                return rows + self._run_on_keys(_LOAD, older)
+            except sqlite3.Error as error:
+                raise self._explain(error) from None
 
     def scan(self, scan: Scan) -> list[Row]:
+        with self._in_use:
+            try:
+                return self._scan(scan)
+            except sqlite3.Error as error:
+                raise self._explain(error) from None
+
+    def _scan(self, scan: Scan) -> list[Row]:
         start, stop, recent = scan.start, scan.stop, self._recent
         self._ordered += islice(recent, len(self._ordered), None)  # keys are only ever added
         self._ordered.sort()
@@ -129,17 +141,14 @@ class SqliteStore(Store):
         keys.sort(reverse=scan.reverse)
         newer = ((key, value) for key in keys if (value := recent.get(key)) is not None)
         query = _SCAN.format("desc" if scan.reverse else "asc")
-        try:
-            with closing(self._db.execute(query, (start, stop))) as cursor:
-                older = (row for row in cursor if row[0] not in recent)
-                rows = heapq.merge(newer, older, reverse=scan.reverse)
-                return up_to(scan.size, islice(rows, scan.limit))
-        except sqlite3.Error as error:
-            raise self._explain(error) from None
+        with closing(self._db.execute(query, _blobs((start, stop)))) as cursor:
+            older = (row for row in cursor if row[0] not in recent)
+            rows = heapq.merge(newer, older, reverse=scan.reverse)
+            return up_to(scan.size, islice(rows, scan.limit))
 
     def transaction(self, sync: bool) -> AbstractContextManager[object]:
         self._wanted_mode = "off" if not self._syncs else "full" if sync else "normal"
-        return nullcontext()  # we hold the file, and `write` is atomic
+        return self._in_use  # we hold the file, and `write` is atomic
 
     def write(self, changes: Mapping[bytes, bytes | None]) -> None:
         self._check_file()
@@ -154,7 +163,7 @@ class SqliteStore(Store):
                     with suppress(sqlite3.Error):
                         self._checkpoint()
             else:
-                entry = _encode(changes)
+                entry = bytearray(_encode(changes))  # see `_blobs`
                 self._db.execute("insert into log values (?)", (entry,))
                 self._recent.update(changes)
                 self._logged += _COMMIT_WEIGHT + len(entry)
@@ -168,16 +177,17 @@ class SqliteStore(Store):
         SQLite's `secure_delete` would not do. It slows every commit, and it cannot reach what was
         deleted while it was off.
         """
-        try:
-            self._fold({})
-            self._db.execute("vacuum")
-            self._checkpoint(truncate=True)
-        except sqlite3.Error as error:
-            self._logged = _FOLD_AFTER
-            raise self._explain(error) from None
-        finally:
-            with suppress(OSError):
-                self._file = os.stat(self._full_path)  # it may have shrunk
+        with self._in_use:
+            try:
+                self._fold({})
+                self._db.execute("vacuum")
+                self._checkpoint(truncate=True)
+            except sqlite3.Error as error:
+                self._logged = _FOLD_AFTER
+                raise self._explain(error) from None
+            finally:
+                with suppress(OSError):
+                    self._file = os.stat(self._full_path)  # it may have shrunk
 
     def _check_file(self) -> None:
         """Refuse to write if the file has been removed, or a backup put over it, while we hold it.
@@ -206,14 +216,33 @@ class SqliteStore(Store):
     def _fold(self, changes: Mapping[bytes, bytes | None]) -> None:
         # SQLite's own checkpoints would sync at moments that `blocks` cannot foresee.
         self._checkpoint()
-        rows = {**self._recent, **changes}.items()
+        latest = {**self._recent, **changes}
+        keys = sorted(latest)
         with self._db:
             self._db.execute("begin")
             self._db.execute("delete from log")
-            gone = [(key,) for key, value in rows if value is None]
-            self._db.executemany("delete from rows where key = ?", gone)
-            self._db.executemany(_PUT, [row for row in rows if row[1] is not None])
+            self._run_on_keys(_DELETE, keys)
+            self._insert([(key, value) for key in keys if (value := latest[key]) is not None])
         self._recent, self._ordered, self._logged = {}, [], 0
+
+    def _run_on_keys(self, statement: str, keys: Sequence[bytes]) -> list[Row]:
+        """Run a statement on many keys at a time, and give the rows that it finds."""
+        rows: list[Row] = []
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = _blobs(keys[start : start + _KEYS_PER_QUERY])
+            rows += self._db.execute(statement.format(",".join("?" * len(some))), some)
+        return rows
+
+    def _insert(self, rows: Sequence[Row]) -> None:
+        """Insert many rows at a time, and then those that are left over one by one.
+
+        Statements are of two lengths only, because each is cached together with its last values.
+        """
+        whole = len(rows) - len(rows) % _ROWS_PER_INSERT
+        groups = (rows[at : at + _ROWS_PER_INSERT] for at in range(0, whole, _ROWS_PER_INSERT))
+        many = _INSERT.format(",".join(["(?, ?)"] * _ROWS_PER_INSERT))
+        self._db.executemany(many, (_blobs(chain(*group)) for group in groups))
+        self._db.executemany(_INSERT.format("(?, ?)"), map(_blobs, rows[whole:]))
 
     def _checkpoint(self, *, truncate: bool = False) -> None:
         full = self._mode == "full"  # the tokens need no sync beyond the checkpoint's own
@@ -254,7 +283,7 @@ class SqliteStore(Store):
                 self._db.executescript("begin exclusive; rollback")
             (application,) = self._db.execute("pragma application_id").fetchone()
             (format,) = self._db.execute("pragma user_version").fetchone()
-            self._db.executescript("pragma wal_autocheckpoint = 0; pragma fullfsync = on")
+            self._db.executescript(_SETTINGS)
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from None
         if application != APPLICATION_ID:
@@ -282,3 +311,8 @@ class SqliteStore(Store):
         cause = getattr(error, "strerror", None) or error
         reason, words = _REASONS.get(code, ("unavailable", f"cannot be used: {cause}"))
         return StoreError(reason, f"the store {self.path} {words}")
+
+
+def _blobs(values: Iterable[bytes]) -> list[bytearray]:
+    """Parameters that `sqlite3` binds at once. For `bytes` it would first look for an adapter."""
+    return [*map(bytearray, values)]

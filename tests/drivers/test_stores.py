@@ -120,6 +120,17 @@ def test_many_keys_and_large_values(reopen):
         assert found == sorted(kept, reverse=reverse)
 
 
+@pytest.mark.parametrize("count", [15, 64, 130])  # around what one statement takes
+def test_rows_are_added_changed_and_deleted_in_any_number(reopen, count):
+    keys = [b"key %d" % number for number in range(count)]
+    for value in (b"first", b"second", None):
+        commit(reopen(), dict.fromkeys(keys, value))
+        store = reopen()
+        assert (
+            load(store, *keys) == everything(store) == dict.fromkeys(keys if value else (), value)
+        )
+
+
 def test_a_transaction_sees_the_last_and_a_failed_one_changes_nothing(reopen):
     store = reopen()
     assert [store.execute(Transact(Count(), True)).result for _ in range(3)] == [1, 2, 3]
