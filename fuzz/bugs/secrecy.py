@@ -8,7 +8,7 @@ BUGS = [
     Bug(
         "wrap-not-bound-to-cards",
         "posts.identity:Identity.wrapping_key",
-        ", author.encoded, reader.encoded",
+        ", *each",
         "",
     ),
     Bug(

@@ -27,7 +27,7 @@ from ..mailbox.contacts import Trust
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import read_body
 from ..posts.identity import Fault
-from ..posts.post import Role
+from ..posts.post import Role, post_id
 from ..posts.record import Record
 from ..schema.endpoint import BOOKMARK, Bookmark, QueuedPost
 from ..schema.healing import LAST_FOREIGN_POST
@@ -62,7 +62,7 @@ class Certifier:
 
     def load(self) -> Steps[None]:
         self._last = (yield from self._box.journal.get(BOOKMARK, b"")) or Bookmark()
-        self._box.clock.observe(self._last.stamp)  # in case our wall clock has been set back
+        self._box.clock.observe_stamp(self._last.stamp)  # in case our wall clock was set back
 
     def bookmark(self) -> tuple[int, bytes]:
         return self._last.position, self._last.hash
@@ -118,25 +118,24 @@ class Certifier:
             except Fault as fault:
                 self._box.problems.report(fault.kind, certified.describe(fault))
             return
-        certified = yield from take_resent(self._box, certified)
-        if certified.post.author == self._box.me and not certified.from_outbox:
+        if not certified.from_outbox and certified.post.role is Role.MESSAGE:
+            certified = yield from take_resent(self._box, certified)
+        if not certified.from_outbox and certified.post.author == self._box.me:
             self._box.journal.put(LAST_FOREIGN_POST, b"", record.stamp)
-        yield from self._rebuilder.begin_if_behind(certified)
+            yield from self._rebuilder.begin_if_behind(certified.post)
         try:
             message, request = yield from self._interpret(certified)
-            yield from self._rebuilder.recover(certified, message)
-            place = certified.conversation.place(record.sequence)
+            if self._box.rebuild.active:
+                yield from self._rebuilder.recover(certified, message)
             if not message:
                 return
             if request and certified.conversation.identity is not self._box.identity:
                 yield from self._collectives.requests.end(request.id)
                 self._report_former_key(certified, "is a question that cannot be answered")
+            place = certified.conversation.place(record.sequence)
             entry = QueuedPost(False, record.conversation, place, message, request)
-            if not (
-                (yield from self._box.held.keep(entry, [certified.author]))
-                or (yield from self._incoming.screen(record, message, request))
-            ):
-                yield from self._incoming.deliver(record.conversation, place, message, request)
+            if not (yield from self._box.held.keep(entry, [certified.author])):
+                yield from self._incoming.take(entry)
         except Fault as fault:
             former = certified.conversation.identity is not self._box.identity
             if former and fault.kind == "post-unreadable":
@@ -172,12 +171,12 @@ class Certifier:
 
     def _verify(self, record: Record) -> Steps[Certified | None]:
         """Add the record to its chain. A bad post is kept there too, reported, and not returned."""
-        box = self._box
-        conversation = yield from place_record(box, self._last, record)
+        box, id = self._box, post_id(record.post)
+        conversation = yield from place_record(box, self._last, record, id)
         self._last = Bookmark(self._last.position + 1, record.hash, record.stamp)
-        box.clock.observe(record.stamp)
+        box.clock.observe_stamp(record.stamp)
         try:
-            certified = yield from check_post(box, conversation, record)
+            certified = yield from check_post(box, conversation, record, id)
         except Fault as fault:
             box.conversations.extend(conversation, record, None)
             if not (yield from is_back(box, record, fault)):

@@ -18,7 +18,7 @@ from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import decode_body
 from ..posts.identity import Fault
-from ..posts.post import Role
+from ..posts.post import Post, Role
 from ..schema.endpoint import DELIVERIES, REJECTIONS, Receipt
 from ..values import Message, Problem, TextPart
 from .keys import IdempotencyKeys
@@ -43,10 +43,10 @@ class Rebuilder:
         if self._box.rebuild.active:
             self._box.kernel.spawn(self._catch_up())
 
-    def begin_if_behind(self, certified: Certified) -> Steps[None]:
-        """Begin a rebuild if this post is ours, and yet this store knows nothing of it."""
-        box, post = self._box, certified.post
-        if post.author != box.me or certified.from_outbox or box.rebuild.active:
+    def begin_if_behind(self, post: Post) -> Steps[None]:
+        """A post of ours has come that the outbox lacks. Rebuild, unless this store made it."""
+        box = self._box
+        if box.rebuild.active:
             return
         if (yield from box.journal.get(REJECTIONS, post.id)) is None:  # else it left our outbox
             box.problems.report("store-behind", _BEHIND)
@@ -58,10 +58,9 @@ class Rebuilder:
         return self._recovery.end_collecting(followed=False)
 
     def recover(self, certified: Certified, message: Message | None) -> Steps[None]:
-        """Take note of a post in which the certifier has found this message, if any."""
+        """During a rebuild, take note of a post, and of the message that it holds if any."""
         rebuild, post = self._box.rebuild, certified.post
-        if not rebuild.state:
-            return
+        assert rebuild.state
         if post.author == self._box.me:
             rebuild.update(structs.replace(rebuild.state, posts=rebuild.state.posts + 1))
             if receipt := (yield from self._recover_own(certified, message)):

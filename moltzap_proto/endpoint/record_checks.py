@@ -11,7 +11,7 @@ from ..mailbox.certified import Certified
 from ..mailbox.conversations import Conversation
 from ..mailbox.mailbox import Mailbox
 from ..posts.identity import Card, Fault, conversation_id
-from ..posts.post import Head, Post, parse_post, post_id
+from ..posts.post import Head, Post, parse_post
 from ..posts.record import MAX_TIME, Record, next_head
 from ..schema.endpoint import Bookmark
 
@@ -20,13 +20,16 @@ class BrokenFeed(Exception):
     """The router contradicts itself, so nothing that follows can be placed."""
 
 
-def place_record(box: Mailbox, last: Bookmark, record: Record) -> Steps[Conversation]:
-    """The conversation whose chain this record continues, or else `BrokenFeed`."""
+def place_record(box: Mailbox, last: Bookmark, record: Record, id: bytes) -> Steps[Conversation]:
+    """The conversation whose chain this record continues, or else `BrokenFeed`.
+
+    `id` is the `post_id` of the record's post.
+    """
     if not last.stamp <= record.stamp < MAX_TIME:
         raise BrokenFeed("time goes back")
     conversation = yield from box.conversations.find(record.conversation)
     head = conversation.window.head if conversation else Head()
-    if next_head(head, record.stamp, post_id(record.post)) != Head(record.sequence, record.hash):
+    if next_head(head, record.stamp, id) != Head(record.sequence, record.hash):
         raise BrokenFeed(f"record {record.sequence} does not follow record {head.sequence}")
     if conversation and conversation.begun:
         return conversation
@@ -48,19 +51,21 @@ def introduce(box: Mailbox, id: bytes, encoded: list[bytes]) -> Steps[Conversati
     return (yield from box.conversations.introduce(id, cards))
 
 
-def post_of(record: Record, conversation: Conversation) -> Post:
+def post_of(record: Record, conversation: Conversation, id: bytes | None = None) -> Post:
     """A record's post, which must name this conversation and one of its members."""
-    post = parse_post(record.post)
+    post = parse_post(record.post, id)
     if post.conversation != conversation.id or post.author not in conversation.members:
         raise Fault("post-unverified", "it belongs to another conversation")
     return post
 
 
-def check_post(box: Mailbox, conversation: Conversation, record: Record) -> Steps[Certified]:
+def check_post(
+    box: Mailbox, conversation: Conversation, record: Record, id: bytes
+) -> Steps[Certified]:
     """Make sure that this is a member's post, in its conversation, for the first time."""
     if not conversation.trusted:
         raise Fault("post-unverified", "a member's card is invalid, or was not the pinned one")
-    post = post_of(record, conversation)
+    post = post_of(record, conversation, id)
     author = yield from box.conversations.card(conversation, post.author)
     ours = (yield from box.outbox.confirm(post)) if post.author == box.me else None
     if not ours:  # bytes that we find in our own outbox need no further proof

@@ -10,7 +10,7 @@ from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
 from ..posts.body import read_body
 from ..posts.identity import Fault
-from ..posts.post import Role, parse_post
+from ..posts.post import Post, parse_post
 from ..posts.record import Record
 from ..posts.resend import Original, find_original
 from ..schema.endpoint import post_key
@@ -20,14 +20,14 @@ from .interruption import open_own
 def take_resent(box: Mailbox, certified: Certified) -> Steps[Certified]:
     """If a post sends a message again, put that message's first post in its place.
 
-    The message then has its first id in every way. If it is ours, it has come back.
+    The message then has its first id in every way. If it is ours, it has come back. Only a post
+    with the role of a message can do this, and never one from the outbox.
     """
     post = certified.post
-    if post.role is not Role.MESSAGE or certified.from_outbox:
-        return certified
     try:
-        certified = structs.replace(certified, opened=certified.open(box.identity))
-        original = _plain_original(certified)
+        opened = certified.open(box.identity)
+        certified = structs.replace(certified, opened=opened)
+        original = _plain_original(post, opened[1])
     except Fault:  # reading the post will meet it again, and report it
         return certified
     if original:
@@ -45,10 +45,9 @@ def take_resent(box: Mailbox, certified: Certified) -> Steps[Certified]:
     return certified
 
 
-def _plain_original(certified: Certified) -> Original | None:
+def _plain_original(post: Post, body: bytes) -> Original | None:
     """Only a message can be sent again. A request with a `first` is just a request."""
-    assert certified.opened
-    original = find_original(certified.post, certified.opened[1])
+    original = find_original(post, body)
     return None if original is None or read_body(original.body).collective else original
 
 

@@ -17,7 +17,6 @@ from ..kernel.handlers import serves
 from ..kernel.hostcalls import HostCall
 from ..kernel.kernel import Steps
 from ..mailbox.mailbox import Mailbox
-from ..posts.record import Record
 from ..schema.endpoint import (
     WITHHELD_ENTRIES,
     QueuedEnding,
@@ -26,12 +25,10 @@ from ..schema.endpoint import (
 from ..values import (
     Answered,
     Candidate,
-    CollectiveRequest,
     CollectiveResult,
     Decision,
     Guidance,
     MemberOutcome,
-    Message,
     Multicast,
     OperationFailed,
     Progress,
@@ -76,28 +73,27 @@ class IncomingFilter:
         self.lanes = CheckLanes(mailbox, self._settle)
         self._checker = IncomingChecker(mailbox, evaluator, watcher, self.lanes)
 
-    def screen(
-        self, record: Record, message: Message, request: CollectiveRequest | None
-    ) -> Steps[bool]:
-        """Check a message and deliver it, now or from the queue. False if it needs no check."""
-        screen = self._screens and message.sender != self._me
-        if not (screen or (self._queues and not self.lanes.is_empty(message.address))):
-            return False
+    def take(self, entry: QueuedPost) -> Steps[None]:
+        """Deliver a message that has just been certified, now or from the queue."""
+        message = entry.message
+        screen = message.sender != self._me and self._screens
+        if screen or (self.lanes.added and not self.lanes.is_empty(message.address)):
+            return self._screen_or_queue(entry, screen)
+        return self._deliver(entry)
+
+    def _screen_or_queue(self, entry: QueuedPost, screen: bool) -> Steps[None]:
+        message, request = entry.message, entry.request
         expired = request is not None and self._box.clock.time() > request.deadline_at
-        place = self._box.conversations.place_of(record)
-        entry = QueuedPost(screen, record.conversation, place, message, request, expired)
+        entry = structs.replace(entry, screen=screen, expired=expired)
         if screen and request is None and self._can_check_at_once(message.address):
             base = yield from self._histories.blank_candidate("incoming", message.address)
             id, candidate = check_id(message.post_id), post_candidate(base, entry)
             yield from self._checker.attempt({id: candidate}, [message.post_id])
             decision = yield from self._decisions.find(id)
             if decision and not decision.stops:
-                yield from self.deliver(
-                    record.conversation, place, message, None, decision.guidance()
-                )
-                return True
+                yield from self._deliver(entry, decision.guidance())
+                return
         self.lanes.add(message.address, entry)
-        return True
 
     def take_up(self, entry: QueuedPost | QueuedEnding) -> None:
         """Check and deliver what has waited for the owner to trust a key."""
@@ -176,29 +172,20 @@ class IncomingFilter:
         if decision and decision.stops:
             yield from self.withheld.keep_post(decision.check_id, entry)
             return
-        guidance = decision.guidance() if decision else None
-        # The form of a request that expired unseen has not been checked, so it stays unseen.
-        yield from self.deliver(
-            entry.conversation, entry.sequence, message, request, guidance, show=not entry.expired
-        )
+        yield from self._deliver(entry, decision.guidance() if decision else None)
 
-    def deliver(
-        self,
-        conversation: bytes,
-        place: int,
-        message: Message,
-        request: CollectiveRequest | None,
-        guidance: Guidance | None = None,
-        show: bool = True,
-    ) -> Steps[None]:
+    def _deliver(self, entry: QueuedPost, guidance: Guidance | None = None) -> Steps[None]:
         """Put a message in the history, and a peer's in the inbox too."""
-        yield from self._box.conversations.find(conversation)
-        self._box.conversations.admit(conversation, place, message)
-        self._histories.on_admitted(place, message)
+        message, conversations = entry.message, self._box.conversations
+        conversation = yield from conversations.find(entry.conversation)
+        assert conversation
+        conversations.admit(conversation, entry.sequence, message)
+        self._histories.on_admitted(entry.sequence, message)
         if message.sender == self._me:
             self._outgoing.on_certified(message)
-        elif request:
-            yield from self._requests.admit(request, guidance, show=show)
+        elif entry.request:
+            # The form of a request that expired unseen has not been checked, so it stays unseen.
+            yield from self._requests.admit(entry.request, guidance, show=not entry.expired)
         else:
             self._box.inbox.add(message.post_id, Multicast(message), guidance)
 

@@ -69,19 +69,22 @@ class RouterClock:
         self._store_skew()
         return self._offset > before
 
-    def observe(self, time: int, asked_at: float | None = None) -> None:
-        """Learn that the router's clock has shown `time`.
+    def observe_stamp(self, stamp: int) -> None:
+        """Learn from a record's stamp. It may be old, so it can only move the estimate forward."""
+        self._told = max(self._told, stamp)
+        least = stamp / 1000 - self._kernel.now
+        if least > self._least:
+            self._least = least
+            self._move_to(max(self._offset, least))
 
-        A record's stamp may be old, so it can only move the estimate forward. A reply was made
-        after `asked_at`, so it bounds the estimate from both sides.
-        """
-        self._told = max(self._told, time) if asked_at is None else time
-        least = time / 1000 - self._kernel.now
-        offset, self._least = max(self._offset, least), max(self._least, least)
-        if asked_at is not None:
-            self._least = least  # it also corrects for a monotonic clock that runs fast
-            offset = min(offset, time / 1000 - asked_at)
-            self.measured_at = self._kernel.now
+    def observe_reply(self, time: int, asked_at: float) -> None:
+        """Learn from a reply. It was made after `asked_at`, so it bounds the estimate both ways."""
+        self._told, self.measured_at = time, self._kernel.now
+        # Lowering this corrects for a monotonic clock that runs fast.
+        self._least = time / 1000 - self._kernel.now
+        self._move_to(min(max(self._offset, self._least), time / 1000 - asked_at))
+
+    def _move_to(self, offset: float) -> None:
         moved, self._offset = abs(offset - self._offset), offset
         if moved > _NOTICEABLE:
             self._kernel.wake(self)

@@ -254,8 +254,7 @@ class Conversations:
         post that a restore has lost, or that we know only from the post that sent it again.
         """
         window, seen = conversation.window, post.seen
-        in_window = window.covers(seen.sequence) and window.hash_at(seen.sequence) == seen.hash
-        if in_window and not conversation.mended:
+        if window.hash_at(seen.sequence) == seen.hash and not conversation.mended:
             return post.id in window
         if (yield from self.stamp_of(post_key(conversation.id, seen, post.id))) is not None:
             return True
@@ -267,8 +266,8 @@ class Conversations:
 
     def agrees(self, conversation: Conversation, seen: Head) -> Steps[bool | None]:
         """Whether `seen` is a point in our own history, or None if we lack that record."""
-        if conversation.window.covers(seen.sequence):
-            return conversation.window.hash_at(seen.sequence) == seen.hash
+        if hash := conversation.window.hash_at(seen.sequence):
+            return hash == seen.hash
         if not 0 < seen.sequence <= conversation.window.head.sequence:
             return seen == Head()
         hash = yield from self.hash_at(conversation, seen.sequence)
@@ -305,28 +304,20 @@ class Conversations:
             yield from self._journal.require(RECORDS, id + number(conversation.place(sequence)))
         )
 
-    def place_of(self, record: Record) -> int:
-        """Where a new record is kept. Call it in the step that stored it."""
-        conversation = self._active.get(record.conversation)
-        assert conversation
-        return conversation.place(record.sequence)
-
     def stamp_of(self, key: bytes) -> Steps[int | None]:
         """When the post with this `post_key` was stamped, or None if it is not certified."""
         return self._journal.get(STAMPS, key)
 
-    def admit(self, id: bytes, place: int, message: Message) -> None:
-        """Let the host read a message. Call it in the step that found its conversation."""
-        conversation = self._active.get(id)
-        assert conversation
-        was = conversation.activity
+    def admit(self, conversation: Conversation, place: int, message: Message) -> None:
+        """Let the host read a message."""
+        id, was = conversation.id, conversation.activity
         self.serial += 1
         conversation.activity = Activity(self.serial, was.messages + 1)
         self._journal.put(MESSAGES, id + number(place), message)
         if place < len(conversation.eras) << ERA_SHIFT | conversation.window.head.sequence:
             self._journal.put(LATE_MESSAGES, id + number(conversation.activity.messages), place)
-        self._journal.put(ACTIVITY, conversation.id, conversation.activity)
-        self._journal.put(RECENT, number(self.serial), conversation.id)
+        self._journal.put(ACTIVITY, id, conversation.activity)
+        self._journal.put(RECENT, number(self.serial), id)
         if was.serial:
             self._journal.delete(RECENT, number(was.serial))
 

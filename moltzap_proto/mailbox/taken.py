@@ -31,7 +31,7 @@ class TakenReports:
     @property
     def _wanted(self) -> bool:
         """Not while a break lies ahead, since the bookmark may be in a feed that is gone."""
-        return self._uplink.takes_posts and "taken" in self._uplink.served
+        return "taken" in self._uplink.served and self._uplink.takes_posts
 
     def _report(self) -> Steps[None]:
         journal = self._journal

@@ -95,6 +95,7 @@ class Uplink:
         self.dialect = dialect
         self._heartbeat = heartbeat
         self._state = LinkState.WAITING
+        self.online = self.stopped = False  # whether that is the state
         self._client: Client | None = None
         self._welcomed: Client | None = None  # the latest connection that came up
         self._consumer: FeedConsumer | None = None
@@ -114,10 +115,6 @@ class Uplink:
         self.on_keys: Callable[[], None] = lambda: None  # the router's log of key changes has grown
 
     @property
-    def online(self) -> bool:
-        return self._state is LinkState.ONLINE
-
-    @property
     def takes_posts(self) -> bool:
         """A post that was sealed before a break must not reach the log after it."""
         return self.online and not self.breaks_ahead
@@ -125,10 +122,6 @@ class Uplink:
     def pass_break(self) -> None:
         self.breaks_ahead = max(self.breaks_ahead - 1, 0)
         self._kernel.wake(self)
-
-    @property
-    def stopped(self) -> bool:
-        return self._state is LinkState.STOPPED
 
     @property
     def heard(self) -> float | None:
@@ -210,7 +203,7 @@ class Uplink:
         assert self._client and self.online
         client, asked_at = self._client, self._kernel.now
 
-        def replied(outcome: T | ServiceRpcError) -> None:
+        def replied(outcome: "T | ServiceRpcError") -> None:  # quoted, or each call would build it
             if isinstance(outcome, ServiceRpcError):
                 client.close(outcome)
                 if method == "append" and outcome.reason == ROUTER_FAILING:
@@ -218,7 +211,7 @@ class Uplink:
             elif method == "append":
                 self.append_error = None
             elif isinstance(outcome, Time):
-                self._clock.observe(outcome.time, asked_at)
+                self._clock.observe_reply(outcome.time, asked_at)
             if then:
                 then(outcome)
 
@@ -357,6 +350,7 @@ class Uplink:
     def _enter(self, state: LinkState) -> None:
         assert state in TRANSITIONS[self._state], (self._state, state)
         self._state = state
+        self.online, self.stopped = state is LinkState.ONLINE, state is LinkState.STOPPED
         self._kernel.wake(self)
 
     def _fail(self, error: ServiceRpcError) -> None:
@@ -391,7 +385,7 @@ class Uplink:
             if isinstance(outcome, ServiceRpcError):
                 client.close(outcome)
                 return
-            self._clock.observe(outcome.time, asked_at)
+            self._clock.observe_reply(outcome.time, asked_at)
             self.error, self._awaits_restore = None, False
             self.session += 1
             self._welcomed = client

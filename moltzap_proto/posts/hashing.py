@@ -1,7 +1,9 @@
 """Hashing with a stated purpose, and writing hashes as the ids that hosts see."""
 
-import base64
+import binascii
 import hashlib
+
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
 def domain(purpose: str) -> bytes:
@@ -15,4 +17,5 @@ def digest(*parts: bytes) -> bytes:
 
 def format_id(prefix: str, raw: bytes) -> str:
     """An id such as `pst_…`: a prefix, then unpadded base64url."""
-    return f"{prefix}_{base64.urlsafe_b64encode(raw).rstrip(b'=').decode()}"
+    text = binascii.b2a_base64(raw).translate(_URL_SAFE, delete=b"=\n").decode()
+    return f"{prefix}_{text}"

@@ -121,7 +121,7 @@ class Identity:
             raise ServiceConfigError(f"an agent's secret must be {SEED_SIZE} bytes")
         public, self._signing = sodium.crypto_sign_seed_keypair(digest(domain("sign"), seed))
         self._exchange = digest(domain("exchange"), seed)
-        self._shared: BoundedMap[bytes, bytes] = BoundedMap(1024)
+        self._wrapping_keys: BoundedMap[tuple[bytes, bytes], bytes] = BoundedMap(2048)
         self.former = [Identity(name, each) for each in former]
         # Delivery tokens must stay valid when the key changes.
         self.token_key = digest(domain("token"), former[0] if former else seed)
@@ -147,12 +147,15 @@ class Identity:
         The cards are part of it so that an agent who claims another's X25519 key cannot pass
         that agent's wrap off as its own.
         """
+        cards = author.encoded, reader.encoded
+        if key := self._wrapping_keys.get(cards):
+            return key
         peer = reader if author.name == self.name else author
-        shared = self._shared.get(peer.encoded)
-        if shared is None:
-            shared = sodium.crypto_scalarmult(self._exchange, peer.exchange_key)
-            self._shared.put(peer.encoded, shared)
-        return digest(_WRAP, shared, author.encoded, reader.encoded)
+        shared = sodium.crypto_scalarmult(self._exchange, peer.exchange_key)
+        key, for_replies = (digest(_WRAP, shared, *each) for each in (cards, cards[::-1]))
+        self._wrapping_keys.put(cards[::-1], for_replies)
+        self._wrapping_keys.put(cards, key)
+        return key
 
 
 def conversation_id(cards: Iterable[Card]) -> bytes:

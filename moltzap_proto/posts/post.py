@@ -106,8 +106,11 @@ def close_key(request_key: bytes, nonce: bytes) -> bytes:
     return digest(_CLOSE, request_key, nonce)
 
 
-def parse_post(encoded: bytes) -> Post:
-    """Read a header. Nothing in it can be trusted before `verify`."""
+def parse_post(encoded: bytes, id: bytes | None = None) -> Post:
+    """Read a header. Nothing in it can be trusted before `verify`.
+
+    A caller who has the `post_id` of these bytes already passes it, to save hashing them again.
+    """
     if len(encoded) > MAX_POST:
         raise Fault("post-malformed", f"it is over the limit of {describe_size(MAX_POST)}")
     wraps_at = SIGNATURE_SIZE + _HEADER.size
@@ -116,7 +119,7 @@ def parse_post(encoded: bytes) -> Post:
     fields = _HEADER.unpack_from(encoded, SIGNATURE_SIZE)
     format, role, conversation, author, nonce, key_hash, sequence, hash, request, readers = fields
     body_at = wraps_at + readers * _WRAP.size
-    if format != FORMAT or role > Role.CLOSE or (role == Role.MESSAGE) != (request == NO_HASH):
+    if format != FORMAT or role >= len(_ROLES) or (role == Role.MESSAGE) != (request == NO_HASH):
         raise Fault("post-malformed", f"its format ({format}) or its role ({role}) is wrong")
     if readers > MAX_MEMBERS or len(encoded) < body_at + 16:
         raise Fault("post-malformed", "it has too many readers, or is cut short")
@@ -126,7 +129,7 @@ def parse_post(encoded: bytes) -> Post:
             raise Fault("post-malformed", "its readers are not in ASCII order")
         wraps[unpack_name(name)], previous = wrap, name
     return Post(
-        post_id(encoded),
+        id or post_id(encoded),
         encoded,
         _ROLES[role],
         conversation,
@@ -165,7 +168,7 @@ def seal(draft: Draft, author: Identity, entropy: Entropy) -> Sealed:
     """Encrypt a draft for its readers, and sign it."""
     nonce = hide_memo(draft.memo, author, entropy) if draft.memo else entropy(24)
     key = close_key(draft.request_key, nonce) if draft.request_key else entropy(32)
-    header = _HEADER.pack(
+    fields = _HEADER.pack(
         FORMAT,
         draft.role,
         draft.conversation,
@@ -176,11 +179,12 @@ def seal(draft: Draft, author: Identity, entropy: Entropy) -> Sealed:
         draft.seen.hash,
         draft.request,
         len(draft.readers),
-    ) + b"".join(
-        pack_name(reader.name)
-        + sodium.crypto_secretbox(key, nonce, author.wrapping_key(author.card, reader))
-        for reader in draft.readers
     )
+    wraps = []
+    for reader in draft.readers:
+        wrap = sodium.crypto_secretbox(key, nonce, author.wrapping_key(author.card, reader))
+        wraps.append(_WRAP.pack(reader.name.encode(), wrap))
+    header = fields + b"".join(wraps)
     body = sodium.crypto_aead_xchacha20poly1305_ietf_encrypt(draft.body, header, nonce, key)
     signed = _POST + header + body
     return Sealed(digest(signed), author.sign(signed) + header + body, key)

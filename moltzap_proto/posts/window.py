@@ -23,11 +23,10 @@ class Window:
     def __contains__(self, post_id: bytes) -> bool:
         return post_id in self._post_ids
 
-    def covers(self, sequence: int) -> bool:
-        return 0 <= self.head.sequence - sequence < len(self._records)
-
-    def hash_at(self, sequence: int) -> bytes:
-        return self._records[sequence - self.head.sequence - 1][0]
+    def hash_at(self, sequence: int) -> bytes | None:
+        """A record's hash, or None if the window does not cover it."""
+        age = self.head.sequence - sequence
+        return self._records[-1 - age][0] if 0 <= age < len(self._records) else None
 
     def extend(self, head: Head, post_id: bytes | None) -> None:
         """Add the next record, with its post's id unless that post was forged or a replay."""

@@ -21,7 +21,7 @@ def test_a_window_holds_the_last_thousand_records_since_it_began(start, added):
     for sequence in range(start + 1, end + 1):
         window.extend(head(sequence), post(sequence))
     oldest, around = max(start, end - WINDOW), range(start - 2, end + 3)
-    covered = [sequence for sequence in around if window.covers(sequence)]
+    covered = [sequence for sequence in around if window.hash_at(sequence)]
     assert covered == list(range(oldest, end + 1))
     assert all(window.hash_at(sequence) == head(sequence).hash for sequence in covered)
     genuine = [sequence for sequence in around if post(sequence)]
