@@ -7,8 +7,8 @@ FUZZER = "swarm"
 BUGS = [
     Bug(
         "held-post-rejected",
-        "router.agent_calls:AgentCalls._append",
-        "id not in advanced.held",
+        "router.agent_calls:AgentCalls._rejections",
+        "id not in held",
         "True",
         theme="rejections",
     ),

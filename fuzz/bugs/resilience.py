@@ -14,7 +14,7 @@ BUGS = [
     ),
     Bug(
         "upload-without-markers",
-        "link.handshake:ClientSocket.send",
+        "link.handshake:ClientSocket._mark_before",
         "self._send(events.Ping(_MARKER))",
         "pass",
         theme="slow-link",

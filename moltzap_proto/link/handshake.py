@@ -69,18 +69,16 @@ class ClientSocket(WebSocket):
     def send(self, message: bytes) -> None:
         if self.state is not SocketState.OPEN:
             return
-        text, self._receiving_since = message.decode(), None
+        self._receiving_since = None
+        if len(message) <= MARKER_GAP:
+            self._mark_before(len(message))
+            self.write(text_frame(message, self.kernel.entropy(4)))
+            return
+        text = message.decode()
         for start in range(0, len(text), MARKER_GAP):
             piece = text[start : start + MARKER_GAP]
-            if self._unmarked + len(piece) > MARKER_GAP:
-                self._unmarked = 0
-                self._send(events.Ping(_MARKER))
-            self._unmarked += len(piece)
-            if len(text) <= MARKER_GAP:
-                self._write_frame(text_frame(message))
-            else:
-                last = start + MARKER_GAP >= len(text)
-                self._send(events.TextMessage(piece, message_finished=last))
+            self._mark_before(len(piece))
+            self._send(events.TextMessage(piece, message_finished=start + MARKER_GAP >= len(text)))
 
     def on_text(self, finished: bool) -> None:
         now = self.kernel.now
@@ -119,11 +117,15 @@ class ClientSocket(WebSocket):
         elif self._handshake.connection:
             self.opened(self._handshake.connection, trailing)
 
-    def _send(self, event: events.Event) -> None:
-        self._write_frame(self._writer.send(event))
+    def _mark_before(self, size: int) -> None:
+        """Send a marker now, if `size` more text would make the gap since the last too wide."""
+        if self._unmarked + size > MARKER_GAP:
+            self._unmarked = 0
+            self._send(events.Ping(_MARKER))
+        self._unmarked += size
 
-    def _write_frame(self, frame: bytes) -> None:
-        self.write(with_mask(frame, self.kernel.entropy(4)))
+    def _send(self, event: events.Event) -> None:
+        self.write(with_mask(self._writer.send(event), self.kernel.entropy(4)))
 
     def _open_tunnel(self, tunnel: Tunnel, data: bytes) -> None:
         try:
@@ -199,15 +201,17 @@ class ServerSocket(WebSocket):
         self._slow_at: float | None = None  # when the message that is arriving will count as slow
 
     def send(self, message: bytes) -> None:
-        self._earn(len(message))
+        if self.state is not SocketState.OPEN:
+            return
+        self._earned += len(message)
         if self.reads_silently:  # so allow it the time that the worst link would take
             now = self.kernel.now
             taken_at = max(self.excused_until, now) + len(message) / SLOWEST_RATE
             self.excused_until = min(taken_at, now + _MAX_IN_FLIGHT / SLOWEST_RATE)
-        super().send(message)
+        self.write(text_frame(message))
 
     def on_data(self, data: bytes) -> None:
-        self._earn(len(data))
+        self._earned += len(data)
         super().on_data(data)
 
     def on_text(self, finished: bool) -> None:
@@ -258,12 +262,9 @@ class ServerSocket(WebSocket):
         self.write(accepted)
         self.opened(_Frames(self._on_noise), trailing)
 
-    def _earn(self, size: int) -> None:
-        self._earned = min(self._earned + size, _MAX_IN_FLIGHT)
-
     def _on_noise(self) -> None:
         if self._earned >= _BYTES_A_FRAME:
-            self._earned -= _BYTES_A_FRAME
+            self._earned = min(self._earned, _MAX_IN_FLIGHT) - _BYTES_A_FRAME
         else:
             self._server.on_noise()
 

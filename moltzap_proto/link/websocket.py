@@ -19,7 +19,7 @@ from ..codec import excerpt
 from ..kernel.kernel import Kernel
 from ..kernel.stream import Stream
 from ..limits import KIB, MAX_MESSAGE, describe_size
-from .shortcut import FrameSorter, text_frame
+from .shortcut import FrameSorter
 
 NORMAL = 1000
 GOING_AWAY = 1001
@@ -87,8 +87,8 @@ class WebSocket(Stream):
         self._timer: int | None = None
 
     def send(self, message: bytes) -> None:
-        if self.state is SocketState.OPEN:
-            self._write_frame(text_frame(message))
+        """Write a text message, if the socket is open."""
+        raise NotImplementedError
 
     def close(self, code: int, reason: str, *, linger: bool = False) -> None:
         if self.state is SocketState.OPEN:
@@ -146,10 +146,7 @@ class WebSocket(Stream):
 
     def _send(self, event: events.Event) -> None:
         assert self._frames
-        self._write_frame(self._frames.send(event))
-
-    def _write_frame(self, frame: bytes) -> None:
-        self.write(frame)
+        self.write(self._frames.send(event))
 
     def _receive(self, data: bytes) -> None:
         assert self._frames
@@ -183,14 +180,16 @@ class WebSocket(Stream):
     def _add_text(self, text: bytes, finished: bool) -> None:
         self.progress_at = self.kernel.now
         self.on_text(finished)
-        self._message += text
-        if len(self._message) > self.message_limit:
+        if len(self._message) + len(text) > self.message_limit:
             reason = f"a message is over the limit of {describe_size(self.message_limit)}"
             self.close(TOO_BIG, reason, linger=True)
-        elif finished:
-            message = bytes(self._message)
-            self._message.clear()
-            self._owner.on_message(message)
+        elif not finished:
+            self._message += text
+        else:
+            if self._message:
+                text = b"".join((self._message, text))
+                self._message.clear()
+            self._owner.on_message(text)
 
     def _check_heartbeat(self) -> None:
         """Ping a peer that has been silent, and hang up on one that stays so.

@@ -5,7 +5,7 @@ their work to the sequencer and return at once, so that the agent's next call ne
 disk, and the reply goes out when the transaction has committed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -111,28 +111,19 @@ class AgentCalls:
 
         # A post may fail today's checks although it was taken earlier. Its members have it then,
         # so it must not be rejected, and only the transaction can tell that for certain.
-        doubtful = {index: post_id(params.posts[index]) for index in faults}
+        doubtful = [post_id(params.posts[index]) for index in faults] if faults else []
 
         def appended(advanced: Advanced) -> None:
-            rejected = [
-                self._reject(index, params.posts[index], faults[index])
-                for index, id in doubtful.items()
-                if id not in advanced.held
-            ]
             left_out.update(advanced.left_out)
-            if left_out and self._version >= 2:
-                rejected += (
-                    self._reject(index, encoded, Fault(why, "its post is not stored"))
-                    for index, encoded in enumerate(params.posts)
-                    if index not in faults and (why := left_out.get(post_id(encoded)))
-                )
-                rejected.sort(key=lambda rejection: rejection.index)
-            respond(messages.Appended(tuple(rejected)))
+            if faults or left_out:
+                respond(self._rejections(params.posts, faults, left_out, advanced.held))
+            else:
+                respond(messages.Appended())
 
         # The first release gives a call 30 s, and on a slow link its own large post would take
         # longer than that to come back. So there the reply goes ahead of it.
         early = self._version < 2 and max(map(len, params.posts), default=0) > messages.BATCH_SIZE
-        yield from self._submit(posts, appended, list(doubtful.values()), early)
+        yield from self._submit(posts, appended, doubtful, early)
 
     def _submit(
         self,
@@ -148,6 +139,25 @@ class AgentCalls:
             self._router.sequencer.submit(
                 Submission(self._connection, then, posts, doubtful=doubtful, before_feeds=early)
             )
+
+    def _rejections(
+        self,
+        posts: Sequence[bytes],
+        faults: Mapping[int, Fault],
+        left_out: Mapping[bytes, str],
+        held: Set[bytes],
+    ) -> messages.Appended:
+        """Reject the posts that failed a check and are not `held`, and those that were left out."""
+        rejected = []
+        for index, encoded in enumerate(posts):
+            id = post_id(encoded)
+            if index in faults:
+                if id not in held:
+                    rejected.append(self._reject(index, encoded, faults[index]))
+            elif id in left_out and self._version >= 2:
+                fault = Fault(left_out[id], "its post is not stored")
+                rejected.append(self._reject(index, encoded, fault))
+        return messages.Appended(tuple(rejected))
 
     def _reject(self, index: int, encoded: bytes, fault: Fault) -> messages.Rejection:
         self._router.kernel.emit(Notice("rejected", encoded))

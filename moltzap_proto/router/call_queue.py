@@ -1,6 +1,5 @@
 """One connection's calls, served in order and no faster than its share of the router allows."""
 
-import math
 from collections import deque
 
 from ..kernel.kernel import Kernel, Steps
@@ -50,8 +49,9 @@ class CallQueue:
     def weigh(self, change: int) -> None:
         """Count the bytes of calls that are not yet answered, and stop reading at too many."""
         self._backlog += change
-        if self.open:
-            self._socket.pause(self._backlog > _MAX_BACKLOG or self._congested())
+        full = self._backlog > _MAX_BACKLOG or self._congested()
+        if full != self._socket.paused and self.open:
+            self._socket.pause(full)
 
     def spend(self, units: int) -> None:
         """Count work against the agent's post rate. The next `wait` makes up for any debt."""
@@ -60,17 +60,19 @@ class CallQueue:
             self._spent += units
 
     def must_wait(self) -> bool:
-        return self._spent >= _UNITS_AT_ONCE or self._ready_at() > self._kernel.now
+        if not self.allowance:
+            return False
+        return self._spent >= _UNITS_AT_ONCE or self.allowance.ready_at > self._kernel.now
 
     def wait(self) -> Steps[None]:
         """Wait until the agent has earned what it spent, and has taken what it was sent."""
         kernel = self._kernel
-        if self.must_wait():
+        if self.allowance and self.must_wait():
             began, self._spent = kernel.now, 0
-            throttled = self._ready_at() > began
+            throttled = self.allowance.ready_at > began
             yield from kernel.sleep(0)
             if throttled:
-                until = max(self._ready_at(), began + _SHORTEST_HOLD)
+                until = max(self.allowance.ready_at, began + _SHORTEST_HOLD)
                 yield from kernel.until(lambda: not self.open, self, until)
                 self._monitor.totals["throttled_seconds_total"] += kernel.now - began
         if self._congested():
@@ -80,9 +82,6 @@ class CallQueue:
     def check_open(self) -> None:
         if not self.open:
             raise ConnectionGone
-
-    def _ready_at(self) -> float:
-        return self.allowance.ready_at if self.allowance else -math.inf
 
     def _congested(self) -> bool:
         return self._socket.undrained > _MAX_UNDRAINED

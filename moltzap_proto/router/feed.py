@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 
 from ..contract import Load, Loaded, Scan
 from ..errors import StoreError
@@ -18,6 +19,7 @@ from .breaks import PendingBreak
 from .tally import went_back
 
 _BATCH = 512
+_size_of = attrgetter("size")
 
 
 class FeedSender:
@@ -78,18 +80,17 @@ class FeedSender:
             return True
         return False
 
-    def extend(self, end: int, newest: Sequence[Record] = ()) -> None:
+    def extend(self, end: int, newest: list[Record] | None = None) -> None:
         """The feed now reaches `end`. An agent who keeps up gets `newest` without a read."""
         if end < self._end:  # the store answers in order, so this is no stale reading
             self.on_store_failed(went_back())
             return
         self._end = end
-        keeping_up = self._sent == self._written_here == end - len(newest) and self._has_room()
         if newest:
+            keeping_up = self._sent == self._written_here == end - len(newest) and not self._breaks
             self._written_here = end
-        size = sum(record.size for record in newest)
-        if newest and keeping_up and size <= MAX_PAGE and not self._breaks:
-            self._push(newest)
+            if keeping_up and self._has_room() and (size := sum(map(_size_of, newest))) <= MAX_PAGE:
+                self._push(newest, size)
         self.pump()
 
     def after(self, position: int, then: Callable[[], None]) -> None:
@@ -118,8 +119,10 @@ class FeedSender:
             not self._reading and socket.state is SocketState.OPEN and socket.undrained < CONGESTED
         )
 
-    def _push(self, records: Sequence[Record]) -> None:
-        for batch in messages.in_batches(records, lambda record: record.size):
+    def _push(self, records: list[Record], size: int) -> None:
+        """Send records that are this large in all."""
+        fits = size <= messages.BATCH_SIZE
+        for batch in [records] if fits else messages.in_batches(records, _size_of):
             self._send(batch)
         self._hash = records[-1].hash
 
@@ -135,7 +138,7 @@ class FeedSender:
             if ahead and (ahead.at_once or self._sent >= ahead.page.position):
                 yield from self._send_break(ahead)
             elif records := (yield from self._read(ahead.page.position if ahead else self._end)):
-                self._push(records)
+                self._push(records, sum(map(_size_of, records)))
         except StoreError as error:
             self.on_store_failed(error)
         self._reading = False

@@ -5,7 +5,7 @@ sequence numbers and feed positions all come from those rows and never from a ro
 any number of routers can share one store.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from msgspec import Struct, structs
@@ -32,9 +32,11 @@ from ..schema.router import (
     NO_SERIAL,
     POSITIONS,
     RECORDS,
+    RECOUNT,
     ROUND,
     SCHEMA,
     STATEMENTS,
+    USE,
     FeedEntry,
     LastLogin,
     LatestTime,
@@ -198,26 +200,26 @@ class Advance(Struct, frozen=True):
     notes: Mapping[bytes, bytes] = {}  # rows to write as they are
 
     def keys(self) -> Sequence[bytes]:
-        keys = [
-            CLOCK.prefix,
-            self.tally.key,
-        ]
-        for name in self._agents():
-            keys += (POSITIONS.prefix + name.encode(), REVOKED.prefix + name.encode())
+        keys = [CLOCK.prefix, self.tally.key]
+        for agent in map(str.encode, self._agents()):
+            keys += (POSITIONS.prefix + agent, REVOKED.prefix + agent)
         for checked in self.posts:
-            keys += (RECORDS.prefix + checked.post.id, HEADS.prefix + checked.post.conversation)
+            post = checked.post
+            keys += (RECORDS.prefix + post.id, HEADS.prefix + post.conversation)
+            keys.append(USE.prefix + post.author.encode())
             if checked.follows:
                 keys.append(RECORDS.prefix + checked.follows)
-        if self.posts:
-            keys += UseCounts.keys({checked.post.author: None for checked in self.posts})
         if self.quota:
+            keys.append(RECOUNT.prefix)
             keys += quota_keys((checked.post, checked.version < 2) for checked in self.posts)
         if self.challenging:
             keys.append(ROUND.prefix)
-        keys += (LOGINS.prefix + login.name.encode() for login in self.joining)
+        for login in self.joining:
+            keys.append(LOGINS.prefix + login.name.encode())
         for stated in self.statements:
             keys += (_statement_key(stated.statement), REVOKED.prefix + stated.card.name.encode())
-        keys += (RECORDS.prefix + id for id in self.doubtful)
+        for id in self.doubtful:
+            keys.append(RECORDS.prefix + id)
         return list(dict.fromkeys(keys))
 
     def apply(self, found: Mapping[bytes, bytes]) -> tuple[Changes, Advanced]:
@@ -225,17 +227,12 @@ class Advance(Struct, frozen=True):
         use = UseCounts(found, clock)
         # A time that a sync has promised is closed, so a new record needs a later one.
         time = max(self.wall_time, clock.time + (clock.promised and bool(self.posts)))
-        positions = {name: read(found, POSITIONS, name.encode(), 0) for name in self._agents()}
+        positions, revoked = self._read_agents(found)
         heads: dict[bytes, Head] = {}
         records: dict[str, list[Record]] = {}
         changes = dict(self.notes)
         tally = self.tally.next(found, changes)
         quota = QuotaCheck(self.quota, time, use, found, changes) if self.quota else None
-        revoked = {
-            name: REVOKED.decode(data)
-            for name in positions
-            if (data := found.get(REVOKED.prefix + name.encode()))
-        }
         left_out: dict[bytes, str] = {}
         appended = 0
         for checked in self.posts:
@@ -253,6 +250,7 @@ class Advance(Struct, frozen=True):
                 left_out[post.id] = QUOTA_EXCEEDED
                 continue
             appended += 1
+            left_out.pop(post.id, None)  # another connection may have brought it too, in vain
             use.add(post.author, len(post.encoded))
             conversation = post.conversation
             previous = heads.get(conversation) or read(found, HEADS, conversation, Head())
@@ -277,11 +275,10 @@ class Advance(Struct, frozen=True):
         use.write(changes)
         self._keep_statements(found, changes)
         round, logins = self._log_in(found, changes)
-        held = {
-            id for id in self.doubtful if (key := RECORDS.prefix + id) in found or key in changes
-        }
-        # Two connections may have brought one post, and the later one have got it in.
-        left_out = {id: why for id, why in left_out.items() if RECORDS.prefix + id not in changes}
+        held = set()
+        for id in self.doubtful:
+            if (key := RECORDS.prefix + id) in found or key in changes:
+                held.add(id)
         uncounted = bool(quota and self.posts and not use.recount.done)
         return changes, Advanced(
             time,
@@ -327,10 +324,21 @@ class Advance(Struct, frozen=True):
             logins[login.name] = latest
         return round, logins
 
-    def _agents(self) -> Sequence[str]:
-        names = dict.fromkeys(self.syncing)
-        for members in {
-            checked.post.conversation: checked.members for checked in self.posts
-        }.values():
-            names.update(dict.fromkeys(members))
-        return list(names)
+    def _read_agents(
+        self, found: Mapping[bytes, bytes]
+    ) -> tuple[dict[str, int], dict[str, RevokedKeys]]:
+        """Where each agent's feed ends, and the revoked keys of those who have any."""
+        positions, revoked = {}, {}
+        for name in self._agents():
+            key = name.encode()
+            positions[name] = read(found, POSITIONS, key, 0)
+            if data := found.get(REVOKED.prefix + key):
+                revoked[name] = REVOKED.decode(data)
+        return positions, revoked
+
+    def _agents(self) -> Iterable[str]:
+        """Everyone whose feed this concerns, once each."""
+        names: dict[str, object] = dict.fromkeys(self.syncing)
+        for checked in self.posts:
+            names.update(checked.members)
+        return names

@@ -96,19 +96,7 @@ class Sequencer:
             return
         batch = self._take_batch()
         if batch or self._touching:
-            advance = Advance(
-                [checked for submission in batch for checked in submission.posts],
-                [submission.syncing for submission in batch if submission.syncing],
-                self._clock.time(),
-                any(submission.challenging for submission in batch),
-                [submission.joining for submission in batch if submission.joining],
-                [submission.statement for submission in batch if submission.statement],
-                [id for submission in batch for id in submission.doubtful],
-                self.tally,
-                self.quota,
-                self.notes,
-            )
-            self.notes = {}
+            advance, self.notes = self._combine(batch), {}
             self._busy_since, self._touching = self._kernel.now, False
             self._kernel.store(Transact(advance, self._syncs), partial(self._finished, batch))
 
@@ -121,9 +109,37 @@ class Sequencer:
             if submission.submitter.open:
                 batch.append(submission)
                 rows += 1 + len(submission.doubtful)
-                rows += sum(len(checked.members) for checked in submission.posts)
-                size += sum(len(checked.post.encoded) for checked in submission.posts)
+                for checked in submission.posts:
+                    rows += len(checked.members)
+                    size += len(checked.post.encoded)
         return batch
+
+    def _combine(self, batch: list[Submission]) -> Advance:
+        posts: list[Checked] = []
+        doubtful: list[bytes] = []
+        syncing, joining, statements, challenging = [], [], [], False
+        for submission in batch:
+            posts += submission.posts
+            doubtful += submission.doubtful
+            challenging |= submission.challenging
+            if submission.syncing:
+                syncing.append(submission.syncing)
+            if submission.joining:
+                joining.append(submission.joining)
+            if submission.statement:
+                statements.append(submission.statement)
+        return Advance(
+            posts,
+            syncing,
+            self._clock.time(),
+            challenging,
+            joining,
+            statements,
+            doubtful,
+            self.tally,
+            self.quota,
+            self.notes,
+        )
 
     def _finished(self, batch: list[Submission], event: StorageEvent) -> None:
         assert self._busy_since is not None

@@ -181,4 +181,4 @@ class RouterState:
         # Also feeds with no new record: a resent post may stem from a commit that seemed to fail.
         for name, position in advanced.positions.items():
             if (member := self.online.get(name)) and member.feed:
-                member.feed.extend(position, advanced.records.get(name, ()))
+                member.feed.extend(position, advanced.records.get(name))

@@ -41,8 +41,9 @@ class Tally(Struct, frozen=True):
 
     def next(self, found: Mapping[bytes, bytes], changes: dict[bytes, bytes]) -> "Tally":
         """Count one more transaction, or raise. A higher count is a commit that seemed to fail."""
-        stored = TALLIES.decode(found[self.key]) if self.key in found else 0
+        key = self.key
+        stored = TALLIES.decode(found[key]) if key in found else 0
         if stored < self.count:
             raise went_back()
-        changes[self.key] = TALLIES.encode(stored + 1)
+        changes[key] = TALLIES.encode(stored + 1)
         return Tally(self.slot, stored + 1)

@@ -70,3 +70,4 @@ def test_a_frame_is_written_as_wsproto_would(size):
     frame = text_frame(b"x" * size)
     assert frame == FrameProtocol(False, []).send_data("x" * size)
     assert read([(False, with_mask(frame, b"\0a\xffb"))], True) == ["x" * size]
+    assert text_frame(b"x" * size, b"\0a\xffb") == with_mask(frame, b"\0a\xffb")
