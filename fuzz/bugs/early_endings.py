@@ -67,7 +67,7 @@ BUGS = [
     Bug(
         "ended-request-still-offered",
         "mailbox.inbox:Inbox.retract",
-        "self._remove(*found)",
+        "self._remove(token, position, address_of(delivery))",
         "pass",
         theme="withdrawals",
     ),

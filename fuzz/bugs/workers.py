@@ -12,7 +12,7 @@ BUGS = [
         "dead-worker-keeps-item",
         "endpoint.offers:Offers.hand_back",
         "self.offer_again(hold.position, hold.delivery)",
-        "self.release(hold.delivery)",
+        "self.release(hold.delivery.delivery_token, address_of(hold.delivery))",
     ),
     Bug("never-alone", "mailbox.attempts:must_run_alone", "attempt.suspect and", "False and"),
     Bug(

@@ -56,14 +56,15 @@ class Deliverer:
     def receive(self, request: calls.Receive, call: HostCall) -> Steps[Delivery]:
         kernel, offers = self._box.kernel, self._join(request)
         held, until = offers.listeners[request.listener], kernel.after(request.timeout)
-        yield from offers.hold_again(request)
+        if request.holding:
+            yield from offers.hold_again(request)
         while offers.listeners.get(request.listener) is held:
             hold = None if self._box.rebuild.active else (yield from offers.take(request))
             if hold is None and offers.behind:
                 yield Wait(None, kernel.now, interruptible=True)
             elif hold is None:
                 yield from wait(self._box, self._box.inbox, until, "an item")
-            elif (id := _operation_ended_by(hold.delivery)) in self._reserved:
+            elif self._reserved and (id := _operation_ended_by(hold.delivery)) in self._reserved:
                 self._skipped[id] = hold
             elif request.holds:
                 yield from offers.hold(hold)
@@ -150,9 +151,9 @@ class Deliverer:
         if self._offers:
             self._offers.offer_again(position, delivery)
 
-    def _on_removed(self, delivery: Delivery) -> None:
+    def _on_removed(self, token: str, address: str) -> None:
         if self._offers:
-            self._offers.release(delivery)
+            self._offers.release(token, address)
 
     def _join(self, request: calls.Receive) -> Offers:
         offers = self._offers or Offers(

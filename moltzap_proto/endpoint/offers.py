@@ -158,14 +158,14 @@ class Offers:
     def offer_again(self, position: int, delivery: Delivery) -> None:
         if position < self._next:
             self._queue(position, delivery)
-        self.release(delivery)
+        self.release(delivery.delivery_token, address_of(delivery))
 
-    def release(self, delivery: Delivery) -> None:
+    def release(self, token: str, address: str) -> None:
         """Nobody holds this item any more, and its conversation need not wait for it."""
         if self._lanes.empty:
             self._box.kernel.wake(self._box.inbox)
             return
-        token, lane = delivery.delivery_token, self._lanes[address_of(delivery)]
+        lane = self._lanes[address]
         if hold := self._holds.pop(token, None):
             del self.listeners[hold.listener][token]
             lane.held.remove(token)

@@ -38,7 +38,7 @@ class Attempts:
         """Change some fields, unless the item has left the inbox."""
         if (yield from self._inbox.at(position)):
             attempt = structs.replace((yield from self.of(position)), **changes)
-            self._journal.keep(ATTEMPTS, number(position), attempt)
+            self._inbox.set_attempt(position, attempt)
 
     def retry(self, position: int, delivery: Delivery, after: float) -> Steps[None]:
         """End this attempt as failed. The next may begin in `after` seconds."""

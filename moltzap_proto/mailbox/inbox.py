@@ -14,6 +14,7 @@ from msgspec import structs
 from ..codec import excerpt
 from ..contract import Notice
 from ..errors import DeliveryAcknowledgeError
+from ..kernel.bounded import BoundedMap
 from ..kernel.journal import Journal
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import number
@@ -25,13 +26,15 @@ from ..schema.endpoint import (
     INBOX_COUNTS,
     PARKED,
     PARKED_NUMBERS,
+    Attempt,
     InboxCounts,
 )
-from ..values import Delivery, Guidance, InboundItem
+from ..values import Delivery, Guidance, InboundItem, address_of
 from .rebuild import Rebuild
 
 _SOURCE = domain("delivery")
 _NAME_LENGTH = len("dlv_") + 20
+_REMEMBERED = 1024
 MAX_REASON = 1000  # characters
 
 
@@ -51,7 +54,10 @@ class Inbox:
         self._counts = InboxCounts()
         # For each item that is not yet committed, by token: whether observers should hear of it.
         self._to_tell: dict[str, bool] = {}
-        self.on_removed: Callable[[Delivery], None] = lambda delivery: None
+        # The position and address of the newest items, by token, which spares reading them.
+        self._newest: BoundedMap[str, tuple[int, str]] = BoundedMap(_REMEMBERED)
+        self._untried_from = 0  # no item from this position on has a row in `ATTEMPTS`
+        self.on_removed: Callable[[str, str], None] = lambda token, address: None
         self.is_held: Callable[[str], bool] = lambda token: False  # by a worker or an app
 
     def __len__(self) -> int:
@@ -67,6 +73,7 @@ class Inbox:
 
     def load(self) -> Steps[None]:
         self._counts = (yield from self._journal.get(INBOX_COUNTS, b"")) or InboxCounts()
+        self._untried_from = self._counts.added
 
     def add(self, source: str, item: InboundItem, guidance: Guidance | None = None) -> Delivery:
         """Add a new item. Its token comes from `source`, the id of its post or operation, so an
@@ -89,16 +96,19 @@ class Inbox:
         found = yield from self.find(token)
         if not found or self.is_held(token):
             return
-        attempt = yield from self._journal.get(ATTEMPTS, number(found[0]))
+        position, delivery = found
+        attempt = yield from self._journal.get(ATTEMPTS, number(position))
         if not (attempt and attempt.running):  # as it is just after a restart, before it is held
-            self._remove(*found)
+            self._remove(token, position, address_of(delivery))
             if token in self._to_tell:
                 self._to_tell[token] = False
 
     def restore(self, delivery: Delivery) -> None:
         """Put an item at the end of the inbox, without telling observers that it is new."""
-        self._journal.keep(DELIVERIES, number(self._counts.added), delivery)
-        self._journal.keep(DELIVERY_NUMBERS, delivery.delivery_token.encode(), self._counts.added)
+        token, position = delivery.delivery_token, self._counts.added
+        self._journal.keep(DELIVERIES, number(position), delivery)
+        self._journal.put(DELIVERY_NUMBERS, token.encode(), position)
+        self._newest.put(token, (position, address_of(delivery)))
         self._count(added=1, unread=1)
         self._kernel.wake(self)
 
@@ -122,10 +132,17 @@ class Inbox:
 
     def acknowledge(self, token: str) -> Steps[bool]:
         """Forget an item, parked or not. Returns whether it was still there."""
-        if found := (yield from self.find(token)):
-            self._remove(*found)
-            return True
-        return (yield from self._take_parked(token)) is not None
+        if place := self._newest.get(token):
+            self._remove(token, *place)
+        elif found := (yield from self.find(token)):
+            self._remove(token, found[0], address_of(found[1]))
+        else:
+            return (yield from self._take_parked(token)) is not None
+        return True
+
+    def set_attempt(self, position: int, attempt: Attempt) -> None:
+        self._journal.keep(ATTEMPTS, number(position), attempt)
+        self._untried_from = max(self._untried_from, position + 1)
 
     def next_attempt(self, position: int, delivery: Delivery) -> Delivery:
         delivery = structs.replace(delivery, attempt=delivery.attempt + 1)
@@ -135,7 +152,7 @@ class Inbox:
 
     def park(self, position: int, delivery: Delivery, reason: str) -> None:
         reason = reason[:MAX_REASON].encode(errors="replace").decode()
-        self._remove(position, delivery)
+        self._remove(delivery.delivery_token, position, address_of(delivery))
         self._journal.put(PARKED, number(position), structs.replace(delivery, parked=reason))
         self._journal.put(PARKED_NUMBERS, delivery.delivery_token.encode(), position)
         self._count(parked=1)
@@ -155,7 +172,7 @@ class Inbox:
 
     def first_from(self, position: int) -> Steps[tuple[int, Delivery | None]]:
         """The first item numbered `position` or more, or else the number that the next will get."""
-        if position < self._counts.added and len(self):
+        if position < self._counts.added and self._counts.unread:
             if delivery := (yield from self.at(position)):
                 return position, delivery
             rows, _ = yield from self._journal.scan(DELIVERIES, number(position), limit=1)
@@ -163,12 +180,14 @@ class Inbox:
                 return int.from_bytes(rows[0][0]), rows[0][1]
         return self._counts.added, None
 
-    def _remove(self, position: int, delivery: Delivery) -> None:
+    def _remove(self, token: str, position: int, address: str) -> None:
+        self._newest.pop(token)
         self._journal.delete(DELIVERIES, number(position))
-        self._journal.delete(DELIVERY_NUMBERS, delivery.delivery_token.encode())
-        self._journal.delete(ATTEMPTS, number(position))
+        self._journal.delete(DELIVERY_NUMBERS, token.encode())
+        if position < self._untried_from:
+            self._journal.delete(ATTEMPTS, number(position))
         self._count(unread=-1)
-        self.on_removed(delivery)
+        self.on_removed(token, address)
 
     def _take_parked(self, token: str) -> Steps[Delivery | None]:
         position = yield from self._journal.get(PARKED_NUMBERS, token.encode())
