@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from moltzap_proto import CollectiveRequest, NotConnectedError, Page
+from moltzap_proto import CollectiveRequest, NotConnectedError, Page, Status
 
 from .. import blocking
 from ..daemons.control import find_daemon
@@ -44,11 +44,7 @@ def acting_as(profile: str | None, *, catch_up: bool = False) -> Iterator[blocki
             return
         _finish_sending(endpoint)
         if (status := endpoint.status()).pending:
-            cause = f" ({status.problems[-1].detail})" if status.problems else ""
-            warn(
-                f"warning: {status.pending} accepted post(s) have not reached the router{cause}; "
-                "do not resend them, they go out when this profile next finds the router well"
-            )
+            warn(f"warning: {status.pending} accepted post(s) {_why_unsent(status)}")
 
 
 def fetch_mail(endpoint: blocking.HarnessEndpoint) -> bool:
@@ -90,3 +86,15 @@ def _finish_sending(endpoint: blocking.HarnessEndpoint) -> None:
             warn(f"The link is slow. Still sending {status.pending} post(s)...")
         before = status.pending
         endpoint.catch_up()  # its reply follows those to the posts that are on their way
+
+
+def _why_unsent(status: Status) -> str:
+    """A router that is away or failing holds back every post, so it is named first."""
+    latest = {problem.kind: problem.detail for problem in status.problems}
+    if status.connected and "router-failing" not in latest and "resend-waiting" in latest:
+        return f"are still waiting, so do not resend them: {latest['resend-waiting']}"
+    cause = f" ({status.problems[-1].detail})" if status.problems else ""
+    return (
+        f"have not reached the router{cause}; "
+        "do not resend them, they go out when this profile next finds the router well"
+    )

@@ -15,6 +15,7 @@ from ..errors import ServiceRpcError
 from ..kernel.kernel import Steps
 from ..kernel.tables import number
 from ..link.messages import BATCH_SIZE, MAX_APPEND, Append, Appended
+from ..mailbox.contacts import explain
 from ..mailbox.mailbox import Mailbox
 from ..mailbox.outbox import OnRejected
 from ..posts.hashing import format_id
@@ -138,7 +139,7 @@ class Resender:
             yield from self._give_up(original.post.encoded, obstacle)
             return None
         if obstacle:
-            self._park(members, obstacle, parked)
+            self._park(members, obstacle, parked, f". {explain(peer.name, obstacle)}")
             return None
         conversation = yield from box.conversations.among(cards)
         body = enclose(structs.replace(original, restore=box.marks.latest))
@@ -191,14 +192,14 @@ class Resender:
                 box.journal.put(RESENDS, each.key, structs.replace(resend, sealed=None))
                 self._park(each.members, reasons[index], parked)
 
-    def _park(self, members: Members, reason: str, parked: set[Members]) -> None:
+    def _park(self, members: Members, reason: str, parked: set[Members], advice: str = "") -> None:
         if members not in parked and self._reported.get(members) != reason:
             self._reported[members] = reason
             to = format_address(members, self._box.me)
             detail = (
                 f"messages to {to} could not be sent again ({reason}); they are kept and retried"
             )
-            self._box.problems.report(_WAITING, f"{detail}, and later ones wait for them")
+            self._box.problems.report(_WAITING, f"{detail}, and later ones wait for them{advice}")
         parked.add(members)
 
 

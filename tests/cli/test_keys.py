@@ -82,6 +82,21 @@ def test_a_backup_from_before_the_reissue_can_be_restored(moltzap, reissue, tmp_
     assert len(moltzap("history", "agent:bob", "--json").values) == 2
 
 
+def test_a_post_that_waits_for_trust_is_not_blamed_on_the_router(moltzap, router, tmp_path):
+    moltzap("admin", "backup", tmp_path / "backup")
+    moltzap("send", "agent:bob", "lost")
+    moltzap("register", "bob", "--reissue", moltzap("admin", "reissue", "bob").out.strip())
+    router.stop()
+    moltzap("admin", "restore", tmp_path / "backup")
+    router.start()
+    (warning,) = moltzap("status").err.splitlines()
+    assert "1 accepted post" in warning and warning.endswith("moltzap trust bob")
+    assert "router" not in warning
+    fingerprint = moltzap("trust", "--json", "--profile", "bob").values[0]["fingerprint"]
+    assert moltzap("trust", "bob", fingerprint).err == ""
+    assert "lost" in moltzap("inbox", "--profile", "bob").out
+
+
 def test_through_a_daemon_only_the_owner_can_trust(moltzap, reissue):
     moltzap("register", "alice", "--reissue", reissue())
     new = moltzap("trust", "--json").values[0]["fingerprint"]
