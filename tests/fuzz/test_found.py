@@ -1,11 +1,17 @@
 """Rare runs that a swarm has found, kept here because seeds change as the swarm does."""
 
+import pytest
+
 from fuzz.cheating import Cheat
-from moltzap_proto import Collective, SendInput, calls
+from moltzap_proto import Collective, SendInput, TextPart, calls
 from moltzap_proto.limits import DAY
-from moltzap_sim import ClockJump, Invariants, LostStore, Partition, World
-from moltzap_sim.swarm import swarm
+from moltzap_proto.posts.body import Body
+from moltzap_proto.posts.post import Head
+from moltzap_sim import ClockJump, Invariants, LostStore, Partition, Restore, World
+from moltzap_sim.router_log import RouterLog
 from moltzap_sim.world.happenings import Stored
+from tests.firewall.support import GROUP
+from tests.sim.deleting import Deleting
 
 
 def test_an_item_may_be_acknowledged_before_a_rebuild_announces_it():
@@ -57,6 +63,28 @@ def test_a_wrong_clock_may_make_an_honest_deadline_too_far():
     invariants.check_at_rest()
 
 
-def test_a_fork_is_found_at_a_missed_record_that_a_restore_went_back_to():
-    """Carol has a gap, a restore into it and another gap, and then a post from another history."""
-    assert not next(swarm([9486])).broken
+@pytest.mark.parametrize("forked", [True, False])
+def test_a_seen_is_checked_at_a_missed_record_that_a_restore_went_back_to(forked):
+    """Only the restore has told carol the hash of record 2, and another gap has followed it."""
+    world = Deleting(expire="1m")
+    log = RouterLog(world)
+    world.say("alice", GROUP, "Taken")
+    world.leave("carol")
+    world.say("alice", GROUP, "In the backup")
+    second, restore = log.entries[-1], world.inject(Restore())
+    world.say("alice", GROUP, "Lost")
+    world.leave("alice")  # or she would send it again
+    world.run(90)
+    world.restart("carol")
+    world.run(5)
+    restore()
+    world.run(30)
+    world.leave("carol")
+    world.say("bob", GROUP, "In the second gap")
+    world.run(90)
+    world.restart("carol")
+    cheat, seen = Cheat(world, "bob"), Head(2, bytes(32)) if forked else second.head
+    cheat._append(cheat._message(second, Body([TextPart("After record 2")]), seen=seen))
+    assert world.texts("carol") == ["Taken"] + ["After record 2"] * (not forked)
+    problems = world.problems("carol").keys() - {"records-missed", "router-restored"}
+    assert problems == ({"history-fork"} if forked else set())
