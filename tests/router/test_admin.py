@@ -61,6 +61,19 @@ def address_of(file):
     return json.loads(file.with_name("router.db-admin").read_text())
 
 
+def connect(address):
+    return socket.create_connection(("127.0.0.1", address["port"]), SOON)
+
+
+def answer_at(address, data):
+    with connect(address) as sock, sock.makefile("rb") as replies:
+        sock.sendall(data)
+        try:
+            return replies.readline()
+        except ConnectionResetError:
+            return b""
+
+
 def test_agents_are_listed_whether_or_not_the_router_runs(store):
     with router(store) as url, agent(url, "alice") as alice:
         register(url, "bob")
@@ -150,17 +163,7 @@ def test_only_whoever_can_read_the_file_beside_the_store_is_served(file, backend
     with router(file, backend) as url, agent(url, "alice") as alice:
         assert stat.S_IMODE(file.with_name("router.db-admin").stat().st_mode) == 0o600
         address = address_of(file)
-
-        def connect():
-            return socket.create_connection(("127.0.0.1", address["port"]), SOON)
-
-        def answer(data):
-            with connect() as sock, sock.makefile("rb") as replies:
-                sock.sendall(data)
-                try:
-                    return replies.readline()
-                except ConnectionResetError:
-                    return b""
+        answer = partial(answer_at, address)
 
         def request(secret, call="ListAgents"):
             return json.dumps({"secret": secret, "call": call, "arguments": {}}).encode() + b"\n"
@@ -168,16 +171,30 @@ def test_only_whoever_can_read_the_file_beside_the_store_is_served(file, backend
         ours, routers = address["secrets"]
         assert b"alice" in answer(request(ours))
         assert b"another version" in answer(request(ours, "Ready"))
-        from_a_page = b"POST / HTTP/1.1\r\nOrigin: https://example.org\r\n\r\n" + request("")
-        for data in (request(""), request(routers), from_a_page, b"[" * 65_537, b"\xff\n"):
+        for data in (request(""), request(routers), b"[" * 65_537, b"\xff\n"):
             assert answer(data) == b""
         with ExitStack() as stack:
             for _ in range(40):
-                stack.enter_context(connect())
+                stack.enter_context(connect(address))
             assert "alice" in listed(file)
         assert get(url, "/admin")[0] == 404
         assert alice.call("ListAgents") == "unknown-method"
     assert not file.with_name("router.db-admin").exists()
+
+
+@pytest.mark.parametrize("header", ["Origin", "Host"])
+def test_a_web_page_is_refused_even_if_it_has_the_secret(file, header):
+    with router(file) as url:
+        register(url, "alice")
+        address = address_of(file)
+        call = {"secret": address["secrets"][0], "call": "Revoke", "arguments": {"name": "alice"}}
+        line = json.dumps(call).encode() + b"\n"
+        headers = {"Host": f"127.0.0.1:{address['port']}", "Content-Length": len(line)}
+        headers[header] = "https://example.org" if header == "Origin" else "example.org"
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        assert answer_at(address, f"POST / HTTP/1.1\r\n{head}\r\n".encode() + line) == b""
+        # The same line works without the page's headers, and is the first to revoke the key.
+        assert json.loads(answer_at(address, line))["value"]["already"] is False
 
 
 def test_a_program_on_a_dead_routers_port_is_not_believed(file):

@@ -1,5 +1,7 @@
 """An agent that comes back to deleted records is told what it missed, and carries on."""
 
+import json
+
 import pytest
 
 from moltzap_proto import (
@@ -12,8 +14,9 @@ from moltzap_proto import (
 )
 from moltzap_proto.collectives import rules
 from moltzap_proto.posts.post import Draft, Head, Role
-from moltzap_sim import Bandwidth, LostStore, Partition, Restore, Stall
+from moltzap_sim import Bandwidth, LostStore, Partition, Restore, SlowDisk, Stall
 from moltzap_sim.router_log import RouterLog
+from moltzap_sim.swarm.limits import shrunken
 from tests.firewall.support import GROUP
 from tests.sim.deleting import HOUR, Deleting
 
@@ -76,6 +79,38 @@ def test_a_gap_in_many_conversations_comes_in_pages():
     for number in range(20):
         world.say(f"agent-{number}", "agent:carol", "Taken")
     assert world.texts("carol") == ["Taken"] * 20
+
+
+def test_a_gap_begins_again_if_deletion_moves_on_between_its_pages():
+    def note_page(message):
+        if (sent := json.loads(message)).get("method") == "break":
+            pages.append((sent["params"]["position"], sent["params"].get("more", False)))
+        return [message]
+
+    world, pages = Deleting(expire="1m", routers=2), []
+    senders = [f"peer-{number}" for number in range(20)]
+    world.leave("carol")
+    for name in senders:
+        world.add_agent(name)
+        world.say(name, "agent:carol", "Missed")
+    world.run(30)
+    world.say(senders[0], "agent:carol", "Expires while carol is told of the others")
+    world.run(50)
+    world.link("carol").down.rewriters.append(note_page)
+    with shrunken({"router.breaks:_HEADS_AT_ONCE": 1}):
+        mend = {each: world.inject(SlowDisk(each.name, 0.2)) for each in world.routers}
+        world.restart("carol")
+        world.run(until=lambda: pages)
+        # Carol's router stays slow to read the pages, while the other goes on deleting.
+        mend[next(r for r in world.routers if "carol" not in r._machine._router.online)]()
+        world.run(60)
+    assert list(dict.fromkeys(pages)) == [(20, True), (21, True), (21, False)]
+    (told,) = world.do("carol", calls.ReadStatus()).problems
+    assert told.kind == "records-missed"
+    for name in senders:
+        world.say(name, "agent:carol", "Taken")
+    assert world.texts("carol") == ["Taken"] * 20
+    assert (world.do("carol", calls.Verify()).problems, world.log) == ([], [])
 
 
 def test_a_gap_before_a_restore_leaves_the_records_between_them():

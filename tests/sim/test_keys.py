@@ -1,5 +1,7 @@
 """Revoking a key, reissuing its name, and trusting the new key, on the real machines."""
 
+import json
+
 import pytest
 
 from moltzap_proto import (
@@ -407,3 +409,24 @@ def test_what_the_first_release_would_drop_is_refused_with_its_name():
         with pytest.raises(CollectiveError, match="agent:carol must upgrade"):
             fleet.ask(name, GROUP, op)
     assert fleet.ask("bob", GROUP, "gather")
+
+
+def test_a_new_key_is_not_taken_for_an_old_version_while_the_news_of_it_is_unread():
+    def lose_the_call_for_news(message):
+        return [] if json.loads(message).get("method") == "keys" else [message]
+
+    def ask():  # with `enough`, which needs a capability that only the new key has signed for
+        fleet.send("bob", GROUP, "Which day?", collective=Collective("all_gather", 600, FORM, 1))
+
+    fleet = Fleet()
+    rewriters = fleet.world.link("bob").up.rewriters
+    rewriters.append(lose_the_call_for_news)
+    fleet.inject(Reissue("alice"))
+    with pytest.raises(SendError, match=r"network-unavailable.*news of changed keys"):
+        ask()
+    rewriters.remove(lose_the_call_for_news)
+    fleet.world.restart("router")
+    fleet.world.run(60)
+    with pytest.raises(CollectiveError, match="moltzap trust alice"):
+        ask()
+    assert len(fleet.items("carol")) == 1
