@@ -131,6 +131,11 @@ class VirtualLoop(asyncio.BaseEventLoop):
         future.number = next(self._numbers)
         return future
 
+    def create_own_future(self) -> asyncio.Future[None]:
+        """A future that no user's code sees, so that it can be of asyncio's own, faster class."""
+        next(self._numbers)  # the numbers of tasks decide their order, which a replay must repeat
+        return asyncio.Future(loop=self)
+
     def call_at(
         self,
         when: float,

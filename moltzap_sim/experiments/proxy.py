@@ -12,7 +12,7 @@ from moltzap_proto import Delivery, Multicast, Page, calls
 
 from ..world.host import Host, PendingCall
 from .actors import current_actor
-from .loop import wake
+from .loop import VirtualLoop, wake
 
 _POLL = 0.1
 
@@ -24,8 +24,9 @@ class EndpointProxy:
     link policy withholds them or the reader wants another conversation's.
     """
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, loop: VirtualLoop) -> None:
         self.host = host
+        self._loop = loop
         self._withheld: set[str] = set()  # tokens, which outlive a restart
         self._dropped: set[str] = set()
         self._kept: dict[str, Delivery] = {}
@@ -67,7 +68,7 @@ class EndpointProxy:
             self._kept.pop(request.token, None)
         if isinstance(request, calls.TakeFollowing):
             request = structs.replace(request, stop_at=sorted(self._withheld))
-        reply = (await self._await(request, _future())).outcome()
+        reply = (await self._await(request, self._loop.create_own_future())).outcome()
         if isinstance(request, calls.ReadWaiting):  # a turn takes in what else is waiting
             free = [each for each in reply.deliveries if each.delivery_token not in self._withheld]
             return structs.replace(reply, deliveries=free)
@@ -75,10 +76,10 @@ class EndpointProxy:
 
     async def receive(self, request: calls.Receive, address: str | None = None) -> Delivery:
         """The next item, or with an `address` the next message in that conversation."""
-        loop = asyncio.get_running_loop()
+        loop = self._loop
         until = math.inf if request.timeout is None else loop.time() + request.timeout
         while not (delivery := self._take(address)):
-            woken = _future()
+            woken = loop.create_own_future()
             self._receivers[woken] = address
             try:
                 call = await self._await(request, woken)
@@ -110,10 +111,10 @@ class EndpointProxy:
         return call
 
     async def _read_inbox(self, request: calls.ReadInbox) -> Page[Delivery]:
-        loop = asyncio.get_running_loop()
+        loop = self._loop
         until = loop.time() + request.wait
         while True:
-            page = (await self._await(request, _future())).outcome()
+            page = (await self._await(request, loop.create_own_future())).outcome()
             items = [item for item in page if item.delivery_token not in self._withheld]
             if items or page.next_cursor or not (page.items and loop.time() < until):
                 return Page(items, page.next_cursor)
@@ -128,15 +129,11 @@ class EndpointProxy:
 
     def _offer(self, delivery: Delivery) -> None:
         for woken, address in self._receivers.items():
-            if self._suits(delivery, address):
-                wake(woken)
+            if not woken.done() and self._suits(delivery, address):
+                woken.set_result(None)
 
     def _suits(self, delivery: Delivery, address: str | None) -> bool:
         item = delivery.item
         return delivery.delivery_token not in self._withheld and (
             address is None or (isinstance(item, Multicast) and item.message.address == address)
         )
-
-
-def _future() -> asyncio.Future[None]:
-    return asyncio.get_running_loop().create_future()

@@ -130,7 +130,7 @@ class Session:
         state = self.state
         if type(happening) is Notice and happening.topic == "delivery":
             self.links._judge(name, happening.value)
-        elif isinstance(happening, Crashed | Stopped) and name in state.proxies:
+        elif type(happening) in (Crashed, Stopped) and name in state.proxies:
             state.proxies[name].on_down()
             if name in self.agents:
                 self.agents[name]._kill("crashed")

@@ -72,7 +72,7 @@ class RunState:
         if policy and policy.provider:
             actor, replaying = self.new_actor(f"agent:{name}"), self._comparer is not None
             host.assess = Judge(self.loop, actor, policy, replaying).assess
-        self.proxies[name] = EndpointProxy(host)
+        self.proxies[name] = EndpointProxy(host, self.loop)
         return self.proxies[name]
 
     def end(self, exit: Exit) -> None:

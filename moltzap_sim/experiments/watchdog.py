@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from moltzap_proto import Call, calls
+from moltzap_proto import Call, Notice, Reply, calls
 
 from ..world.faults import Delay, Fault, Jitter, SlowDisk
 from ..world.happenings import FaultBegan, FaultEnded, Happening, Stored
@@ -17,6 +17,8 @@ _QUIET = 120.0  # longer than any chain of the core's own timeouts and backoffs
 _CLOSE_GRACE = 24 * 60 * 60
 _SLOW_TRIPS = 20
 _LISTED = 12
+_IGNORED = (Reply, Notice)
+_TIMELESS = (calls.Send, calls.Acknowledge)  # a send's `wait` is no length of time
 
 
 class Watchdog:
@@ -34,6 +36,8 @@ class Watchdog:
         self._faults: dict[int, Fault] = {}
 
     def observe(self, name: str, happening: Happening) -> None:
+        if type(happening) in _IGNORED:  # most are, and this spares them every case below
+            return
         match happening:
             case Stored() if name != ROUTER:
                 self._expect(0)
@@ -78,9 +82,9 @@ class Watchdog:
 
 def _longest_wait(request: Any) -> float:
     collective = getattr(getattr(request, "input", None), "collective", None)
-    if isinstance(deadline := getattr(collective, "deadline", None), int | float):
-        return deadline + (_CLOSE_GRACE if collective and collective.op == "all_gather" else 0)
-    if isinstance(request, calls.Send | calls.Acknowledge):  # A send's `wait` is no length of time.
+    if collective and isinstance(deadline := getattr(collective, "deadline", None), int | float):
+        return deadline + (_CLOSE_GRACE if collective.op == "all_gather" else 0)
+    if isinstance(request, _TIMELESS):
         return 0
     return max(getattr(request, name, None) or 0 for name in ("timeout", "wait", "after"))
 

@@ -89,12 +89,15 @@ class Disk:
         return StoreFailed(StoreError(reason, detail))
 
     def _perform(self, action: StorageAction) -> StorageEvent:
+        if not isinstance(action, _WRITES):
+            return self.store.execute(action)
+        self.store.may_undo = not (action.sync or self.remote)
         event = self.store.execute(action)
-        if isinstance(action, _WRITES) and not isinstance(event, StoreFailed):
-            if action.sync or self.remote:
-                self._unsynced.clear()
-            else:
+        if not isinstance(event, StoreFailed):
+            if self.store.may_undo:
                 self._unsynced.append(self.store.undo)
+            else:
+                self._unsynced.clear()
             self._tell(Stored(self.store.written, action.sync))
         return event
 
@@ -106,6 +109,7 @@ class _UndoableStore(MemoryStore):
         super().__init__()
         self.rows = self._rows
         self.written: Mapping[bytes, bytes | None] = {}
+        self.may_undo = False  # whether the next write needs an `undo`
         self.undo: Mapping[bytes, bytes | None] = {}
         self.damaged: dict[bytes, bytes | None] = {}
 
@@ -116,10 +120,13 @@ class _UndoableStore(MemoryStore):
         return self._as_read(super().scan(scan))
 
     def write(self, changes: Mapping[bytes, bytes | None]) -> None:
-        self.written, self.undo = changes, {key: self.rows.get(key) for key in changes}
+        self.written = changes
+        if self.may_undo:
+            self.undo = dict(zip(changes, map(self.rows.get, changes), strict=True))
         super().write(changes)
-        for key in self.damaged.keys() & changes.keys():
-            del self.damaged[key]
+        if self.damaged:
+            for key in self.damaged.keys() & changes.keys():
+                del self.damaged[key]
 
     def _as_read(self, rows: list[Row]) -> list[Row]:
         if not self.damaged:

@@ -8,6 +8,8 @@ from wsproto.frame_protocol import Frame, FrameProtocol, Opcode
 # Gets one JSON-RPC message, and gives those that travel in its place.
 Rewriter: TypeAlias = Callable[[bytes], Iterable[bytes]]
 
+_PING_OR_PONG = (b"\x89", b"\x8a")  # the first byte of such a frame
+
 
 def frame(message: bytes, *, from_agent: bool) -> bytes:
     return bytes(FrameProtocol(from_agent, []).send_data(message.decode()))
@@ -15,6 +17,8 @@ def frame(message: bytes, *, from_agent: bool) -> bytes:
 
 def messages_in(data: bytes, *, from_agent: bool) -> Iterator[bytes]:
     """The JSON-RPC messages in one `Write`."""
+    if _is_heartbeat(data, from_agent):
+        return
     if data.startswith((b"GET ", b"HTTP/")):
         data = data.partition(b"\r\n\r\n")[2]
     for found in _read(data, from_agent):
@@ -24,6 +28,8 @@ def messages_in(data: bytes, *, from_agent: bool) -> Iterator[bytes]:
 
 def rewrite(data: bytes, rewriter: Rewriter, *, from_agent: bool) -> bytes:
     """Rewrite one `Write`, which holds whole frames, after the HTTP handshake if it is first."""
+    if _is_heartbeat(data, from_agent):
+        return data
     output = bytearray()
     if data.startswith((b"GET ", b"HTTP/")):
         head, gap, data = data.partition(b"\r\n\r\n")
@@ -38,6 +44,12 @@ def rewrite(data: bytes, rewriter: Rewriter, *, from_agent: bool) -> bytes:
         else:
             output += (writer.ping if found.opcode is Opcode.PING else writer.pong)(found.payload)
     return bytes(output)
+
+
+def _is_heartbeat(data: bytes, masked: bool) -> bool:
+    """Whether a `Write` is one ping or pong and no more, as most are in a world with heartbeats."""
+    size = len(data) - (6 if masked else 2)  # without the header: see section 5.2 of RFC 6455
+    return data.startswith(_PING_OR_PONG) and size < 126 and data[1] == 128 * masked + size
 
 
 def _read(data: bytes, from_agent: bool) -> Iterator[Frame]:

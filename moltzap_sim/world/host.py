@@ -209,6 +209,9 @@ class Host:
 
     def _perform(self, action: proto.Action) -> None:
         match action:
+            case proto.Write():
+                if socket := self._sockets.get(action.connection):
+                    socket.write(action.data)
             case proto.Reply():
                 call = self.calls.pop(action.call, None)
                 self._tell(action)
@@ -219,9 +222,6 @@ class Host:
             case proto.Commit() | proto.Load() | proto.Scan() | proto.Transact():
                 self._storage.append(action)
                 self._work_on_storage()
-            case proto.Write():
-                if socket := self._sockets.get(action.connection):
-                    socket.write(action.data)
             case proto.Assess():
                 self.assess(action, partial(self._assessed, self._machine))
             case proto.Connect():

@@ -197,26 +197,28 @@ class Socket:
         schedule.at(arrival, self.deliver)
 
     def _arrive(self, item: bytes | Signal) -> None:
-        if item is Signal.DIAL:
+        if isinstance(item, bytes):
+            assert self.id is not None
+            self._heard = True
+            self._unread -= len(item)
+            self._host.feed(Received(self.id, item))
+        elif item is Signal.DIAL:
             if self._host.up and not self._link.cuts:
                 self.peer.expect(Signal.ACCEPT)
                 self._host.accept(self)
             else:
                 self.close()
-            return
-        assert self.id is not None
-        if isinstance(item, bytes):
-            self._heard = True
-            self._unread -= len(item)
-            self._host.feed(Received(self.id, item))
         elif item is Signal.ACCEPT:
+            assert self.id is not None
             self._host.feed(Connected(self.id))
         else:
             self.close()
             self.tell_ended("closed by the peer" if self._heard else "connection refused")
 
     def _drain(self) -> bool:
-        size = self._undrained - max(0, self.peer._unread - _WINDOW)
+        size = self._undrained
+        if self.peer._unread > _WINDOW:
+            size -= self.peer._unread - _WINDOW
         if size <= 0 or self._closed or self.id is None:
             return False
         self._undrained -= size
