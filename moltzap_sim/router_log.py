@@ -6,7 +6,7 @@ After a restore, `conversations` and `feeds` are those of the restored store. Th
 the lost records too, since agents hold them.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
@@ -20,6 +20,7 @@ from moltzap_proto.router.log import read
 from moltzap_proto.schema.keys import KEY_LOG
 from moltzap_proto.schema.restores import RESTORES
 from moltzap_proto.schema.router import CLOCK, HEADS, RECORDS, LatestTime
+from moltzap_proto.schema.trimming import FLOORS
 
 from .world.happenings import Happening, Replaced, Stored
 from .world.world import World
@@ -27,9 +28,19 @@ from .world.world import World
 T = TypeVar("T")
 
 
-def rows_of(table: Table[T], rows: Mapping[bytes, bytes | None]) -> Iterator[T]:
+def rows_of(table: Table[T], rows: Mapping[bytes, bytes | None]) -> list[T]:
     """One table's rows, out of a disk's or a commit's."""
-    return (table.decode(row) for key, row in rows.items() if row and key.startswith(table.prefix))
+    prefix = table.prefix
+    return [table.decode(row) for key, row in rows.items() if row and key.startswith(prefix)]
+
+
+def floors_in(changes: Mapping[bytes, bytes | None]) -> dict[str, int]:
+    """By agent, the position up to which a router's commit has trimmed its feed."""
+    return {
+        key.removeprefix(FLOORS.prefix).decode(): FLOORS.decode(row).position
+        for key, row in changes.items()
+        if row and key.startswith(FLOORS.prefix)
+    }
 
 
 class Entry:
@@ -54,6 +65,8 @@ class Entry:
         self.members: tuple[str, ...] = earlier[0].members if earlier else tuple(self.cards)
         seen = post.seen.sequence
         self.forked = post.seen != (earlier[seen - 1].head if 0 < seen <= len(earlier) else Head())
+        self._keys: dict[str, bytes | None] = {}  # by reader
+        self._bodies: dict[bytes | None, bytes | None] = {}  # by the key that was tried
 
     def __str__(self) -> str:
         return f"record {self.record.sequence} of {','.join(self.members)} (by {self.author})"
@@ -98,15 +111,20 @@ class Entry:
         return self.opened_with(self.key)
 
     def opened_with(self, key: bytes | None) -> bytes | None:
-        try:
-            return self.post.open(key or b"")
-        except Fault:
-            return None
+        if key not in self._bodies:
+            try:
+                self._bodies[key] = self.post.open(key or b"")
+            except Fault:
+                self._bodies[key] = None
+        return self._bodies[key]
 
     def key_for(self, reader: str) -> bytes | None:
         """The content key, if this agent's own wrap gives one that opens the post."""
-        if reader not in self.cards:
-            return None
+        if reader in self.cards and reader not in self._keys:
+            self._keys[reader] = self._unwrap(reader)
+        return self._keys.get(reader)
+
+    def _unwrap(self, reader: str) -> bytes | None:
         try:
             key = self.post.unwrap(self._log.holder(self.cards[reader]), self.cards[self.author])
         except Fault:

@@ -1,7 +1,8 @@
 """The protocol's promises, checked on any run of a world."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Concatenate, ParamSpec
 
 from moltzap_proto import (
     Call,
@@ -45,6 +46,8 @@ from .versions import Versions
 from .wiretap import Said, Wiretap
 
 __all__ = ["InvariantError", "Invariants"]
+
+P = ParamSpec("P")
 
 CHECKERS: list[type[Checker]] = [
     Gaps,
@@ -90,7 +93,7 @@ class Invariants:
         self.facts = facts = Facts(world, self._on_entry)
         if facts.log.entries:
             raise ValueError("Invariants must watch a world from before its first post")
-        self._checkers = [checker(facts) for checker in CHECKERS]
+        self._employ(checker(facts) for checker in CHECKERS)
         self._calls: dict[tuple[str, int], Call] = {}
         self._cancelled: set[tuple[str, int]] = set()
         self._tapped: set[str] = set()
@@ -126,6 +129,24 @@ class Invariants:
             checker.when_quiet()
         self.check()
 
+    def _employ(self, checkers: Iterable[Checker]) -> None:
+        """From now on use these checkers, and tell each only of what it has a use for."""
+        self._checkers = list(checkers)
+        self._hearing = {
+            kind: [each.on_happening for each in self._checkers if kind in each.hears]
+            for kind in Checker.hears
+        }
+        self._on_entries = self._overrides_of(Checker.on_entry)
+        self._on_messages = self._overrides_of(Checker.on_message)
+        self._on_replies = self._overrides_of(Checker.on_reply)
+        self._on_items = self._overrides_of(Checker.on_item)
+
+    def _overrides_of(
+        self, hook: Callable[Concatenate[Checker, P], None]
+    ) -> list[Callable[P, None]]:
+        methods = [getattr(checker, hook.__name__) for checker in self._checkers]
+        return [method for method in methods if method.__func__ is not hook]
+
     def _raise_first(self) -> None:
         if self.facts.violations:
             raise self.facts.violations[0]
@@ -157,8 +178,8 @@ class Invariants:
 
     def _on_entry(self, entry: Entry) -> None:
         self.facts.oracle.add(entry)
-        for checker in self._checkers:
-            checker.on_entry(entry)
+        for on_entry in self._on_entries:
+            on_entry(entry)
 
     def _tap(self, name: str) -> None:
         if name in self.facts.world.secrets and name not in self._tapped:
@@ -168,24 +189,24 @@ class Invariants:
     def _on_message(self, name: str, said: Said) -> None:
         self.facts.conditions.traffic[name] += said.size
         if name not in self.facts.liars:
-            for checker in self._checkers:
-                checker.on_message(name, said)
+            for on_message in self._on_messages:
+                on_message(name, said)
 
     def _observe(self, name: str, happening: Happening) -> None:
         self.facts.conditions.observe(name, happening)
         if name in self.facts.liars or name.endswith(SECOND):
             return
         call = self._note(name, happening)
-        for checker in self._checkers:
-            checker.on_happening(name, happening)
+        for on_happening in self._hearing[type(happening)]:
+            on_happening(name, happening)
         if type(happening) is Reply and call:
-            for checker in self._checkers:
-                checker.on_reply(name, call, happening)
+            for on_reply in self._on_replies:
+                on_reply(name, call, happening)
         for item in _items(happening):
             if stands_in(item) and self.facts.may_forget[name]:
                 continue
-            for checker in self._checkers:
-                checker.on_item(name, item)
+            for on_item in self._on_items:
+                on_item(name, item)
         if call and (name, call.id) in self._cancelled:
             self._observe(name, Cancel(call.id))  # a paused machine only now hears of it
 
@@ -212,10 +233,10 @@ class Invariants:
                     facts.liars.add(name)
                 elif isinstance(fault, Revoke | Reissue):
                     facts.oracle.keys_change = True
-                    self._checkers = [each for each in self._checkers if not each.needs_one_key]
+                    self._employ(each for each in self._checkers if not each.needs_one_key)
             case Replaced() if len(facts.log.restores) > self._restores:
                 self._restores += 1
-                self._checkers = [each for each in self._checkers if not each.needs_one_log]
+                self._employ(each for each in self._checkers if not each.needs_one_log)
             case Replaced() if name == facts.world.router.name:
                 self._distrust_router()
             case Replaced():
@@ -223,12 +244,12 @@ class Invariants:
             case Started():
                 self._tap(name)
             case Crashed(lost=lost) if lost and facts.world._durability == "process":
-                self._checkers = []  # this durability promises nothing after a power cut
+                self._employ([])  # this durability promises nothing after a power cut
         return None
 
     def _distrust_router(self) -> None:
         self.facts.router_lies = True
-        self._checkers = [each for each in self._checkers if each.distrusts_router]
+        self._employ(each for each in self._checkers if each.distrusts_router)
 
 
 def _items(happening: Happening) -> Iterator[InboundItem]:

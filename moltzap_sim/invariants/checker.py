@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import structs
 
@@ -99,6 +99,8 @@ class Checker:
     needs_one_log = False
     # Whether it takes a name to keep its key. If so, those in `keys` take over at a change.
     needs_one_key = False
+    # The kinds of happening that `on_happening` is called for. Naming fewer only saves time.
+    hears: tuple[type, ...] = get_args(Happening)
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -113,7 +115,7 @@ class Checker:
         """The router has stored a record."""
 
     def on_happening(self, name: str, happening: Happening) -> None:
-        """Anything that a world's observers are told."""
+        """What a world's observers are told, if it is of a kind that this checker `hears`."""
 
     def on_message(self, name: str, said: Said) -> None:
         """This agent or the router has written a message on the agent's link."""

@@ -29,6 +29,7 @@ class Authenticity(Checker):
     """Checks that no host gets a forged or a doubled item, even if the router lies."""
 
     distrusts_router = True
+    hears = (proto.Notice, Started, Crashed, Replaced)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
@@ -119,6 +120,8 @@ class Inbox:
 
 class Inboxes(Checker):
     """Checks that each inbox gets what the log owes it, in order, and keeps it long enough."""
+
+    hears = (proto.Call, proto.Cancel, proto.Notice, Started, Crashed, Stored, Replaced)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

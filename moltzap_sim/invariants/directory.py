@@ -18,6 +18,7 @@ class Directory(Checker):
 
     needs_one_log = True  # a restore takes entries back too
     needs_one_key = True
+    hears = (proto.Call,)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

@@ -23,6 +23,7 @@ class Durability(Checker):
     """Compares each post, item and reply that leaves an endpoint with what its disk has taken."""
 
     distrusts_router = True
+    hears = (proto.Call, proto.Notice, Crashed, Stored)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

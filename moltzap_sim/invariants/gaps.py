@@ -15,9 +15,9 @@ from moltzap_proto.schema import router as router_schema
 from moltzap_proto.schema.endpoint import BOOKMARK, ENDINGS, OPERATIONS, RECORDS, Bookmark
 from moltzap_proto.schema.forgetting import TRACES
 from moltzap_proto.schema.healing import ERAS
-from moltzap_proto.schema.trimming import FLOORS, floor_of
+from moltzap_proto.schema.trimming import floor_of
 
-from ..router_log import Entry, rows_of
+from ..router_log import Entry, floors_in, rows_of
 from ..world.faults import ClockJump, ClockSkew, Deletion
 from ..world.happenings import Crashed, FaultBegan, Happening, Replaced, Stored
 from .checker import Checker, Facts
@@ -31,6 +31,8 @@ def _position(facts: Facts, name: str) -> int:
 
 class Deletions(Checker):
     """Judges each entry that a router trims from a feed, and each record that it deletes."""
+
+    hears = (Stored, Replaced, FaultBegan)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
@@ -70,12 +72,10 @@ class Deletions(Checker):
             self.fail("deleted-whole", "the router keeps a record or an entry that it has trimmed")
 
     def _check_trimmed(self, policy: Deletion, changes: Changes) -> None:
-        for key, row in changes.items():
-            if row and key.startswith(FLOORS.prefix):
-                name, floor = key.removeprefix(FLOORS.prefix).decode(), FLOORS.decode(row).position
-                for position in range(self._floors[name] + 1, floor + 1):
-                    self._check_entry(policy, name, position)
-                self._floors[name] = floor
+        for name, floor in floors_in(changes).items():
+            for position in range(self._floors[name] + 1, floor + 1):
+                self._check_entry(policy, name, position)
+            self._floors[name] = floor
 
     def _check_entry(self, policy: Deletion, name: str, position: int) -> None:
         entry = self.log.feeds[name][position - 1]
@@ -99,6 +99,8 @@ class Gaps(Checker):
     The other checkers then demand all that is left, and no more.
     """
 
+    hears = (Crashed, Stored, Replaced)
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._held: defaultdict[str, set[bytes]] = defaultdict(set)  # the hashes of its records
@@ -114,8 +116,8 @@ class Gaps(Checker):
                 missed.update(newly)
                 self._judge_failures(name, changes, newly)
             case Stored(changes):
-                for each in self.log.feeds:
-                    self._floors[each] = max(self._floors[each], floor_of(each, changes).position)
+                for each, floor in floors_in(changes).items():
+                    self._floors[each] = max(self._floors[each], floor)
             case Replaced():
                 self._held.pop(name, None)
                 missed.clear()
@@ -164,6 +166,7 @@ class GapsAreSeen(Checker):
     """
 
     distrusts_router = True
+    hears = (proto.Report, Crashed, Stored, Replaced)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

@@ -49,6 +49,8 @@ class Healing(Checker):
     by records.
     """
 
+    hears = (proto.Report, Stored, Replaced)
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._accepted: dict[str, Accepted] = {}  # by post id
@@ -248,6 +250,7 @@ class Marks(Checker):
     """Checks that an agent reports each restore that it is shown, or hears of from a peer."""
 
     distrusts_router = True
+    hears = (proto.Report, Crashed, Stored, Replaced)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

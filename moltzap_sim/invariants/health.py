@@ -29,6 +29,7 @@ class Health(Checker):
     """Compares each agent's status and reports with how it is really doing."""
 
     distrusts_router = True
+    hears = (proto.Call, proto.Notice, proto.Report, Started, Stored, Replaced)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

@@ -24,6 +24,7 @@ class Histories(Checker):
 
     needs_one_log = True
     needs_one_key = True
+    hears = (Stored,)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
@@ -77,6 +78,7 @@ class Forks(Checker):
     """
 
     distrusts_router = True
+    hears = (proto.Report, Stored, Replaced)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

@@ -14,9 +14,8 @@ from moltzap_proto.posts.post import Post, Role, parse_post, post_id
 from moltzap_proto.schema import keys as tables
 from moltzap_proto.schema.endpoint import CARDS, ENDINGS, OUTBOX, RECORDS, REJECTIONS
 from moltzap_proto.schema.healing import RESENDS
-from moltzap_proto.schema.trimming import floor_of
 
-from ..router_log import Entry, rows_of
+from ..router_log import Entry, floors_in, rows_of
 from ..world.happenings import Happening, Replaced, Stored
 from .checker import Checker, Facts
 from .oracle import address
@@ -74,6 +73,7 @@ class Pins(Checker):
     """Checks that an agent shows nothing by a key, and seals nothing for it, without its owner."""
 
     distrusts_router = True
+    hears = (proto.Call, Stored, Replaced)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
@@ -129,7 +129,7 @@ class Pins(Checker):
         if not entry:
             return
         # A message that is sent again may have come by either of its author's keys.
-        same = [each for each in self.log.entries if each.message_id == entry.message_id]
+        same = (each for each in self.log.entries if each.message_id == entry.message_id)
         if not self._accepts(name, entry.cards[entry.author]) and not any(
             self._accepts(name, each.cards[each.author]) for each in same
         ):
@@ -190,6 +190,8 @@ class JoinedHistories(Checker):
     It takes over from the checkers that have `needs_one_key`.
     """
 
+    hears = (Stored,)
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
@@ -198,11 +200,13 @@ class JoinedHistories(Checker):
         facts.world.observe(self._note_deleting)
 
     def _note_deleting(self, name: str, happening: Happening) -> None:
-        if isinstance(getattr(happening, "request", None), calls.Forget | calls.Retain):
+        if type(happening) is proto.Call and isinstance(
+            happening.request, calls.Forget | calls.Retain
+        ):
             self._forgetful.add(name)
         elif type(happening) is Stored and name not in self.facts.world.secrets:
-            for each, feed in self.log.feeds.items():
-                self._deleted[each].update(feed[: floor_of(each, happening.changes).position])
+            for each, floor in floors_in(happening.changes).items():
+                self._deleted[each].update(self.log.feeds.get(each, [])[:floor])
 
     def on_item(self, name: str, item: proto.InboundItem) -> None:
         if isinstance(item, proto.Multicast):

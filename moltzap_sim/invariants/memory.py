@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sized
+from functools import cache
 
 from msgspec import Struct
 
@@ -27,6 +28,7 @@ class Memory(Checker):
     """Measures what waits on each link, and at rest every collection inside each machine."""
 
     distrusts_router = True
+    hears = (Stored,)
 
     def on_entry(self, entry: Entry) -> None:
         """A reader who does not read must slow the router's writes, not pile them up."""
@@ -56,10 +58,17 @@ class Memory(Checker):
                 self.fail("bounded-memory", f"{path} still has {size:,} entries")
 
 
+@cache
+def _is_walked(kind: type) -> bool:
+    """The core's own objects are. A struct is a value, whose size a limit has admitted."""
+    ours = kind.__module__.startswith("moltzap_proto") and not issubclass(kind, Struct)
+    return ours or issubclass(kind, _COLLECTIONS)
+
+
 def _overgrown(value: object, path: str, limit: int, seen: set[int]) -> Iterator[tuple[str, int]]:
-    """Walk the core's own objects. A struct is a value, whose size a limit has admitted."""
-    ours = type(value).__module__.startswith("moltzap_proto") and not isinstance(value, Struct)
-    if not (ours or isinstance(value, _COLLECTIONS)) or id(value) in seen:
+    """The path and the size of each collection within `value` that is over its limit."""
+    kind: type = type(value)
+    if not _is_walked(kind) or id(value) in seen:
         return
     seen.add(id(value))
     if isinstance(value, _COLLECTIONS):

@@ -22,6 +22,7 @@ class Privacy(Checker):
     """Looks for plaintext and keys where they must not be, and tries to open what it must not."""
 
     distrusts_router = True
+    hears = (Call, Stored, FaultBegan)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

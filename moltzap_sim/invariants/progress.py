@@ -128,6 +128,7 @@ class Timing(Checker):
     """Checks that no wait ends early, and that none ends late unless a fault excuses it."""
 
     needs_one_key = True
+    hears = (proto.Call, proto.Notice, proto.Stopped, Crashed, Stored)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

@@ -38,6 +38,7 @@ class LiveReads(Checker):
 
     needs_one_log = True
     needs_one_key = True
+    hears = (proto.Call, proto.Notice, Crashed, Replaced)
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)

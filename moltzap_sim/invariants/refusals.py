@@ -17,6 +17,8 @@ from .wiretap import Said
 class Refusals(Checker):
     """Holds the reason of each refused send, and each question's deadline, against the facts."""
 
+    hears = (proto.Call, Started, Crashed, Replaced)
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._began: dict[tuple[str, int], tuple[float, int]] = {}  # world's and router's time

@@ -14,6 +14,8 @@ from .checker import Checker, Facts
 class Rejections(Checker):
     """Follows each post that a router rejects. The other checkers leave those posts to this one."""
 
+    hears = (proto.Notice,)
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._posts: dict[bytes, tuple[Post, str | None]] = {}  # each with its operation's id

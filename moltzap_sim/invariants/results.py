@@ -20,6 +20,8 @@ Terminal = proto.CollectiveResult | proto.OperationFailed
 class Results(Checker):
     """Compares each result and each failure that a host sees with the oracle's."""
 
+    hears = (proto.Call, proto.Notice, Replaced)
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._endings: dict[tuple[str, str], Terminal] = {}

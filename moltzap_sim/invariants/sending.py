@@ -41,6 +41,8 @@ class Attempt:
 class Sending(Checker):
     """Matches the hosts' sends and their results with the posts in the router's log."""
 
+    hears = (proto.Call, proto.Notice, Stored, Replaced)
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._keys: dict[tuple[str, str], Attempt] = {}

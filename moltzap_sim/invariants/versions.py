@@ -17,6 +17,8 @@ _FIELD_TYPES = ("string", "number", "integer", "boolean", "array")
 class Versions(Checker):
     """Reads each honest post as the first release would, if one of its members is that old."""
 
+    hears = (proto.Call, proto.Notice, Started)
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._upgraded: set[str] = set()  # whoever has ever run today's version

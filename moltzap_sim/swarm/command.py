@@ -1,5 +1,6 @@
 """The `moltzap-sim fuzz` command."""
 
+import gc
 import multiprocessing
 import signal
 from collections import Counter
@@ -44,9 +45,7 @@ def fuzz(
     console = Console(stderr=True)
     # A spawned process has its own hash seed and addresses, which the second runs rely on.
     context = multiprocessing.get_context("spawn")
-    with context.Pool(
-        min(jobs, len(chosen)), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
+    with context.Pool(min(jobs, len(chosen)), _prepare_worker) as pool:
         results = swarm(chosen, pool.imap)
         hidden = not console.is_terminal
         for result in track(results, "seeds", len(chosen), console=console, disable=hidden):
@@ -54,6 +53,13 @@ def fuzz(
                 break
             reached.update(result.paths.keys())
     _conclude(result, chosen, reached)
+
+
+def _prepare_worker() -> None:
+    """Leave Ctrl-C to the parent, and collect garbage seldom: most of a world lives to its end."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
+    gc.set_threshold(50_000, 2, 2)
 
 
 def _describe(seed: int, trace: bool) -> None:

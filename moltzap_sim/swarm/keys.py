@@ -1,5 +1,6 @@
 """Adds revoked and reissued keys to a scenario, and plays the owners who trust the new ones."""
 
+from functools import cache
 from random import Random
 
 from msgspec import structs
@@ -89,6 +90,7 @@ def _follow(world: World, scenario: Scenario, name: str, peer: str, changes: int
     pause = random.choice([seconds / 50, seconds / 10, seconds / 2, 2 * seconds])
     losses = (f for f in scenario.faults if f.kind == "lost-store" and name in f.targets)
     safe_from = max((each.at + (each.lasts or 0) + 1 for each in losses), default=0)
+    fingerprint = cache(lambda secret: Identity(peer, secret).card.fingerprint)
     trusted = None
     for attempt in range(_ROUNDS):
         yield pause if world.now < 2 * seconds else max(pause, 2 * attempt)
@@ -98,7 +100,7 @@ def _follow(world: World, scenario: Scenario, name: str, peer: str, changes: int
         if trusted != world.secrets[peer] != secrets[0]:
             present = world.secrets[peer]
             for secret in [present, *secrets[: secrets.index(present)]]:
-                call = world.call(name, calls.Trust(peer, Identity(peer, secret).card.fingerprint))
+                call = world.call(name, calls.Trust(peer, fingerprint(secret)))
                 yield from _patiently(world, call)
                 trusted = present if secret == present and call.done and not call.error else trusted
         if world.now < safe_from:

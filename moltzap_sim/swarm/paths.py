@@ -102,11 +102,15 @@ class Paths:
         self._facts = facts
         self._counts: Counter[str] = Counter()
         self._seen: set[tuple[str, str]] = set()
-        facts.world.observe(lambda *happened: self._counts.update(self._taken(*happened)))
+        facts.world.observe(self._observe)
 
     def counts(self) -> dict[str, int]:
         counts = self._counts + Counter(self._in_log())
         return {path: counts[path] for path in RARE_PATHS if counts[path]}
+
+    def _observe(self, name: str, happening: Happening) -> None:
+        for path in self._taken(name, happening):
+            self._counts[path] += 1
 
     def _taken(self, name: str, happening: Happening) -> Iterator[str]:
         match happening:

@@ -1,5 +1,7 @@
 """A quick, seeded share of each fuzzer. `make fuzz` runs them long."""
 
+import inspect
+import re
 from random import Random
 
 import pytest
@@ -12,6 +14,8 @@ from fuzz.hunt import BUGS, hunt
 from fuzz.planting import planted
 from moltzap_proto import SendInput, calls
 from moltzap_sim import Invariants, Pause, World
+from moltzap_sim.invariants import CHECKERS
+from moltzap_sim.invariants.checker import Checker
 from moltzap_sim.swarm import swarm
 
 # One for each kind of checker, among those that the first few seeds catch.
@@ -34,6 +38,13 @@ def test_swarms_keep_every_promise(start):
     results = list(swarm(range(start, start + 15)))
     assert [(each.seed, each.failure) for each in results if each.broken] == []
     assert len({path for each in results for path in each.paths}) > 20
+
+
+def test_each_checker_hears_every_kind_of_happening_that_it_looks_for():
+    for checker in CHECKERS:
+        words = re.findall(r"\w+", inspect.getsource(checker.on_happening))
+        named = {kind for kind in Checker.hears if kind.__name__ in words}
+        assert named <= set(checker.hears), checker
 
 
 def test_the_world_agrees_with_the_model():
