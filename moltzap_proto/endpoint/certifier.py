@@ -195,6 +195,7 @@ class Certifier:
         if post.role is not Role.MESSAGE:
             if post.role is Role.ANSWER:
                 yield from self._collectives.on_answer(certified)
+                self._rebuilder.on_answer(certified)
             else:
                 yield from self._collectives.on_close(certified)
             certified.check_history()  # a fork is reported even if nobody waited for the post

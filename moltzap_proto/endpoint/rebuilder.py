@@ -57,8 +57,12 @@ class Rebuilder:
         """A gather's requests do not go on across a break."""
         return self._recovery.end_collecting(followed=False)
 
+    def on_answer(self, answer: Certified) -> None:
+        """An answer may come before its gather's last request. It counts even if it is forked."""
+        self._recovery.on_peer_answer(answer)
+
     def recover(self, certified: Certified, message: Message | None) -> Steps[None]:
-        """During a rebuild, take note of a post, and of the message that it holds if any."""
+        """During a rebuild, take note of a post of ours, and of its message if it has one."""
         rebuild, post = self._box.rebuild, certified.post
         assert rebuild.state
         if post.author == self._box.me:
@@ -67,8 +71,6 @@ class Rebuilder:
                 # A message that is sent again may first have been sealed by a former key.
                 for author in (self._box.identity, *self._box.identity.former):
                     self._keys.restore(post.nonce, author, receipt)
-        elif post.role is Role.ANSWER:
-            self._recovery.on_peer_answer(certified)
 
     def _recover_own(self, own: Certified, message: Message | None) -> Steps[Receipt | None]:
         """Store what sending this post had stored, and give the send's receipt if it had one."""

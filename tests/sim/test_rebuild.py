@@ -2,10 +2,12 @@
 
 import pytest
 
+from fuzz.cheating import Cheat
 from moltzap_proto import (
     Answered,
     Collective,
     CollectiveError,
+    Invalid,
     NoAnswer,
     Notice,
     OperationFailed,
@@ -18,8 +20,9 @@ from moltzap_proto import (
 from moltzap_proto.limits import DAY
 from moltzap_proto.posts.identity import Identity
 from moltzap_proto.posts.memo import hide_memo, read_memo
+from moltzap_proto.posts.post import Head
 from moltzap_proto.schema.router import RECORDS
-from moltzap_sim import Bandwidth, LostStore
+from moltzap_sim import Bandwidth, Delay, LostStore
 from moltzap_sim.router_log import RouterLog
 from moltzap_sim.swarm.limits import shrunken
 from tests.firewall.support import FORM, GROUP, Society, no_poison
@@ -127,6 +130,26 @@ def test_a_gather_whose_requests_did_not_all_go_out_fails():
     assert call.done
     (delivery,) = society.inbox("alice")
     assert isinstance(delivery.item, OperationFailed) and "rebuilt" in delivery.item.error
+
+
+def test_a_forked_answer_between_a_gathers_requests_counts_in_a_rebuild_too():
+    with shrunken({"mailbox.outbox:_WINDOW_POSTS": 1}):
+        society = Society()
+        log = RouterLog(society)
+        society.run(1)
+        society.inject(Delay("alice", 0.5))
+        call = society.call(
+            "alice", calls.Send(SendInput(GROUP, "?", Collective("gather", 9, FORM)))
+        )
+        society.run(until=lambda: log.entries)
+        cheat = Cheat(society, "bob")
+        cheat._append(cheat._answer(log.entries[0], b"null", seen=Head(1, bytes(32))))
+        sent = society.wait(call)
+        assert [entry.author for entry in log.entries] == ["alice", "bob", "alice"]
+        first = ending(society, "alice", sent)
+        assert first.outcomes[0].outcome == Invalid("unreadable")
+        lose_store(society, "alice")
+        assert ending(society, "alice", sent).outcomes == first.outcomes
 
 
 def test_a_memo_shows_nothing_to_others_and_never_makes_the_same_nonce():
