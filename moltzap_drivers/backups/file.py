@@ -110,9 +110,17 @@ def is_backup(path: Path) -> bool:
         return False
 
 
+def has_rows(path: Path, owner: str) -> bool:
+    """Whether a file is a backup of this `owner` that holds a store."""
+    if _owner_of(path) == owner:
+        with suppress(sqlite3.Error), closing(wal.open_alone(path)) as db:
+            return db.execute("select 1 from rows limit 1").fetchone() is not None
+    return False
+
+
 def _owner_of(path: Path) -> str | None:
     """Whose backup a file is. It is None if there is no such file, or that is too damaged."""
-    if path.exists():
+    if path.is_file():
         with suppress(sqlite3.Error), closing(wal.open_alone(path)) as db:
             for (name,) in db.execute("select cast(name as text) from owner"):
                 return str(name)

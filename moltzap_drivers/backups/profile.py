@@ -18,7 +18,16 @@ from ..profiles.profile import (
 )
 from ..stores.base import rows_of
 from ..stores.files import atomically, make_private_folder
-from .file import BackupError, Contents, Progress, explaining, is_backup, read_backup, write_backup
+from .file import (
+    BackupError,
+    Contents,
+    Progress,
+    explaining,
+    has_rows,
+    is_backup,
+    read_backup,
+    write_backup,
+)
 from .replacing import OldStore, draft_store
 from .snapshot import snapshot
 
@@ -35,7 +44,12 @@ def back_up_profile(profile: Profile, file: Path, progress: Progress) -> None:
         return {path.name: path.read_bytes() for path in paths if path.is_file()}
 
     with explaining(f"back up to {file}"):
-        if not (folder / _STORE).exists():  # it has never been opened
+        if not (folder / _STORE).exists():  # it has never been opened, or has lost its store
+            if has_rows(file, owner):
+                raise BackupError(
+                    f"profile {folder.name} has no store, and {file} holds one; put that back with "
+                    "moltzap restore, or name another file"
+                )
             write_backup(file, owner, Contents((), own_files()), progress)
             return
         with snapshot(folder / _STORE, beside=file) as copy:

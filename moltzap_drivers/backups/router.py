@@ -15,6 +15,7 @@ from moltzap_proto.router.restoring import Kept, Summary, keep_from, restore_sto
 
 from ..assembly.router import open_postgres
 from ..stores.base import Store, rows_of
+from ..stores.files import make_private_folder
 from .file import BackupError, Contents, Progress, explaining, read_backup, write_backup
 from .replacing import OldStore, draft_store
 from .snapshot import snapshot
@@ -70,6 +71,7 @@ def _restore_file(
                 raise BackupError(f"{place} is in use; stop its router, and try again") from None
             raise
         if file:
+            make_private_folder(old.path.parent)  # as on a new computer
             rows = stack.enter_context(read_backup(file, old.path, progress)).rows
         elif old.store:
             rows = rows_of(old.store)
@@ -124,11 +126,9 @@ def _keep(old: Store, name: str, backup: Summary, *, can_set_aside: bool = True)
         if error.reason != "damaged":
             raise
         return f"{name} is damaged"
-    if kept.summary.router_id == backup.router_id:
-        return kept if kept.summary.time >= backup.time else f"{name} is older than the backup"
-    if kept.summary.agents and not can_set_aside:
+    if kept.summary.router_id != backup.router_id and kept.summary.agents and not can_set_aside:
         raise BackupError(f"{name} holds another router, with agents; name an empty database")
-    return f"{name} is the store of another router, {kept.summary.router_id}"
+    return f"{name} {unfit}" if (unfit := kept.why_unfit(backup)) else kept
 
 
 def _mark(draft: Store, kept: Kept | str, revocations_lost: bool) -> Kept | None:

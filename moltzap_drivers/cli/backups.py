@@ -69,6 +69,7 @@ def restore_store(
         show("The revocations of the replaced store still hold.")
     else:
         show("Keys that were revoked since then work again. Revoke them: moltzap admin revoke NAME")
+        show("So do withdrawn reusable invites. Withdraw them again: moltzap admin uninvite CODE")
     show("Agents come back by themselves. To let new ones register, run: moltzap admin reopen")
 
 

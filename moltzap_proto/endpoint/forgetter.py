@@ -188,7 +188,8 @@ class Forgetter:
                 rows, more = yield from self._box.journal.scan(table, start, limit=PAGE)
                 for key, row in rows:
                     at, id = _subject(row)
-                    kept.update([id] if at == address else [])
+                    if at == address:
+                        kept.add(id)
                     start = key + b"\0"
                 if more:
                     yield from self._box.kernel.sleep(0)

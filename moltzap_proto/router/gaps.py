@@ -48,12 +48,13 @@ def _with_gap(
     """A mark in the deleted part of the feed comes at once, and the gap covers what is left."""
     first = []
     for mark in marks:
-        if not (
-            mark.at_once or (position < floor.position and mark.page.position <= floor.position)
-        ):
+        deleted = position < floor.position and mark.page.position <= floor.position
+        if not (mark.at_once or deleted):
             break
         first.append(structs.replace(mark, at_once=True))
         position = mark.page.position
+    if position >= floor.position:
+        return [*first, *marks[len(first) :]]
     page = Break("gap", floor.position, floor.hash, floor.stamp)
     gap = PendingBreak(page, trimmed_key(name), TRIMMED.decode, at_once=True)
-    return [*first, *[gap] * (position < floor.position), *marks[len(first) :]]
+    return [*first, gap, *marks[len(first) :]]

@@ -1,7 +1,7 @@
 """What turns the rows of a backup into a store that routers can run on.
 
 A restore marks every feed, so that agents heal. It must also not undo what keeps people out: the
-keys that were revoked since the backup, and the codes that were spent since.
+keys that were revoked since the backup, and the codes that were spent or withdrawn since.
 """
 
 from collections import ChainMap
@@ -46,6 +46,13 @@ class Kept(Struct, frozen=True):
 
     summary: Summary
     rows: dict[bytes, bytes]
+    invites: frozenset[bytes]  # the keys of those that it still has
+
+    def why_unfit(self, backup: Summary) -> str | None:
+        """Why the replaced store cannot tell what was revoked since this backup, if it cannot."""
+        if self.summary.router_id != backup.router_id:
+            return f"is the store of another router, {self.summary.router_id}"
+        return "is older than the backup" if self.summary.time < backup.time else None
 
 
 def summarise(rows: ReadRows) -> Summary:
@@ -63,7 +70,7 @@ def keep_from(replaced: ReadRows) -> Kept:
     """Read all that is needed of the store that is about to be replaced."""
     tables = (KEY_LOG, KEYS_LOST, KEYS_SETTLED, RECEIPT_SECRET)
     rows = {key: data for table in tables for key, data in replaced(table.prefix)}
-    return Kept(summarise(replaced), rows)
+    return Kept(summarise(replaced), rows, frozenset(key for key, _ in replaced(INVITES.prefix)))
 
 
 def restore_store(rows: ReadRows, kept: Kept | None, time: int, entropy: Entropy) -> Changes:
@@ -84,8 +91,11 @@ def restore_store(rows: ReadRows, kept: Kept | None, time: int, entropy: Entropy
             changes.update(change_key(ChainMap(changes, found), change, time))
         else:
             changes[key] = data
-    # Any of these codes may have been spent since the backup.
-    changes |= {key: None for key, data in rows(INVITES.prefix) if INVITES.decode(data).single_use}
+    # Any code that works once may have been spent since the backup.
+    for key, data in rows(INVITES.prefix):
+        withdrawn = kept is not None and key not in kept.invites
+        if withdrawn or INVITES.decode(data).single_use:
+            changes[key] = None
     changes |= {key: None for key, _ in rows(REISSUE_CODES.prefix)}
     if not kept:  # then only receipts can tell of the keys that came after the backup
         changes |= {key: None for key, _ in rows(KEYS_SETTLED.prefix)}

@@ -46,6 +46,23 @@ def test_a_restore_keeps_revocations_and_voids_single_use_invites(moltzap, route
         bob.receive(timeout=30)
 
 
+def test_a_restore_does_not_bring_back_a_withdrawn_invite(moltzap, router, backup):
+    make = ("admin", "invite", "--reusable", "--expires", "7d")
+    leaked, good = (moltzap(*make).out.split()[0] for _ in range(2))
+    assert moltzap("admin", "backup", backup).status == 0
+    assert moltzap("admin", "uninvite", leaked).status == 0
+    router.stop()
+    assert moltzap("admin", "restore", backup).status == 0
+    assert "no such invite" in moltzap("admin", "uninvite", leaked).error
+    assert moltzap("admin", "uninvite", good).status == 0
+
+
+def test_a_router_is_restored_where_its_folder_does_not_exist_yet(moltzap, backup, tmp_path):
+    store = ("--store", tmp_path / "new/home/router.db")
+    assert "withdrawn" in moltzap("admin", "restore", backup, "--revocations-lost", *store).out
+    assert "carol" in moltzap("admin", "agents", *store).out
+
+
 def test_only_receipts_claim_names_until_registration_is_reopened(moltzap, router, backup):
     router.register("frank", "dave")  # neither ever connects before the restore
     router.stop()
@@ -187,6 +204,18 @@ def test_a_router_that_began_anew_does_not_overwrite_the_last_backup(moltzap, ro
     another_routers(router.store)
     before = backup.read_bytes()
     assert "is a backup of the router" in moltzap("admin", "backup", backup).error
+    assert backup.read_bytes() == before
+
+
+def test_a_profile_that_lost_its_store_does_not_overwrite_its_backup(moltzap, router, tmp_path):
+    backup = tmp_path / "backup"
+    for _ in range(2):  # it has never had a store
+        assert moltzap("backup", backup).status == 0
+    assert moltzap("send", "agent:bob", "Keep this").status == 0
+    assert moltzap("backup", backup).status == 0
+    before = backup.read_bytes()
+    (tmp_path / "profiles/alice/store.db").unlink()
+    assert "moltzap restore" in moltzap("backup", backup).error
     assert backup.read_bytes() == before
 
 
