@@ -114,7 +114,7 @@ def _call_router(store: Path, call: AdminCall[Any]) -> Any:
     line = b""
     with connection, connection.makefile("rb") as replies, suppress(OSError):
         connection.sendall(channel.write_request(address.secrets, call))
-        line = replies.readline()
+        line = replies.readline(channel.MAX_RESPONSE)
     return channel.read_response(address.secrets, call, line)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -55,3 +56,7 @@ def admin_call(context: typer.Context, store: str | None, request: AdminCall[R])
     with reach(store_place(context, store)) as call:
         reply: R = call(request)
     return reply
+
+
+def format_time(milliseconds: int) -> str:
+    return f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M} UTC"

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -11,7 +10,7 @@ from moltzap_proto.admin.agents import AgentPage, AgentSummary, CountUse, ListAg
 from moltzap_proto.admin.invites import MakeInvite, WithdrawInvite
 
 from ..assembly.admin import MakeCall
-from .admin import StoreOption, admin_call, reach, store_place
+from .admin import StoreOption, admin_call, format_time, reach, store_place
 from .console import CommandError, new_app, show, show_json, warn
 from .session import JsonOption
 
@@ -89,8 +88,8 @@ def _every_agent(call: MakeCall) -> Iterator[AgentSummary]:
 
 
 def _row(agent: AgentSummary) -> str:
-    visit = "-" if agent.last_visit is None else _date(agent.last_visit)
-    notes = [] if agent.revoked_at is None else [f"revoked {_date(agent.revoked_at)}"]
+    visit = "-" if agent.last_visit is None else format_time(agent.last_visit)
+    notes = [] if agent.revoked_at is None else [f"revoked {format_time(agent.revoked_at)}"]
     if agent.untaken:
         notes.append(f"{agent.untaken:,} untaken")
     return _ROW.format(
@@ -100,10 +99,6 @@ def _row(agent: AgentSummary) -> str:
         agent.link_version or "-",
         ", ".join(notes),
     ).rstrip()
-
-
-def _date(milliseconds: int) -> str:
-    return f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _size(size: int) -> str:

@@ -1,13 +1,12 @@
 """The operator's commands that take a key back, and let an owner claim its name for a new one."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
 from moltzap_proto.admin.keys import Reissue, Revoke
 
-from .admin import StoreOption, admin_call
+from .admin import StoreOption, admin_call, format_time
 from .console import new_app, show, show_json, warn
 from .session import JsonOption
 
@@ -39,10 +38,9 @@ def reissue(
         show_json(issued)
         return
     show(issued.code)
-    until = datetime.fromtimestamp(issued.expires / 1000, UTC)
     warn(
         f"Give this code to the owner of {issued.name} alone. It works once, until "
-        f"{until:%Y-%m-%d %H:%M} UTC, in: moltzap register {issued.name} --reissue CODE"
+        f"{format_time(issued.expires_at)}, in: moltzap register {issued.name} --reissue CODE"
     )
     if not issued.revoked:
         warn(f"The present key works until then. If it has leaked, revoke {issued.name} first.")

@@ -13,8 +13,10 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ..errors import MoltZapError, ReasonedError
+from ..limits import MIB
 from .base import AdminCall, AdminError
 
+MAX_RESPONSE = 8 * MIB  # far more than a router sends, but another program may have its port
 _NOTHING = Raw(b"null")
 
 

@@ -1,11 +1,10 @@
 """The operator's calls that take a key back, and that let an owner claim its name for a new one."""
 
-from msgspec import Struct
-
+from ..values.base import Value
 from .base import AdminCall
 
 
-class Revoked(Struct, frozen=True):
+class Revoked(Value, frozen=True):
     """The key that is revoked, and whether it was so `already`."""
 
     name: str
@@ -19,8 +18,8 @@ class Revoke(AdminCall[Revoked], frozen=True):
     name: str
 
 
-class Reissued(Struct, frozen=True):
-    """A code for the name's owner, which works once, until the time when it `expires`.
+class Reissued(Value, frozen=True):
+    """A code for the name's owner, which works once.
 
     `outdated` are the agents of the first release who share a conversation with the name. They
     cannot trust a new key. `revoked` says whether the present key has been ended already.
@@ -28,7 +27,7 @@ class Reissued(Struct, frozen=True):
 
     name: str
     code: str
-    expires: int
+    expires_at: int  # in Unix milliseconds
     revoked: bool
     outdated: list[str]
 

@@ -46,18 +46,19 @@ class KeyOffice:
     def reissue(self, request: Reissue, call: HostCall) -> Steps[Reissued]:
         router, name = self._router, _read_name(request.name)
         outdated = yield from self._outdated_peers(name)
-        code, expires = (
-            format_id("rei", router.kernel.entropy(18)),
-            router.clock.time() + CODE_LASTS,
-        )
-        keeping = KeepCode(name, ReissueCode(hash_code(code), expires))
+        code = format_id("rei", router.kernel.entropy(18))
+        expires_at = router.clock.time() + CODE_LASTS
+        keeping = KeepCode(name, ReissueCode(hash_code(code), expires_at))
         committed: Committed = yield Transact(keeping, True)
         if committed.result is None:
             raise _unknown(name)
-        return Reissued(name, code, expires, committed.result, outdated)
+        return Reissued(name, code, expires_at, committed.result, outdated)
 
     def _outdated_peers(self, name: str) -> Steps[list[str]]:
-        """No table lists an agent's conversations, so this reads them all, between other work."""
+        """The name's peers who cannot trust a new key, since they run the first release.
+
+        No table lists an agent's conversations, so this reads them all, between other work.
+        """
         peers: set[str] = set()
         start, stop = MEMBERS.prefix, MEMBERS.prefix + END
         while rows := (yield Scan(start, stop, _CONVERSATIONS_AT_ONCE, MAX_PAGE)).rows:
@@ -66,10 +67,13 @@ class KeyOffice:
                     peers |= names - {name}
             start = rows[-1][0] + b"\0"
             yield from self._router.kernel.sleep(0)
-        outdated = []
+        registry, outdated = self._router.registry, []
         for peer in sorted(peers):
-            if not (yield from self._router.registry.capabilities([peer])):
-                outdated.append(peer)
+            if not (yield from registry.capabilities([peer])):
+                # A revocation deletes the capabilities too, and no upgrade would help that peer.
+                keys = yield from registry.keys_of([peer])
+                if peer in keys and keys[peer][1].since is None:
+                    outdated.append(peer)
         return outdated
 
 

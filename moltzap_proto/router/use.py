@@ -11,9 +11,9 @@ from typing import Any
 
 from msgspec import structs
 
-from ..posts.post import Role, parse_post
+from ..posts.post import parse_post
 from ..posts.record import Record
-from ..schema.router import CLOCK, EXEMPTED, RECOUNT, USE, LatestTime, Recount, Use
+from ..schema.router import CLOCK, RECOUNT, USE, LatestTime, Recount, Use
 
 
 def read_clock(found: Mapping[bytes, bytes]) -> LatestTime:
@@ -33,7 +33,6 @@ class UseCounts:
         self._found = found
         self.since = (clock or read_clock(found)).counted_since or 0
         self._changed: dict[str, int] = {}
-        self._removed: list[bytes] = []  # the ids of messages
 
     @staticmethod
     def keys(names: Iterable[str]) -> list[bytes]:
@@ -64,11 +63,7 @@ class UseCounts:
         post, recount = parse_post(record.post), self.recount
         if record.stamp >= self.since or recount.done or post.id <= recount.last:
             self.add(post.author, -len(record.post))
-        if post.role is Role.MESSAGE:
-            self._removed.append(post.id)
 
     def write(self, changes: MutableMapping[bytes, Any]) -> None:
         for name, size in self._changed.items():
             changes[USE.prefix + name.encode()] = USE.encode(Use(self.since, size))
-        for id in self._removed:
-            changes[EXEMPTED.prefix + id] = None

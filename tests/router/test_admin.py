@@ -5,7 +5,7 @@ import socket
 import stat
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 import pytest
@@ -213,6 +213,26 @@ def test_a_program_on_a_dead_routers_port_is_not_believed(file):
         with pytest.raises(AdminError, match="did not answer"):
             admin(file, "uninvite", "some-code")
         impostor.join()
+
+
+def test_an_endless_reply_on_a_dead_routers_port_is_cut_off(file):
+    with router(file):
+        address = address_of(file)
+    with socket.create_server(("127.0.0.1", 0)) as listener, closing(SqliteStore(file)):
+        address["port"] = listener.getsockname()[1]
+        file.with_name("router.db-admin").write_text(json.dumps(address))
+        taken = []
+
+        def talk_on():
+            with listener.accept()[0] as sock, suppress(OSError):
+                while len(taken) < 100:
+                    taken.append(sock.sendall(bytes(1 << 20)))
+
+        (impostor := threading.Thread(target=talk_on, daemon=True)).start()
+        with pytest.raises(AdminError, match="did not answer"):
+            admin(file, "uninvite", "some-code")
+        impostor.join()
+    assert len(taken) < 100
 
 
 def test_the_command_reaches_a_router_and_its_store_after_a_kill(file, tmp_path):

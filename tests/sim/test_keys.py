@@ -157,6 +157,12 @@ def test_the_operator_is_told_of_a_wrong_name_and_of_a_repeat():
     assert fleet.do("router", admin.Reissue("alice")).outdated == ["carol"]
 
 
+def test_a_revoked_peer_is_not_taken_for_one_that_must_upgrade():
+    fleet = Fleet()
+    fleet.do("router", admin.Revoke("bob"))
+    assert fleet.do("router", admin.Reissue("alice")).outdated == []
+
+
 def test_a_new_keys_posts_are_held_until_each_owner_trusts_it_and_histories_are_joined():
     fleet = Fleet()
     fleet.inject(Reissue("alice"))
