@@ -48,6 +48,10 @@ class Conditions:
         """Whether its bandwidth has ever been limited."""
         return name in self._rate
 
+    def is_slow(self, name: str) -> bool:
+        """Whether its link has ever been limited or delayed."""
+        return name in self._rate or name in self._delay
+
     def lag(self, name: str) -> float:
         """The seconds that one exchange with the router may take on this agent's link."""
         queued = min(2 * self.traffic[name], 4 * MIB)

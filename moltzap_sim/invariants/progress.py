@@ -26,6 +26,7 @@ from ..router_log import Entry, rows_of
 from ..world.happenings import Crashed, Happening, Started, Stored
 from .checker import Checker, Facts
 
+_FIRST_READ = 2.0  # seconds for which it may fetch waiting mail, however short its own wait
 _SEND_PATIENCE = 5  # seconds that a send waits for its record
 _OFFLINE_AFTER = 9  # seconds past the deadline; the 10 of the protocol are counted in whole ones
 _ROUNDING = 1e-6
@@ -164,6 +165,8 @@ class Timing(Checker):
             least = most = request.timeout or 0
         elif isinstance(request, calls.ReadInbox) and not (reply.error or reply.value.items):
             least = most = request.wait
+            if self.facts.conditions.is_slow(name):
+                most = max(most, _FIRST_READ)
         elif isinstance(request, calls.Send) and not world.policies.get(name):
             most = self.facts.conditions.lag(name)
             gave_up = request.wait and getattr(reply.value, "pending", False)
