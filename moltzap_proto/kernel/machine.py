@@ -5,6 +5,7 @@ methods that take the host's calls with `serves`.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ..calls import Ready
@@ -30,6 +31,7 @@ from ..contract import (
     Stop,
     Stopped,
     StoreFailed,
+    StreamEvent,
     Tick,
 )
 from ..errors import ClosedError, MoltZapError, StoreError
@@ -47,6 +49,14 @@ class Machine:
         self._kernel = Kernel(entropy)
         self._calls = HostCalls(self._kernel)
         self._handlers: dict[type, Handler] = handlers_of(self)
+        # Looking these events up by their class is much quicker than `_dispatch` is.
+        self._frequent: dict[type, Callable[[Any], None]] = {
+            Committed: self._kernel.stored,
+            Loaded: self._kernel.stored,
+            Call: self._on_call,
+            Received: self._on_stream_event,
+            Drained: self._on_stream_event,
+        }
         self._started = False
         self._stale_at = -math.inf
         self._ending: Stopped | None = None
@@ -64,7 +74,7 @@ class Machine:
         if now >= self._stale_at:
             self._stale_at = self._refresh()
         try:
-            self._dispatch(event)
+            self._frequent.get(type(event), self._dispatch)(event)
             kernel.run()
         except StoreError as error:
             self._end(error)
@@ -91,15 +101,11 @@ class Machine:
 
     def _dispatch(self, event: Event) -> None:
         match event:
-            case Committed() | Loaded():  # the most frequent come first, since each test costs
-                self._kernel.stored(event)
             case Call():
-                call = HostCall(event.id)
-                self._calls.start(call, self._serve(call, event.request))
+                self._on_call(event)
             case Received() | Drained() | Connected() | Disconnected():
-                if stream := self._kernel.streams.get(event.connection):
-                    stream.handle(event)
-            case StoreFailed() | SourcesRead():
+                self._on_stream_event(event)
+            case Committed() | Loaded() | StoreFailed() | SourcesRead():
                 self._kernel.stored(event)
             case Tick():
                 self._kernel.timers.fire(self._kernel.now)
@@ -127,6 +133,14 @@ class Machine:
                     self._kernel.timers.set(self._kernel.now + self._stop_timeout, self._give_up)
             case _:
                 raise TypeError(f"{event!r} is not an event")
+
+    def _on_call(self, event: Call) -> None:
+        call = HostCall(event.id)
+        self._calls.start(call, self._serve(call, event.request))
+
+    def _on_stream_event(self, event: StreamEvent) -> None:
+        if stream := self._kernel.streams.get(event.connection):
+            stream.handle(event)
 
     def _end(self, error: MoltZapError | None) -> None:
         if not self._ending:
