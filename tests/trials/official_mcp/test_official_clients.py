@@ -13,7 +13,7 @@ from moltzap_drivers import blocking, load_profile
 from moltzap_proto import CollectiveRequest
 from tests.daemon.commands import moltzapd, run
 
-HERE = Path(__file__).parent / "peers"
+HERE = Path(__file__).parent
 LEGACY, MODERN = "2025-11-25", "2026-07-28"
 CLIENTS = [
     ("py1/bin/python", "v1", LEGACY),

@@ -1,6 +1,6 @@
 """Real processes on mixed drivers, killed with SIGKILL at seeded random moments under traffic.
 
-For a long run: `MOLTZAP_KILLS=200 MOLTZAP_SEED=7 pytest tests/crash -s`.
+For a long run: `MOLTZAP_KILLS=200 MOLTZAP_SEED=7 pytest tests/trials/crash/test_kill.py -s`.
 """
 
 import os
@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from moltzap_drivers import blocking
-from tests.crash import agent
-from tests.crash.agent import GROUP, NAMES, is_silent, read_log
 from tests.processes import DRIVERS, environment, start_router
+from tests.trials.crash import agent
+from tests.trials.crash.agent import GROUP, NAMES, is_silent, read_log
 
 KILLS = int(os.environ.get("MOLTZAP_KILLS", "5"))
 SEED = int(os.environ.get("MOLTZAP_SEED", "1"))

@@ -1,0 +1,1 @@
+from tests.daemon.conftest import register, router_url  # noqa: F401
