@@ -3,6 +3,7 @@
 import logging
 import socket
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -25,11 +26,12 @@ class Connection:
         # A descriptor of our own, since libpq may close its one, and the number be reused.
         self._socket = socket.fromfd(self.db.fileno(), socket.AF_INET, socket.SOCK_STREAM)
         self._interrupted = False
+        self._began: float | None = None  # when the statement in progress did, if there is one
+        self._closed = threading.Event()
+        threading.Thread(target=self._keep_time, name="moltzap time limit", daemon=True).start()
 
     def execute(self, query: str, params: Sequence[object] | None = None) -> psycopg.Cursor[Any]:
-        timer = threading.Timer(ANSWER_TIME, self._give_up)
-        timer.daemon = True
-        timer.start()
+        self._began = time.monotonic()
         try:
             return self.db.execute(query, params, binary=params is not None)
         except psycopg.Error as error:
@@ -40,9 +42,16 @@ class Connection:
                 raise psycopg.OperationalError(f"it did not answer in {ANSWER_TIME:g} s") from None
             raise
         finally:
-            timer.cancel()
+            self._began = None
 
-    def _give_up(self) -> None:
+    def _keep_time(self) -> None:
+        """Sleep until a statement could be overdue, so that beginning one need wake nobody."""
+        taken = 0.0
+        while taken < ANSWER_TIME:
+            if self._closed.wait(ANSWER_TIME - taken):
+                return
+            now, began = time.monotonic(), self._began
+            taken = 0.0 if began is None else now - began
         log.warning("PostgreSQL has not answered in %g s; dropping that connection", ANSWER_TIME)
         self.interrupt()
 
@@ -54,5 +63,6 @@ class Connection:
 
     def close(self) -> None:
         """This rolls back an open transaction, whatever state the connection is in."""
+        self._closed.set()
         self.db.close()
         self._socket.close()
