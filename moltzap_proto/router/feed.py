@@ -1,10 +1,12 @@
 """Pushing one agent's feed down its connection, no faster than the connection takes it."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from itertools import takewhile
 from operator import attrgetter
+from typing import TypeVar
 
-from ..contract import Load, Loaded, Scan
+from ..contract import Load, Loaded
 from ..errors import StoreError
 from ..kernel.kernel import Kernel, Steps
 from ..kernel.tables import damaged
@@ -16,7 +18,11 @@ from ..schema.restores import RESTORES
 from ..schema.router import FEEDS, RECORDS, feed_key
 from ..schema.trimming import floor_key, floor_of
 from .breaks import PendingBreak
+from .feed_reader import FeedReader, Reading
 from .tally import went_back
+
+Y = TypeVar("Y")
+S = TypeVar("S")
 
 _BATCH = 512
 _size_of = attrgetter("size")
@@ -35,6 +41,7 @@ class FeedSender:
     def __init__(
         self,
         kernel: Kernel,
+        reader: FeedReader,
         socket: WebSocket,
         name: str,
         position: int,
@@ -49,6 +56,7 @@ class FeedSender:
         self._restores = restores  # the store's row of them when the `breaks` were worked out
         self.on_store_failed = on_store_failed
         self._kernel = kernel
+        self._reader = reader
         self._socket = socket
         self._name = name
         self._sent = self._end = position
@@ -104,7 +112,11 @@ class FeedSender:
             self._waiting.popleft()[1]()
         if (self._sent < self._end or self._breaks) and self._has_room():
             self._reading = True
-            self._kernel.spawn(self._catch_up())
+            ahead = self._breaks[0] if self._breaks else None
+            if ahead and (ahead.at_once or self._sent >= ahead.page.position):
+                self._kernel.spawn(self._catch_up(self._send_break(ahead)))
+            else:
+                self._reader.add(self._catch_up(self._send_records()))
 
     def reassure(self) -> None:
         """Send an empty batch, which shows any version of agent that it is being served."""
@@ -130,15 +142,12 @@ class FeedSender:
         self._socket.send(messages.notification("feed", messages.Feed(self._sent, records)))
         self._sent += len(records)
 
-    def _catch_up(self) -> Steps[None]:
+    def _catch_up(self, steps: Generator[Y, S, None]) -> Generator[Y, S, None]:
+        """Take these steps while nothing else may be sent, and then see what is left to send."""
         if self._socket.state is not SocketState.OPEN:
             return
         try:
-            ahead = self._breaks[0] if self._breaks else None
-            if ahead and (ahead.at_once or self._sent >= ahead.page.position):
-                yield from self._send_break(ahead)
-            elif records := (yield from self._read(ahead.page.position if ahead else self._end)):
-                self._push(records, sum(map(_size_of, records)))
+            yield from steps
         except StoreError as error:
             self.on_store_failed(error)
         self._reading = False
@@ -160,22 +169,25 @@ class FeedSender:
             self._breaks.popleft()
             self._sent, self._hash = page.position, page.hash
 
-    def _read(self, end: int) -> Steps[list[Record]]:
-        start, stop = feed_key(self._name, self._sent + 1), feed_key(self._name, end + 1)
-        index: Loaded = yield Scan(start, stop, _BATCH, MAX_PAGE)
+    def _send_records(self) -> Reading:
+        """Send the next records up to any break, as far as the reader's turn has room for them."""
+        end = self._breaks[0].page.position if self._breaks else self._end
+        positions = range(self._sent + 1, end + 1)[:_BATCH]
+        places = [feed_key(self._name, position) for position in positions]
+        index = yield places
         keys: list[bytes] = []
         size = 0
-        for _, data in index.rows:
-            entry = FEEDS.decode(data)
-            size += entry.size
-            if keys and size > MAX_PAGE:
+        for place in takewhile(index.__contains__, places):
+            entry = FEEDS.decode(index[place])
+            if not self._reader.reserve(entry.size, MAX_PAGE):
+                if not keys:
+                    return  # by leaving this turn early, it is among the first in the next
                 break
             keys.append(RECORDS.prefix + entry.post_id)
-        loaded: Loaded = yield Load([RESTORES.prefix, self.last_key, floor_key(self._name), *keys])
-        found = dict(loaded.rows)
+            size += entry.size
+        found = yield [RESTORES.prefix, self.last_key, floor_key(self._name), *keys]
         if not self.check(found):
-            return []
-        last = feed_key(self._name, self._sent + len(keys))
-        if not keys or not found.keys() >= {*keys} or index.rows[len(keys) - 1][0] != last:
+            return
+        if not (index.keys() >= {*places} and found.keys() >= {*keys}):
             raise damaged(f"the feed of {self._name} has a gap")
-        return [RECORDS.decode(found[key]) for key in keys]
+        self._push([RECORDS.decode(found[key]) for key in keys], size)

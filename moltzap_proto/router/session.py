@@ -328,8 +328,9 @@ class Session:
             receipt = None
         respond(self._welcome(params.version, stated, time, len(breaks), receipt))
         start, marked = (params.position, params.hash), found.get(RESTORES.prefix)
+        reader = self._router.feed_reader
         self.feed = FeedSender(
-            self._kernel, self.socket, name, *start, self.on_store_failed, breaks, marked
+            self._kernel, reader, self.socket, name, *start, self.on_store_failed, breaks, marked
         )
         calls = AgentCalls(self._router, self, self._queue, self.feed, card, params.version)
         self._methods = calls.methods

@@ -20,6 +20,7 @@ from ..schema.router import NO_SERIAL, Serial
 from .admission import Admission
 from .clock import StampClock
 from .feed import FeedSender
+from .feed_reader import FeedReader
 from .log import Advanced, read
 from .monitor import Monitor
 from .presence import Presence
@@ -64,6 +65,7 @@ class RouterState:
         self.router_id = ""
         self.monitor = Monitor(kernel)
         self.registry = Registry(syncs)
+        self.feed_reader = FeedReader(kernel)
         self.clock = StampClock(kernel, self.monitor, epoch, self._on_clock_leap)
         self.sequencer = Sequencer(
             kernel, self.monitor, self.clock, syncs, self._publish, self._on_went_back
