@@ -152,7 +152,7 @@ class RouterLog:
         self._routers = {router.name for router in world.routers}
         self._on_entry = on_entry
         self._read_store()
-        world.observe(self._observe)
+        world._observe_only(self._observe, Stored, Replaced)
 
     def identity(self, name: str) -> Identity:
         """The one that an agent's owner has now."""

@@ -5,7 +5,6 @@ from typing import Any, Literal
 import msgspec
 
 from moltzap_proto import (
-    Call,
     CollectiveRequest,
     CollectiveResult,
     Decision,
@@ -13,7 +12,6 @@ from moltzap_proto import (
     Multicast,
     Notice,
     OperationFailed,
-    Reply,
     Report,
     Stopped,
     render_content,
@@ -21,7 +19,7 @@ from moltzap_proto import (
 
 from ..ledger import events
 from ..world.faults import Fault
-from ..world.happenings import Crashed, FaultBegan, FaultEnded, Happening, Started, Stored
+from ..world.happenings import Crashed, FaultBegan, FaultEnded, Happening, Started
 from ..world.world import ROUTER, SECOND, World
 from . import plaintext
 from .checks import Checks
@@ -29,7 +27,6 @@ from .plaintext import Plain
 from .recorder import Recorder
 
 SIMULATOR = "simulator"
-_UNRECORDED = (Call, Reply, Stored)
 
 
 def address(name: str) -> str:
@@ -38,6 +35,8 @@ def address(name: str) -> str:
 
 class Chronicle:
     """Observes a world, and records each post and each item once, whatever crashes repeat."""
+
+    hears = (Notice, Report, Started, Crashed, Stopped, FaultBegan, FaultEnded)
 
     def __init__(self, world: World, recorder: Recorder) -> None:
         self._world = world
@@ -52,8 +51,6 @@ class Chronicle:
         world.announces_refused_text = True
 
     def observe(self, name: str, happening: Happening) -> None:
-        if type(happening) in _UNRECORDED:  # most are, and this spares them every case below
-            return
         if name.endswith(SECOND):  # no runtime plays it, and the fault itself is recorded
             return
         match happening:

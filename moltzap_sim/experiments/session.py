@@ -67,9 +67,10 @@ class Session:
         self._settings = settings
         self._readiness = Readiness()
         self._invariants = Invariants(state.world) if settings.check_invariants else None
-        state.world.observe(Chronicle(state.world, state.recorder).observe)
-        state.world.observe(state.watchdog.observe)
-        state.world.observe(self._supervise)
+        chronicle = Chronicle(state.world, state.recorder)
+        state.world._observe_only(chronicle.observe, *chronicle.hears)
+        state.world._observe_only(state.watchdog.observe, *state.watchdog.hears)
+        state.world._observe_only(self._supervise, Notice, Crashed, Stopped, Started)
 
     def run(self, runtimes: Mapping[str, Runtime], program: Program) -> Exit:
         """Ctrl-C ends the run in good order, and is left in `interruption`."""

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from moltzap_proto import Call, Notice, Reply, calls
+from moltzap_proto import Call, calls
 
 from ..world.faults import Delay, Fault, Jitter, SlowDisk
 from ..world.happenings import FaultBegan, FaultEnded, Happening, Stored
@@ -17,7 +17,6 @@ _QUIET = 120.0  # longer than any chain of the core's own timeouts and backoffs
 _CLOSE_GRACE = 24 * 60 * 60
 _SLOW_TRIPS = 20
 _LISTED = 12
-_IGNORED = (Reply, Notice)
 _TIMELESS = (calls.Send, calls.Acknowledge)  # a send's `wait` is no length of time
 
 
@@ -28,6 +27,8 @@ class Watchdog:
     stall.
     """
 
+    hears = (Call, Stored, FaultBegan, FaultEnded)
+
     def __init__(self, world: World, max_virtual_time: float | None) -> None:
         self._world = world
         self._limit = math.inf if max_virtual_time is None else max_virtual_time
@@ -36,13 +37,11 @@ class Watchdog:
         self._faults: dict[int, Fault] = {}
 
     def observe(self, name: str, happening: Happening) -> None:
-        if type(happening) in _IGNORED:  # most are, and this spares them every case below
-            return
         match happening:
-            case Stored() if name != ROUTER:
-                self._expect(0)
             case Call():
                 self._expect(_longest_wait(happening.request))
+            case Stored() if name != ROUTER:
+                self._expect(0)
             case FaultBegan(fault, number):
                 self._faults[number] = fault
                 if isinstance(fault, Delay | Jitter | SlowDisk):
@@ -86,7 +85,7 @@ def _longest_wait(request: Any) -> float:
         return deadline + (_CLOSE_GRACE if collective.op == "all_gather" else 0)
     if isinstance(request, _TIMELESS):
         return 0
-    return max(getattr(request, name, None) or 0 for name in ("timeout", "wait", "after"))
+    return max([getattr(request, name, None) or 0 for name in ("timeout", "wait", "after")])
 
 
 def _where(task: asyncio.Task[Any]) -> str:

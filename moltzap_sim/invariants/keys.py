@@ -33,7 +33,7 @@ class Revocation(Checker):
         super().__init__(facts)
         self._revoked = facts.log.revoked
         self._numbers: dict[bytes, int] = {}  # of the records, by post id
-        facts.world.observe(self._observe)  # which also hears of thieves and liars
+        facts.world._observe_only(self._observe, Stored)  # which also hears of thieves and liars
 
     def on_entry(self, entry: Entry) -> None:
         self._numbers.setdefault(entry.post.id, len(self.log.entries))
@@ -197,7 +197,7 @@ class JoinedHistories(Checker):
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
         self._forgetful: set[str] = set()  # no checker is told what a robbed agent has forgotten
         self._deleted: defaultdict[str, set[Entry]] = defaultdict(set)  # even if since restored
-        facts.world.observe(self._note_deleting)
+        facts.world._observe_only(self._note_deleting, proto.Call, Stored)
 
     def _note_deleting(self, name: str, happening: Happening) -> None:
         if type(happening) is proto.Call and isinstance(

@@ -58,8 +58,10 @@ class Wiretap:
 
     def _hear(self, from_agent: bool, writer: Socket, data: bytes) -> None:
         ours = writer if from_agent else writer.peer
-        connection = self._connections.setdefault(ours, Connection())
         for message in frames.messages_in(data, from_agent=from_agent):
+            connection = self._connections.get(ours)
+            if connection is None:
+                connection = self._connections[ours] = Connection()
             envelope, call = _decode(message), None
             if from_agent:
                 connection.calls[envelope.id] = envelope

@@ -53,7 +53,7 @@ class HostProgram:
         self._count = 0
         self._token = "dlv_none-yet"  # the latest that it has got
         self.running = 0  # programs that mean to send something yet
-        world.observe(self._observe)
+        world._observe_only(self._observe, Started)
         self._resume(self._listen())
         for fault in scenario.faults:
             if name in fault.targets and getattr(fault, "seconds", 0) == SLOW_CLOCK:

@@ -102,7 +102,7 @@ class Paths:
         self._facts = facts
         self._counts: Counter[str] = Counter()
         self._seen: set[tuple[str, str]] = set()
-        facts.world.observe(self._observe)
+        facts.world._observe_only(self._observe, proto.Reply, proto.Report, proto.Notice, Crashed)
 
     def counts(self) -> dict[str, int]:
         counts = self._counts + Counter(self._in_log())

@@ -1,6 +1,7 @@
 """Reading and writing a link's messages from outside its two ends, for faults that tamper."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import TypeAlias
 
 from wsproto.frame_protocol import Frame, FrameProtocol, Opcode
@@ -52,15 +53,18 @@ def _is_heartbeat(data: bytes, masked: bool) -> bool:
     return data.startswith(_PING_OR_PONG) and size < 126 and data[1] == 128 * masked + size
 
 
-def _read(data: bytes, from_agent: bool) -> Iterator[Frame]:
+@lru_cache(maxsize=1)  # a link's tap and then its rewriter read the same bytes
+def _read(data: bytes, from_agent: bool) -> list[Frame]:
     """The frames in one `Write`, with the fragments of each message joined into one."""
     reader, text = FrameProtocol(not from_agent, []), ""
     reader.receive_bytes(data)
+    whole = []
     for found in reader.received_frames():
         if not isinstance(found.payload, str):
-            yield found
+            whole.append(found)
             continue
         text += found.payload
         if found.message_finished:
-            yield Frame(Opcode.TEXT, text, True, True)
+            whole.append(Frame(Opcode.TEXT, text, True, True))
             text = ""
+    return whole

@@ -5,14 +5,14 @@ import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from random import Random
-from typing import Any
+from typing import Any, get_args
 
 from moltzap_proto import Durability, EndpointMachine, Machine, Policy, RouterMachine
 from moltzap_proto.link.dialect import FIRST_RELEASE
 from moltzap_proto.posts.identity import Card, Identity
 
 from .assessing import assess_in_place
-from .happenings import FaultBegan, FaultEnded, Happening, Observer
+from .happenings import FaultBegan, FaultEnded, Happening, Observer, Stored
 from .host import Host, PendingCall
 from .notifier import Notifier
 from .plan import Fault, FaultPlan, parse_fault
@@ -76,7 +76,7 @@ class World:
         self._durability = durability
         self._heartbeat = heartbeat
         self._hosts: dict[str, Host] = {}
-        self._observers: list[Observer] = []
+        self._observers: dict[type, list[Observer]] = {kind: [] for kind in get_args(Happening)}
         self._fault_numbers = itertools.count()
         self._at_step: dict[int, list[Callable[[], None]]] = {}
         self.plan(faults)
@@ -90,7 +90,7 @@ class World:
         self.router = self.routers[0]
         self.notifier = Notifier(self.schedule, self.random_for("notifier"), self.routers)
         if routers > 1:
-            self.observe(self.notifier.observe)
+            self._observe_only(self.notifier.observe, Stored)
         entropy = self.random_for("registrar").randbytes
         self._registrar = Registrar(self.router.disk.store, EPOCH, entropy)
         for router in self.routers:
@@ -113,7 +113,7 @@ class World:
 
     def observe(self, observer: Observer) -> None:
         """From now on call `observer(name, happening)` as each thing happens."""
-        self._observers.append(observer)
+        self._observe_only(observer, *self._observers)
 
     def add_agent(self, name: str, *, policy: Policy | None = None) -> Host:
         """Register an agent, which takes no virtual time, and start its endpoint."""
@@ -277,6 +277,11 @@ class World:
         self._hosts[name] = host
         return host
 
+    def _observe_only(self, observer: Observer, *kinds: type) -> None:
+        """As `observe`, for an observer that would ignore every other kind of happening."""
+        for kind in kinds:
+            self._observers[kind].append(observer)
+
     def _tell(self, name: str, happening: Happening) -> None:
-        for observer in self._observers:
+        for observer in self._observers[type(happening)]:
             observer(name, happening)
