@@ -7,6 +7,7 @@ from typing import Any
 
 from moltzap_proto import Notice
 
+from .baton import baton
 from .observers import Observers
 from .on_selector import SelectorReactor
 
@@ -58,6 +59,7 @@ class HandlerQueue:
             self._delivering = True
             try:
                 while self._queue:
+                    baton.drop()
                     self.observers.tell(self._queue.popleft())
             finally:
                 self._delivering = False

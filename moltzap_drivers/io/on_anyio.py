@@ -40,7 +40,7 @@ class AnyioReactor:
         self._wakes_at = math.inf
         self._flush_due = False
         self._prompt_calls = itertools.count(1)
-        self.runner = Runner(machine, self, store, on_loop=True)
+        self.runner = Runner(machine, self, store)
         self._finished = anyio.Event()
         self.runner.stopped.wake = self._finished.set
         self._start_timer()
@@ -116,6 +116,8 @@ class AnyioReactor:
             self.runner.flush()
 
         self.spawn(run)
+
+    wait_for_store = in_thread
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> anyio.CancelScope:
         """Run a task until it ends, its scope is cancelled or the machine has stopped."""

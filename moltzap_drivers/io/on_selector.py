@@ -11,15 +11,17 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from moltzap_proto import Machine, Stop
+from moltzap_proto import Machine, Stop, calls
 
 from ..stores.base import Store
+from .baton import baton
 from .runner import Pending, Runner
 
 T = TypeVar("T")
 
 _LONGEST_SLEEP = 3600.0  # selectors overflow on a wait of some weeks
 _POLLS_BEFORE_A_CALL = 16
+_FRESH_FOR = 0.01  # seconds for which one poll serves the sends that do not wait
 _local = threading.local()
 
 
@@ -30,6 +32,7 @@ class _Loop:
         self.owner = (os.getpid(), threading.current_thread())
         self.selector = selectors.DefaultSelector()
         self.deadlines: dict[SelectorReactor, float] = {}
+        self.polled_at = 0.0
         self.users = 0
         self.workers: set[socket.socket] = set()  # our ends, of those still at work
 
@@ -42,17 +45,19 @@ class _Loop:
         if wait:
             earliest = min(self.deadlines.values(), default=float("inf"))
             timeout = min(max(earliest - time.monotonic(), 0), _LONGEST_SLEEP)
+            baton.drop()
         ready = []
         if self.selector.get_map():
             ready = self.selector.select(timeout)
         else:  # On Windows, `select` with no socket is an error.
             time.sleep(timeout)
+        baton.take()
         touched: dict[Runner, None] = {}
         try:
             for key, _ in ready:
                 touched[key.data.reactor.runner] = None
                 key.data.ready()
-            now = time.monotonic()
+            now = self.polled_at = time.monotonic()
             for reactor in [reactor for reactor, due in self.deadlines.items() if due <= now]:
                 touched[reactor.runner] = None
                 reactor.runner.tick()
@@ -75,7 +80,7 @@ class SelectorReactor:
 
     def __init__(self, loop: _Loop, machine: Machine, store: Store | None) -> None:
         self.loop = loop
-        self.runner = Runner(machine, self, store, on_loop=False)
+        self.runner = Runner(machine, self, store)
 
     @property
     def is_ours(self) -> bool:
@@ -84,18 +89,32 @@ class SelectorReactor:
     def call(self, request: object) -> Any:
         """Make one of `moltzap_proto.calls`, and wait for its reply."""
         self.check_owner()
-        # Take in what has happened since the last call. The end of a connection shows only after
-        # its last bytes have been read, so once is not enough.
+        try:
+            baton.take()
+            self._take_in_news(request)
+            pending = self.runner.call(request)
+            try:
+                self.wait_for(pending)
+            except BaseException:
+                self.runner.cancel(pending)
+                raise
+        finally:
+            baton.drop()
+        return pending.outcome()
+
+    def _take_in_news(self, request: object) -> None:
+        """Serve what has happened since the last call, so that this one knows of it.
+
+        A send that does not wait has no use for the very latest. In a run of those, the router's
+        confirmations are left to gather for a moment, so that they share one commit.
+        """
+        hurried = isinstance(request, calls.Send) and not request.wait
+        if hurried and time.monotonic() < self.loop.polled_at + _FRESH_FOR:
+            return
+        # The end of a connection shows only after its last bytes are read, so once is not enough.
         for _ in range(_POLLS_BEFORE_A_CALL):
             if self.runner.stopped.done or not self.loop.poll(wait=False):
                 break
-        pending = self.runner.call(request)
-        try:
-            self.wait_for(pending)
-        except BaseException:
-            self.runner.cancel(pending)
-            raise
-        return pending.outcome()
 
     def listen(
         self, sock: socket.socket, tls: ssl.SSLContext | None = None, operator: bool = False
@@ -117,9 +136,12 @@ class SelectorReactor:
             )
 
     def wait_for(self, pending: Pending) -> None:
-        self.runner.flush()
-        while not pending.done:
-            self.loop.poll(wait=True)
+        try:
+            self.runner.flush()
+            while not pending.done:
+                self.loop.poll(wait=True)
+        finally:
+            baton.drop()
 
     def watch(self, sock: socket.socket, ready: Callable[[], None]) -> "_SelectorWatch":
         return _SelectorWatch(self, sock.fileno(), ready)
@@ -129,6 +151,12 @@ class SelectorReactor:
             self.loop.deadlines.pop(self, None)
         else:
             self.loop.deadlines[self] = deadline
+
+    def wait_for_store(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
+        baton.drop()
+        result = work()
+        baton.take()
+        then(result)
 
     def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
         """The worker tells the selector that it is done by closing its end of a socket pair."""

@@ -31,3 +31,6 @@ class Reactor(Protocol):
 
     def in_thread(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
         """Do blocking work on another thread, and give its result to `then` on this one."""
+
+    def wait_for_store(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
+        """Like `in_thread`, but a reactor whose host is blocked anyway does the work at once."""

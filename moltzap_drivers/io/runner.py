@@ -56,13 +56,10 @@ class Runner:
     """Feeds one machine its events, and performs its actions.
 
     Events can be fed at any time. Their actions are performed together by the next `flush`, which
-    is how many calls come to share one commit. With `on_loop`, storage actions that may block go
-    to a worker thread.
+    is how many calls come to share one commit.
     """
 
-    def __init__(
-        self, machine: proto.Machine, reactor: Reactor, store: Store | None, *, on_loop: bool
-    ) -> None:
+    def __init__(self, machine: proto.Machine, reactor: Reactor, store: Store | None) -> None:
         self.stopped = Pending(0)
         self.tls: ssl.SSLContext | None = None  # for dialling, in place of the system's
         self.provider: proto.DecisionProvider | None = None
@@ -71,7 +68,6 @@ class Runner:
         self._machine = machine
         self._reactor = reactor
         self._store = store
-        self._on_loop = on_loop
         self._epoch = time.time() - time.monotonic()  # as the machine last heard of it
         self._failure: BaseException | None = None
         self._failure_seen = False  # whether the host has had the error that stopped the machine
@@ -82,7 +78,7 @@ class Runner:
         self._channels: dict[int, Channel] = {}
         self._dialled: dict[int, Channel] = {}  # those of them that were not accepted
         self._listeners: dict[socket.socket, Watch] = {}
-        self._storing = False  # whether a worker thread has the store, so that actions must queue
+        self._storing = False  # whether the store is at work, so that later actions must queue
         self._queued: deque[proto.StorageAction | proto.ReadSources] = deque()
         self._doorbell: tuple[socket.socket, Watch] | None = None
         if store and (doorbell := store.doorbell()):
@@ -201,9 +197,9 @@ class Runner:
             self._queued.append(action)
         elif isinstance(action, proto.ReadSources):
             self.feed(proto.SourcesRead(read_sources(action.sources)))
-        elif self._on_loop and self._store.blocks(action):
+        elif self._store.blocks(action):
             self._storing = True
-            self._reactor.in_thread(partial(self._store.execute, action), self._on_stored)
+            self._reactor.wait_for_store(partial(self._store.execute, action), self._on_stored)
         else:
             self.feed(self._store.execute(action))
 

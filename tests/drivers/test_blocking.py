@@ -6,6 +6,7 @@ import os
 import selectors
 import signal
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -65,6 +66,19 @@ def test_the_next_call_reconnects_and_catches_up(router):
         with ThreadPoolExecutor() as thread:
             thread.submit(send_once, router, "bob", "while you were out").result()
         assert text(alice.receive(timeout=SOON).item) == "while you were out"
+
+
+def test_sends_that_do_not_wait_still_take_in_what_the_router_says(router):
+    heard = []
+    with router.open("alice") as alice:
+        alice.multicast("agent:bob", "first")
+        alice.on("raw_notification", heard.append)
+        for _ in range(200):  # too few to fill the window, where a send would wait
+            assert alice.multicast("agent:bob", "next", wait=False).pending
+            if heard:
+                break
+            time.sleep(0.005)
+        assert heard
 
 
 def send_once(router, name, words):
