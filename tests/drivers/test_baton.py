@@ -17,10 +17,10 @@ def endless_patience(monkeypatch):
     monkeypatch.setattr(baton, "_PATIENCE", 2 * SOON)
 
 
-def bob_sends_from_another_thread(router):
+def bob_sends_from_another_thread(router, to="agent:carol"):
     def send():
         with router.open("bob") as bob:
-            return bob.multicast("agent:carol", "hi")
+            return bob.multicast(to, "hi")
 
     thread = ThreadPoolExecutor(1)
     try:
@@ -67,13 +67,14 @@ def test_others_run_between_calls_and_during_a_handler(router, endless_patience)
 
     def handler(notification):
         if not outcomes:
-            outcomes.append(bob_sends_from_another_thread(router))
+            outcomes.append(bob_sends_from_another_thread(router, "agent:alice"))
 
     with router.open("alice") as alice:
         assert alice.catch_up(timeout=SOON)
         assert bob_sends_from_another_thread(router)
         alice.on("raw_notification", handler)
-        alice.multicast("agent:carol", "hello")
+        alice.multicast("agent:carol", "hello", wait=False)
+        assert text(alice.receive(timeout=SOON).item) == "hi"  # so the handler ran in this call
     assert outcomes == [True]
 
 
