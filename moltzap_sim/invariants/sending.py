@@ -185,7 +185,9 @@ class Sending(Checker):
             entry = self.oracle.by_post_id.get(result.post_id)
             entries, places = [entry] if entry else [], [members]
         if len(entries) < len(places):
-            return False
+            # A gather that was half sent when its store was lost has failed, and keeps its key.
+            rebuilt = bool(entries) and name in self.facts.rebuilt
+            return rebuilt and result.operation_id in self._failed
         if sorted(entry.members for entry in entries) != places or not all(
             self._says(entry, input, result) for entry in entries
         ):

@@ -33,10 +33,10 @@ def forgotten_steps(*paths):
 
 
 def _is_steps(kind):
-    """Steps are sent answers, which tells them from a generator that is only iterated over."""
+    """Steps are sent answers of any type, which tells them from other generators."""
     if not (isinstance(kind, types.Instance) and kind.type.name == "Generator"):
         return False
-    return not isinstance(types.get_proper_type(kind.args[1]), types.NoneType)
+    return isinstance(types.get_proper_type(kind.args[1]), types.AnyType)
 
 
 def _misused(tree):
