@@ -6,7 +6,7 @@ is for that operation's kind to say.
 
 from ..addresses import agent_address
 from ..errors import CollectiveError
-from ..forms.form import Form, travelled_form
+from ..forms.form import Form, copy_schema, travelled_form
 from ..kernel.kernel import Steps
 from ..mailbox.certified import Certified
 from ..mailbox.mailbox import Mailbox
@@ -82,7 +82,7 @@ class Collectives:
             agent_address(post.author),
             certified.conversation.address,
             question,
-            form.schema,
+            copy_schema(form.schema),
             terms.deadline_at,
             body.metadata,
         )

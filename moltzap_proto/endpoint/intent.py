@@ -207,7 +207,7 @@ def _read_response(response: object) -> CollectiveResponse:
     id = response.id
     if id is not None and not (isinstance(id, str) and id.isascii() and len(id) <= 64):
         raise _invalid("an answer's id is its request's, which starts with col_")
-    id = id and str(id)  # msgspec cannot encode a subclass
+    id = id and str.__str__(id)  # msgspec cannot encode a subclass, and `str` gives an enum's name
     if response.action == "decline":
         if response.content is not None:
             raise _invalid("a decline has no content")

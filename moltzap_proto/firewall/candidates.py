@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from ..codec import quote
+from ..forms.form import copy_schema
 from ..values import Candidate, Part, TextPart
 
 HISTORY = 256  # the most messages that a rule is shown
@@ -28,6 +29,7 @@ def text_of(content: Sequence[Part]) -> str:
 
 def question(base: Candidate, sender: str, text: str, form: dict[str, Any] | None) -> Candidate:
     text = f"{text}\n{_words(form)}" if form else text
+    form = None if form is None else copy_schema(form)
     return structs.replace(base, kind="question", sender=sender, text=text, form=form)
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from ..codec import excerpt
 from ..errors import ReadError
-from ..forms.form import travelled_form
+from ..forms.form import copy_schema, travelled_form
 from ..kernel.kernel import Steps
 from ..kernel.tables import number
 from ..mailbox.mailbox import Mailbox
@@ -99,7 +99,7 @@ class WithheldStore:
         request = entry.request and structs.replace(
             entry.request,
             question=candidates.text_of(body.content),
-            requested_schema=travelled_form(body.collective.requested_schema).schema,
+            requested_schema=copy_schema(travelled_form(body.collective.requested_schema).schema),
             metadata=body.metadata,
         )
         return structs.replace(entry, message=message, request=request)

@@ -89,7 +89,8 @@ def parse_form(schema: object) -> Form:
     if isinstance(schema, Form):
         return schema
     if is_class(schema):
-        return _form_of_class(schema)
+        shared = _form_of_class(schema)
+        return msgspec.structs.replace(shared, schema=copy_schema(shared.schema))
     try:
         # MAX_FORM applies to what travels, and so only once annotations are dropped.
         if isinstance(schema, str):
@@ -113,6 +114,8 @@ def parse_form(schema: object) -> Form:
 
 def asked_form(schema: object) -> Form:
     """`parse_form` for a host's question. The form may be shared, as `travelled_form`'s are."""
+    if is_class(schema):
+        return _form_of_class(schema)
     if isinstance(schema, dict):
         with suppress(CodecError):  # `parse_form` explains it
             return travelled_form(admit(schema, MAX_CONTENT))
@@ -123,6 +126,12 @@ def travelled_form(schema: dict[str, Any]) -> Form:
     """`parse_form` for a schema that the codec has admitted. Agents reuse a few forms a lot."""
     encoded = encode(schema)
     return _remembered(encoded) if len(encoded) <= MAX_FORM else parse_form(schema)
+
+
+def copy_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """What a host or a rule is given of a shared form, so that it cannot change later questions."""
+    copy: dict[str, Any] = msgspec.to_builtins(schema)
+    return copy
 
 
 @lru_cache(maxsize=64)
