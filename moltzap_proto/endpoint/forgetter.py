@@ -84,7 +84,9 @@ class Forgetter:
 
     @serves(calls.Retain)
     def retain(self, request: calls.Retain, call: HostCall) -> Steps[None]:
-        self._age = _milliseconds(request.duration)
+        was, self._age = self._age, _milliseconds(request.duration)
+        if self._sweep and was and (self._age is None or self._age > was):
+            self._sweep.spare_the_rest()
         yield from self._sweep_old(afresh=True)
 
     def _follow_retention(self) -> Steps[None]:

@@ -90,6 +90,10 @@ class Sweep:
             (tables.MEMBERS, self._conversation),
         ]
 
+    def spare_the_rest(self) -> None:
+        """Take nothing more for its age. The sweep still tidies up after what it has taken."""
+        self._words_before = self._ids_before = 0
+
     def _takes(self, address: str, time: int) -> bool:
         """Whether something at this address, and of this time, is to be forgotten."""
         return address == self._address if self._address else time < self._words_before

@@ -13,7 +13,16 @@ from moltzap_proto import (
     calls,
 )
 from moltzap_proto.limits import DAY, KIB
-from moltzap_sim import ClockJump, DishonestRouter, FullDisk, Partition, RejectedPosts, Restore
+from moltzap_sim import (
+    ClockJump,
+    DishonestRouter,
+    FullDisk,
+    Partition,
+    RejectedPosts,
+    Restore,
+    SlowDisk,
+)
+from moltzap_sim.swarm.limits import shrunken
 from tests.firewall.support import FORM, GROUP, Society, no_poison
 
 GUARDED = Policy(incoming=[no_poison], outgoing=[no_poison])
@@ -187,6 +196,23 @@ def test_nothing_goes_unless_asked():
     world.say("alice", "agent:bob", "for ever")
     world.run(400 * DAY)
     assert world.history("bob", "agent:alice") == ["for ever"]
+
+
+@pytest.mark.parametrize("later", [None, "30d"])
+def test_a_sweep_stops_deleting_when_its_retention_is_taken_back(later):
+    world = Society()
+    for number in range(20):
+        world.say("alice", "agent:bob", f"old {number}")
+    world.run(2 * DAY)
+    with shrunken({"endpoint.sweep:PAGE": 2}):
+        mend = world.inject(SlowDisk("bob", 0.1))
+        world.call("bob", calls.Retain("1d"))
+        world.run(until=lambda: tables(world, "bob")["message"] < 20)
+        world.do("bob", calls.Retain(later))
+        mend()
+    assert 10 < len(world.history("bob", "agent:alice")) < 20
+    assert tables(world, "bob")["record"] == 20
+    assert world.do("bob", calls.Verify()).problems == []
 
 
 def test_under_steady_traffic_every_table_stops_growing():
