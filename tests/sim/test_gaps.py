@@ -1,6 +1,7 @@
 """An agent that comes back to deleted records is told what it missed, and carries on."""
 
 import json
+from itertools import combinations
 
 import pytest
 
@@ -14,6 +15,7 @@ from moltzap_proto import (
 )
 from moltzap_proto.collectives import rules
 from moltzap_proto.posts.post import Draft, Head, Role
+from moltzap_proto.schema.endpoint import BOOKMARK
 from moltzap_sim import Bandwidth, LostStore, Partition, Restore, SlowDisk, Stall
 from moltzap_sim.router_log import RouterLog
 from moltzap_sim.swarm.limits import shrunken
@@ -111,6 +113,37 @@ def test_a_gap_begins_again_if_deletion_moves_on_between_its_pages():
         world.say(name, "agent:carol", "Taken")
     assert world.texts("carol") == ["Taken"] * 20
     assert (world.do("carol", calls.Verify()).problems, world.log) == ([], [])
+
+
+@pytest.mark.parametrize("slow", [SlowDisk("router", 0.2), Bandwidth("carol", 2000, "down")])
+def test_a_router_goes_on_deleting_while_it_sends_a_long_gap(slow):
+    def note_page(message):
+        if json.loads(message).get("method") == "break":
+            pages.append(message)
+        return [message]
+
+    world, pages = Deleting(expire="1m"), []
+    peers = [f"peer-{number}" for number in range(6)]
+    world.leave("carol")
+    for name in peers:
+        world.add_agent(name)
+    # A round of deletion takes a turn for each feed, and the gap one for each of its 50 pages.
+    for size in (2, 3, 4):
+        for others in combinations(peers, size):
+            world.say("alice", f"group:carol,{','.join(others)}", "Missed")
+    world.run(30)
+    world.say("alice", "agent:carol", "Expires while carol is told of the others")
+    world.run(55)
+    world.link("carol").down.rewriters.append(note_page)
+    with shrunken({"router.breaks:_HEADS_AT_ONCE": 1}):
+        world.inject(slow)
+        world.restart("carol")
+        world.run(until=lambda: pages)
+        assert world.stored() == 1
+        world.run(until=lambda: not world.stored())
+        assert BOOKMARK.decode(world.host("carol").disk.rows[BOOKMARK.prefix]).position == 0
+    world.run(120)
+    assert "records-missed" in world.problems("carol")
 
 
 def test_a_gap_before_a_restore_leaves_the_records_between_them():
