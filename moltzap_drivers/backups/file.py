@@ -110,12 +110,12 @@ def is_backup(path: Path) -> bool:
         return False
 
 
-def has_rows(path: Path, owner: str) -> bool:
-    """Whether a file is a backup of this `owner` that holds a store."""
+def rows_in(path: Path, owner: str, prefix: bytes = b"") -> Iterator[Row]:
+    """The rows with a `prefix` that can be read from a file, if it is a backup of this `owner`."""
     if _owner_of(path) == owner:
         with suppress(sqlite3.Error), closing(wal.open_alone(path)) as db:
-            return db.execute("select 1 from rows limit 1").fetchone() is not None
-    return False
+            query = "select key, value from rows where key between ? and ? order by rowid"
+            yield from db.execute(query, (prefix, prefix + b"\xff" * 128))  # no key is that long
 
 
 def _owner_of(path: Path) -> str | None:

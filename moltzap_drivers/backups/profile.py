@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from moltzap_proto import StoreError
-from moltzap_proto.mailbox.restoring import catch_up_first
+from moltzap_proto.mailbox.restoring import catch_up_first, lacks_history
 
+from ..profiles.policies import policy_files
 from ..profiles.profile import (
     PROFILE_FILE,
     Home,
@@ -23,9 +24,9 @@ from .file import (
     Contents,
     Progress,
     explaining,
-    has_rows,
     is_backup,
     read_backup,
+    rows_in,
     write_backup,
 )
 from .replacing import OldStore, draft_store
@@ -40,12 +41,11 @@ def back_up_profile(profile: Profile, file: Path, progress: Progress) -> None:
     folder, owner = Path(profile.folder), f"agent:{profile.name} at {profile.router_id}"
 
     def own_files() -> dict[str, bytes]:
-        paths = [folder / PROFILE_FILE, *folder.glob("[Pp]olicy*")]
-        return {path.name: path.read_bytes() for path in paths if path.is_file()}
+        return {path.name: path.read_bytes() for path in _own_paths(folder)}
 
     with explaining(f"back up to {file}"):
         if not (folder / _STORE).exists():  # it has never been opened, or has lost its store
-            if has_rows(file, owner):
+            if any(rows_in(file, owner)):
                 raise BackupError(
                     f"profile {folder.name} has no store, and {file} holds one; put that back with "
                     "moltzap restore, or name another file"
@@ -53,8 +53,25 @@ def back_up_profile(profile: Profile, file: Path, progress: Progress) -> None:
             write_backup(file, owner, Contents((), own_files()), progress)
             return
         with snapshot(folder / _STORE, beside=file) as copy:
+            if lacks_history(partial(rows_of, copy), partial(rows_in, file, owner)):
+                raise BackupError(
+                    f"{file} holds history that the store of profile {folder.name} lacks; put that "
+                    "back with moltzap restore, or name another file"
+                )
             # The files come second, so that they have every key that the store may need.
             write_backup(file, owner, Contents(rows_of(copy), own_files()), progress)
+
+
+def left_out(profile: Profile) -> list[Path]:
+    """The files of a profile's policy that its backup does not hold."""
+    assert profile.folder
+    held = {path.resolve() for path in _own_paths(Path(profile.folder))}
+    used = map(Path, policy_files(profile.policy_file, profile.folder))
+    return [path for path in used if path not in held]
+
+
+def _own_paths(folder: Path) -> list[Path]:
+    return [path for path in (folder / PROFILE_FILE, *folder.glob("[Pp]olicy*")) if path.is_file()]
 
 
 def restore_profile(

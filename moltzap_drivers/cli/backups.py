@@ -11,7 +11,7 @@ import typer
 from moltzap_proto.admin.registration import Reopen
 
 from ..backups.file import Progress
-from ..backups.profile import back_up_profile, restore_profile
+from ..backups.profile import back_up_profile, left_out, restore_profile
 from ..backups.router import back_up_router, restore_router
 from ..profiles.profile import load_profile
 from .admin import StoreOption, admin_call, store_place
@@ -89,6 +89,8 @@ def backup(file: _Target, profile: ProfileOption = None) -> None:
     with _progress("Backing up") as progress:
         back_up_profile(loaded, file, progress)
     show(f"Backed up {loaded.name} to {file}. It holds the agent's key and mail: keep it private.")
+    for path in left_out(loaded):
+        warn(f"warning: the backup lacks {path}, which the agent's policy needs; copy that too")
 
 
 @app.command()

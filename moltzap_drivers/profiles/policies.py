@@ -32,15 +32,26 @@ def open_policy(
 
 def policy_variables(file: str | None, folder: str) -> list[str]:
     """The environment variables that a profile's policy reads, whether or not they are set."""
+    loader = _without_variables(file, folder)
+    if loader.error:
+        raise ServiceConfigError(loader.error)
+    return [source.name for source in loader.sources if source.kind == "variable"]
+
+
+def policy_files(file: str | None, folder: str) -> list[str]:
+    """The real paths of the files that a profile's policy reads, up to any that is broken."""
+    sources = _without_variables(file, folder).sources
+    return list(dict.fromkeys(_read(each).path for each in sources if each.kind == "file"))
+
+
+def _without_variables(file: str | None, folder: str) -> PolicyLoader:
     loader = PolicyLoader(file, folder)
     stand_in = os.urandom(16).hex().encode()  # an unset one would end the reading early
     while loader.update(
         [Found(s.name, stand_in) if s.kind == "variable" else _read(s) for s in loader.sources]
     ):
         pass
-    if loader.error:
-        raise ServiceConfigError(loader.error)
-    return [source.name for source in loader.sources if source.kind == "variable"]
+    return loader
 
 
 def read_sources(sources: Sequence[PolicySource]) -> list[Found]:

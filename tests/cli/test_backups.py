@@ -6,9 +6,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 
-from moltzap_drivers import SqliteStore, blocking
+from moltzap_drivers import SqliteStore, blocking, load_profile
 from moltzap_drivers.backups.snapshot import snapshot
+from moltzap_drivers.profiles.profile import save_profile
 from moltzap_drivers.stores import wal
 from moltzap_proto import NotConnectedError, render_content
 from tests.drivers.test_stores import commit, everything
@@ -217,6 +219,43 @@ def test_a_profile_that_lost_its_store_does_not_overwrite_its_backup(moltzap, ro
     (tmp_path / "profiles/alice/store.db").unlink()
     assert "moltzap restore" in moltzap("backup", backup).error
     assert backup.read_bytes() == before
+
+
+def test_a_store_that_began_again_replaces_its_backup_only_once_it_has_all(
+    moltzap, router, tmp_path
+):
+    backup = tmp_path / "backup"
+    assert moltzap("send", "agent:bob", "Keep this").status == 0
+    assert moltzap("backup", backup).status == 0
+    before = backup.read_bytes()
+    (tmp_path / "profiles/alice/store.db").unlink()
+    router.stop()
+    with blocking.open_endpoint("alice") as alice:
+        alice.status()
+    assert "holds history" in moltzap("backup", backup).error
+    assert backup.read_bytes() == before
+    router.start()
+    assert "Keep this" in moltzap("history", "agent:bob").out
+    assert moltzap("backup", backup).status == 0
+    assert moltzap("forget", "agent:bob").status == 0
+    assert moltzap("backup", backup).status == 0
+    assert b"Keep this" not in backup.read_bytes()
+
+
+def test_a_backup_names_the_policy_files_that_it_leaves_out(moltzap, router, tmp_path):
+    outside, folder = tmp_path / "team.toml", tmp_path / "profiles/alice"
+    empty = 'format = "moltzap.message-policy/v1"\n'
+    outside.write_text(empty)
+    (folder / "policy.toml").write_text(empty)
+    assert moltzap("backup", tmp_path / "backup").err == ""
+    (folder / "policy.toml").write_text(empty + 'include = ["../../team.toml"]')
+    assert f"lacks {outside}" in moltzap("backup", tmp_path / "backup").err
+    (folder / "policy.toml").unlink()
+    save_profile(structs.replace(load_profile("alice"), policy_file=str(outside)))
+    for text in (empty, "not TOML"):
+        outside.write_text(text)
+        status, _, warning = moltzap("backup", tmp_path / "backup")
+        assert status == 0 and f"lacks {outside}" in warning
 
 
 def test_forgetting_names_the_store_that_a_restore_has_set_aside(moltzap, router, tmp_path):
