@@ -8,7 +8,7 @@ from msgspec import structs
 from moltzap_proto import MoltZapError, calls
 
 from ..backups.profile import replaced_stores
-from ..profiles.profile import Profile, load_profile, save_profile
+from ..profiles.profile import Profile, load_profile, update_profile
 from .console import CommandError, new_app, show, show_json, warn
 from .session import JsonOption, ProfileOption, acting_as
 
@@ -52,7 +52,7 @@ def retain(
     except ValueError as error:
         raise CommandError(f"{error}; or give off") from None
     # It is saved first, because opening the profile would apply the retention that it replaces.
-    save_profile(structs.replace(saved, retain=wanted))
+    saved = update_profile(saved, lambda now: structs.replace(now, retain=wanted))
     try:
         with acting_as(profile, catch_up=wanted is not None) as endpoint:
             endpoint.retain(wanted, owner_token=saved.owner_token)

@@ -28,7 +28,7 @@ from ..profiles.profile import (
     load_profile,
     locked,
     read_profile,
-    save_profile,
+    update_profile,
 )
 from ..tapes.file import TapeWriter
 from ..tapes.recording import RecordedDaemon
@@ -131,9 +131,9 @@ def daemon_parts(
             stack.enter_context(tape.opened())
         port = listener.getsockname()[1]
         file = os.path.abspath(policy) if policy else saved.policy_file
-        serving = structs.replace(saved, daemon_port=port, daemon_token=token, policy_file=file)
-        if serving != saved:
-            save_profile(serving)
+        update_profile(
+            saved, partial(structs.replace, daemon_port=port, daemon_token=token, policy_file=file)
+        )
         stack.enter_context(_locked(folder / "port.lock", _PROBE_TIME))
         yield DaemonParts(endpoint, listener, mcp_url(port), required)
 

@@ -22,6 +22,7 @@ Home = str | os.PathLike[str] | None
 Secret = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 _PROFILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 PROFILE_FILE = "profile.json"
+_SAVING_TIME = 30.0  # seconds to wait while another process saves a profile
 
 
 class ProfileBusyError(MoltZapError):
@@ -131,6 +132,20 @@ def save_profile(profile: Profile, *, replace: bool = True) -> None:
             draft.write_bytes(msgspec.json.format(msgspec.json.encode(fields)) + b"\n")
     except OSError as error:
         raise ServiceConfigError(f"cannot save a profile in {folder}: {error.strerror}") from None
+
+
+def update_profile(profile: Profile, change: Callable[[Profile], Profile]) -> Profile:
+    """Apply a `change` to a profile as it is saved now, so that another's change is not undone."""
+    assert profile.folder
+    folder = Path(profile.folder)
+    saved = read_profile(folder)
+    if saved is None:  # a registration that failed meanwhile has discarded it
+        save_profile(profile, replace=False)
+    elif change(saved) == saved:
+        return saved
+    with locked(folder / "profile.lock", _SAVING_TIME, lambda: "a process that is saving it"):
+        save_profile(changed := change(read_profile(folder) or profile))
+    return changed
 
 
 def discard_profile(folder: Path) -> None:

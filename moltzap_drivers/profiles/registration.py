@@ -16,6 +16,7 @@ from .profile import (
     profile_folder,
     read_profile,
     save_profile,
+    update_profile,
 )
 
 
@@ -65,29 +66,30 @@ class Registration:
         )
         if reissue is not None and saved.router_id:
             with holding(folder, shareable=False):  # or its user would go on with the old key
-                self._saved = structs.replace(saved, next_secret=saved.next_secret or fresh.secret)
-                save_profile(self._saved)
+                self._saved = update_profile(
+                    saved,
+                    lambda now: structs.replace(now, next_secret=now.next_secret or fresh.secret),
+                )
             self.request = structs.replace(
                 self.request, secret=self._saved.next_secret, receipt=None
             )
 
     def succeeded(self, router_id: str) -> Profile:
-        url = self.request.server_url
-        receipt = self.machine.receipt or self._saved.receipt
-        profile = structs.replace(
-            self._saved, server_url=url, router_id=router_id, ca_file=self._ca_file, receipt=receipt
-        )
-        if self.request.secret != profile.secret:
-            profile = structs.replace(
-                profile,
-                secret=self.request.secret,
-                former_secrets=(*profile.former_secrets, profile.secret),
-                next_secret=None,
-                receipt=self.machine.receipt,
+        secret, receipt = self.request.secret, self.machine.receipt
+
+        def registered(now: Profile) -> Profile:
+            now = structs.replace(
+                now, server_url=self.request.server_url, router_id=router_id, ca_file=self._ca_file
             )
-        if profile != self._saved:
-            save_profile(profile)
-        return profile
+            if secret == now.secret:
+                return structs.replace(now, receipt=receipt or now.receipt)
+            if secret in now.former_secrets:  # a reissue has overtaken this registration
+                return now
+            former = (*now.former_secrets, now.secret)
+            now = self._without_claim(now)
+            return structs.replace(now, secret=secret, former_secrets=former, receipt=receipt)
+
+        return update_profile(self._saved, registered)
 
     def failed(self, error: ServiceRpcError) -> None:
         """A secret is dropped only if the router says that it does not have the name."""
@@ -95,5 +97,10 @@ class Registration:
             return
         if self._secret_is_new:
             discard_profile(self._folder)
-        elif self.request.secret == self._saved.next_secret:
-            save_profile(structs.replace(self._saved, next_secret=None))
+        else:
+            update_profile(self._saved, self._without_claim)
+
+    def _without_claim(self, profile: Profile) -> Profile:
+        """The profile without its `next_secret`, if that is the one that this attempt has used."""
+        ours = profile.next_secret == self.request.secret
+        return structs.replace(profile, next_secret=None) if ours else profile

@@ -1,12 +1,15 @@
 """`admin revoke`, `admin reissue`, `register --reissue` and `trust`, as people would type them."""
 
 import json
+import threading
+from pathlib import Path
 
 import pytest
 from msgspec import structs
 
 from moltzap_drivers import blocking, load_profile
-from moltzap_drivers.profiles.profile import save_profile
+from moltzap_drivers.profiles.profile import locked, save_profile
+from moltzap_drivers.profiles.registration import Registration
 from moltzap_proto import ConnectError
 
 
@@ -72,6 +75,32 @@ def test_a_claim_whose_reply_was_lost_can_be_repeated(moltzap, reissue, tmp_path
     assert moltzap("register", "alice", "--reissue", code).status == 0
     assert load_profile("alice") == after and after.former_secrets == (before.secret,)
     assert json.loads((tmp_path / "profiles/alice/profile.json").read_text())["format"] == 2
+
+
+@pytest.mark.parametrize("slow_one_reissues", [True, False])
+def test_a_registration_keeps_what_was_saved_while_it_ran(
+    moltzap, reissue, router, slow_one_reissues
+):
+    before = load_profile("alice")
+    code = reissue() if slow_one_reissues else None
+    slow = Registration("alice", router.url + "/", None, None, None, None, code)
+    assert moltzap("register", "alice", "--reissue", code or reissue()).status == 0
+    assert moltzap("retain", "30d").status == 0
+    meanwhile = load_profile("alice")
+    assert meanwhile.former_secrets == (before.secret,)
+    slow.succeeded(before.router_id)
+    assert load_profile("alice") == structs.replace(meanwhile, server_url=router.url + "/")
+
+
+def test_retain_waits_for_whoever_is_saving_the_profile(moltzap, router):
+    retain = threading.Thread(target=moltzap, args=("retain", "30d"))
+    before = load_profile("alice")
+    with locked(Path(before.folder, "profile.lock"), 0, str):
+        retain.start()
+        retain.join(0.5)  # long enough for it to read the profile
+        save_profile(structs.replace(before, next_secret=bytes(32)))
+    retain.join()
+    assert load_profile("alice") == structs.replace(before, next_secret=bytes(32), retain="30d")
 
 
 def test_a_backup_from_before_the_reissue_can_be_restored(moltzap, reissue, tmp_path):
