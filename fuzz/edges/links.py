@@ -38,7 +38,8 @@ def _deadline_error(scene):
 def dials_back_off_to_half_a_minute(scene):
     scene.meet()
     mend = scene.cut_off("alice")
-    scene.expect_between("the dials of 10 s", _dials_in(scene, "alice", 10), 3, 8)
+    # Her last send hurries the dials for 5 s, to one every half second at the most.
+    scene.expect_between("the dials of 10 s", _dials_in(scene, "alice", 10), 3, 11)
     scene.run(200)
     scene.expect_between("the dials of 600 s", _dials_in(scene, "alice", 600), 20, 40)
     scene.expect("the problems", scene.problems("alice"), {"network-unavailable"})

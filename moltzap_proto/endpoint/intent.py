@@ -122,19 +122,25 @@ def _invalid(detail: str) -> SendError:
     return SendError("content-invalid", detail)
 
 
+def _plain(text: str) -> str:
+    """msgspec cannot encode a subclass of `str`, and `str()` would give an enum member's name."""
+    return str.__str__(text)
+
+
 def _read_text(text: object) -> str:
     if not isinstance(text, str):
         advice = "a message can carry anything else as its data"
         raise _invalid(f"the text must be a string, not {type(text).__name__}; {advice}")
     if not text:
         raise _invalid("the text is empty")
+    text = _plain(text)
     try:
-        fits = len(text) <= MAX_CONTENT and len(codec.encode([TextPart(str(text))])) <= MAX_CONTENT
+        fits = len(text) <= MAX_CONTENT and len(codec.encode([TextPart(text)])) <= MAX_CONTENT
     except UnicodeError:
         raise _invalid("the text is not well-formed Unicode") from None
     if not fits:
         raise _invalid(f"the text is over the limit of {describe_size(MAX_CONTENT)}, as JSON")
-    return str(text)
+    return text
 
 
 def _read_data(text: str, data: object) -> Any:
@@ -166,7 +172,7 @@ def _read_reply_to(reply_to: object) -> str | None:
         return None
     if not is_post_id(id):
         raise _invalid("reply_to must be a message, or its post id, which starts with pst_")
-    return str(id)
+    return _plain(id)
 
 
 def _read_metadata(metadata: object) -> dict[str, str]:
@@ -207,7 +213,7 @@ def _read_response(response: object) -> CollectiveResponse:
     id = response.id
     if id is not None and not (isinstance(id, str) and id.isascii() and len(id) <= 64):
         raise _invalid("an answer's id is its request's, which starts with col_")
-    id = id and str.__str__(id)  # msgspec cannot encode a subclass, and `str` gives an enum's name
+    id = id and _plain(id)
     if response.action == "decline":
         if response.content is not None:
             raise _invalid("a decline has no content")

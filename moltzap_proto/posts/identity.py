@@ -1,6 +1,7 @@
 """Who an agent is: its secret keys, and the card that shows their public halves to others."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from nacl import bindings as sodium
@@ -15,6 +16,7 @@ SEED_SIZE = 32
 NAME_SIZE = 32
 SIGNATURE_SIZE = 64
 _CLAIM_SIZE = NAME_SIZE + 32 + 32
+_MAX_REMEMBERED = 4096  # bytes of a signed message
 _CARD = domain("card")
 _WRAP = domain("wrap")
 _CONVERSATION = domain("conversation")
@@ -102,11 +104,21 @@ class Card(Struct, frozen=True):
     def signed(self, message: bytes, signature: bytes) -> bool:
         if len(signature) != SIGNATURE_SIZE:
             return False
-        try:
-            sodium.crypto_sign_open(signature + message, self.signing_key)
-        except CryptoError:
-            return False
-        return True
+        check = _remembered if len(message) <= _MAX_REMEMBERED else _is_genuine
+        return check(signature + message, self.signing_key)
+
+
+def _is_genuine(signed: bytes, key: bytes) -> bool:
+    try:
+        sodium.crypto_sign_open(signed, key)
+    except CryptoError:
+        return False
+    return True
+
+
+# The agents of one process, and a router among them, check the same signatures at much the same
+# time. That is the dearest step in taking a post, so they share their verdicts.
+_remembered = lru_cache(maxsize=512)(_is_genuine)
 
 
 class Identity:

@@ -105,3 +105,12 @@ def test_the_id_in_an_answer_may_be_of_a_subclass_of_str(kind, content):
     world.do("bob", calls.Send(SendInput("agent:alice", collective_response=response)))
     (member,) = world.do("alice", calls.Result(id)).item.outcomes
     assert member.outcome == (Answered(content) if content else Declined())
+
+
+def test_an_enum_of_strings_is_sent_as_its_value():
+    world = Society()
+    first = world.do("alice", calls.Send(SendInput("agent:bob", "First"))).post_id
+    words = enum.Enum("Words", {"TEXT": "Hello", "ID": first, "TO": "agent:bob"}, type=str)
+    world.do("alice", calls.Send(SendInput(words.TO, words.TEXT, reply_to=words.ID)))
+    message = world.inbox("bob")[-1].item.message
+    assert (message.text, message.reply_to) == ("Hello", first)
