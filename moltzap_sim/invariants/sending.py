@@ -104,8 +104,9 @@ class Sending(Checker):
         if entry.author in self.facts.liars:
             return
         if (turn := self._turns.get(entry.post.id, -1)) >= 0:
-            # After a restore, a conversation that has to wait lets the others pass.
-            line = entry.author, entry.members if self.log.restores else ()
+            # After a restore or a new key, a conversation that has to wait lets the others pass.
+            may_pass = self.log.restores or self.oracle.keys_change
+            line = entry.author, entry.members if may_pass else ()
             if turn < self._last_turn.get(line, 0):
                 self.fail("author-order", f"{entry} was overtaken by a later post of its author")
             self._last_turn[line] = turn
