@@ -164,5 +164,5 @@ def write(home):
         stormy.roster, stormy.experiment, faults=stormy.faults, ledger_directory=home
     )
     result.ledger.path.rename(home / "ledger")
-    for file in [*home.rglob("lock"), *home.rglob("holder")]:
+    for file in [*home.rglob("*lock"), *home.rglob("holder")]:
         file.unlink()
