@@ -22,7 +22,7 @@ def messages_in(data: bytes, *, from_agent: bool) -> Iterator[bytes]:
         return
     if data.startswith((b"GET ", b"HTTP/")):
         data = data.partition(b"\r\n\r\n")[2]
-    for found in _read(data, from_agent):
+    for found, _ in _read(data, from_agent):
         if isinstance(found.payload, str):
             yield found.payload.encode()
 
@@ -36,15 +36,24 @@ def rewrite(data: bytes, rewriter: Rewriter, *, from_agent: bool) -> bytes:
         head, gap, data = data.partition(b"\r\n\r\n")
         output += head + gap
     writer = FrameProtocol(from_agent, [])
-    for found in _read(data, from_agent):
+    for found, markers in _read(data, from_agent):
         if isinstance(found.payload, str):
             for message in rewriter(found.payload.encode()):
-                output += frame(message, from_agent=from_agent)
+                output += _with_markers(message.decode(), markers, writer)
         elif isinstance(found.payload, tuple):
             output += writer.close(*found.payload)
         else:
             output += (writer.ping if found.opcode is Opcode.PING else writer.pong)(found.payload)
     return bytes(output)
+
+
+def _with_markers(text: str, markers: list[bytes], writer: FrameProtocol) -> bytes:
+    """Spread a message's pings over it again, since their pongs show that a slow link is alive."""
+    output, size = bytearray(), len(text) // (len(markers) + 1)
+    for number, marker in enumerate(markers):
+        output += writer.send_data(text[number * size : (number + 1) * size], fin=False)
+        output += writer.ping(marker)
+    return bytes(output + writer.send_data(text[len(markers) * size :]))
 
 
 def _is_heartbeat(data: bytes, masked: bool) -> bool:
@@ -54,17 +63,20 @@ def _is_heartbeat(data: bytes, masked: bool) -> bool:
 
 
 @lru_cache(maxsize=1)  # a link's tap and then its rewriter read the same bytes
-def _read(data: bytes, from_agent: bool) -> list[Frame]:
-    """The frames in one `Write`, with the fragments of each message joined into one."""
+def _read(data: bytes, from_agent: bool) -> list[tuple[Frame, list[bytes]]]:
+    """The frames in one `Write`. A message's fragments are joined, and come with their pings."""
     reader, text = FrameProtocol(not from_agent, []), ""
     reader.receive_bytes(data)
-    whole = []
+    whole: list[tuple[Frame, list[bytes]]] = []
+    markers: list[bytes] = []
     for found in reader.received_frames():
-        if not isinstance(found.payload, str):
-            whole.append(found)
-            continue
-        text += found.payload
-        if found.message_finished:
-            whole.append(Frame(Opcode.TEXT, text, True, True))
-            text = ""
+        if isinstance(found.payload, str):
+            text += found.payload
+            if found.message_finished:
+                whole.append((Frame(Opcode.TEXT, text, True, True), markers))
+                text, markers = "", []
+        elif text and found.opcode is Opcode.PING and isinstance(found.payload, bytes):
+            markers.append(found.payload)
+        else:
+            whole.append((found, []))
     return whole

@@ -7,7 +7,16 @@ from moltzap_proto import Collective, SendInput, TextPart, calls
 from moltzap_proto.limits import DAY
 from moltzap_proto.posts.body import Body
 from moltzap_proto.posts.post import Head
-from moltzap_sim import ClockJump, Invariants, LostStore, Partition, Restore, World
+from moltzap_sim import (
+    Bandwidth,
+    ClockJump,
+    Invariants,
+    LostStore,
+    Partition,
+    RejectedPosts,
+    Restore,
+    World,
+)
 from moltzap_sim.router_log import RouterLog
 from moltzap_sim.world.happenings import Stored
 from tests.firewall.support import GROUP
@@ -88,3 +97,16 @@ def test_a_seen_is_checked_at_a_missed_record_that_a_restore_went_back_to(forked
     assert world.texts("carol") == ["Taken"] + ["After record 2"] * (not forked)
     problems = world.problems("carol").keys() - {"records-missed", "router-restored"}
     assert problems == ({"history-fork"} if forked else set())
+
+
+def test_a_slow_upload_shows_its_progress_through_a_fault_that_rewrites_it():
+    world = World()
+    for name in ("alice", "bob"):
+        world.add_agent(name)
+    world.wait(world.call("alice", calls.Send(SendInput("agent:bob", "Hello"))))
+    world.inject(RejectedPosts("alice", 0))
+    world.inject(Bandwidth("alice", 8000))
+    world.call("alice", calls.Send(SendInput("agent:bob", "x" * 250_000)))
+    world.run(60)  # the post takes over 40 s, and a link without progress is dropped after 30
+    assert world.link("alice").dials == 1
+    assert world.wait(world.call("bob", calls.ReadStatus())).unread == 2
